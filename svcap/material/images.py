@@ -1,37 +1,75 @@
 """Texture and panorama files as arrays. Photos, which need EXIF and ICC, are read by `svcap.photo`."""
 
 import io
+import struct
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 
-from svcap.errors import SvcapError
+from svcap.errors import SvcapError, naming
+from svcap.material import hdr
+
+TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+TIFF_COLOURS = {0: 1, 1: 1, 2: 3}  # by photometric interpretation: inverted grey, grey and RGB
 
 
 def read_stored(path: Path) -> np.ndarray:
     """A file's own values and type, (H, W, 1) or (H, W, 3) in RGB order, without alpha."""
-    data = path.read_bytes()
-    if path.suffix.lower() == ".exr":
-        image = _decode_exr(data)
-    elif data and (image := cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)) is not None:
-        image = image[..., 2::-1] if image.ndim == 3 else image
-    else:
-        image = None
+    return decode_stored(path.read_bytes(), path)
+
+
+def decode_stored(data: bytes, path: Path) -> np.ndarray:
+    """As `read_stored`, for a file that was read already. Its contents decide its format."""
+    with naming(path):
+        if data.startswith(hdr.EXR_MAGIC):
+            image = hdr.decode_exr(data)
+        else:
+            image = hdr.decode_radiance(data) if data.startswith(hdr.RADIANCE_MAGIC) else decode_plain(data)
     if image is None:
         raise SvcapError(f"{path} is damaged, or not an image")
-    return np.ascontiguousarray(np.atleast_3d(image))
+    return np.ascontiguousarray(image[..., : 3 if image.shape[2] > 2 else 1])
 
 
-def _decode_exr(data: bytes) -> np.ndarray | None:
-    import OpenEXR  # here, so that training runs where it is not installed
+def decode_plain(data: bytes) -> np.ndarray | None:
+    """Grey or RGB, and any alpha, (H, W, C), with no regard for profiles or orientation. None if it is damaged."""
+    if data.startswith(TIFF_MAGIC):
+        return _decode_tiff(data)
+    if not data or (image := cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
+        return None
+    return _swap_red_and_blue(np.atleast_3d(image))
+
+
+def _decode_tiff(data: bytes) -> np.ndarray | None:
+    import tifffile  # OpenCV scrambles deep files whose channels are stored one after another
 
     try:
-        channels = OpenEXR.File(io.BytesIO(data), separate_channels=True).channels()
-        names = list("RGB") if {*"RGB"} <= channels.keys() else list(channels)[:1]
-        return np.stack([channels[name].pixels for name in names], -1).astype(np.float32)
-    except (RuntimeError, ValueError, IndexError):
+        with tifffile.TiffFile(io.BytesIO(data)) as file:
+            page = file.pages.first
+            planes, _, height, width, samples = page.shaped
+            stored = np.moveaxis(page.asarray(squeeze=False)[:, 0], 0, 2).reshape(height, width, planes * samples)
+            if page.photometric not in TIFF_COLOURS or stored.dtype == bool:
+                return np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))
+    except (ValueError, RuntimeError, LookupError, OSError, struct.error):
         return None
+    has_alpha = any(page.extrasamples[:1])  # other extra channels are an editor's saved selections
+    stored = stored[..., : TIFF_COLOURS[page.photometric] + has_alpha]
+    if stored.dtype.kind == "f":
+        return stored.astype(np.float32)
+    bits = page.bitspersample - (stored.dtype.kind == "i")
+    stored = stored if bits in (8, 16) else sixteen_bits(stored, bits)
+    return ~stored[..., :1] if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE else stored
+
+
+def _swap_red_and_blue(image: np.ndarray) -> np.ndarray:
+    swap = {3: cv2.COLOR_RGB2BGR, 4: cv2.COLOR_RGBA2BGRA}.get(image.shape[2])
+    return image if swap is None else cv2.cvtColor(image, swap)
+
+
+def sixteen_bits(stored: np.ndarray, bits: int) -> np.ndarray:
+    """uint16 from integers of another depth."""
+    return to_integers(np.multiply(stored, 1 / (2**bits - 1), dtype=np.float32), np.uint16)
 
 
 def to_float(stored: np.ndarray) -> np.ndarray:
@@ -46,9 +84,7 @@ def to_integers(values: np.ndarray, dtype: type[np.unsignedinteger] = np.uint8) 
 
 def encode_image(stored: np.ndarray, suffix: str = ".png") -> bytes:
     """The bytes of an image file, from grey, RGB or RGBA values, (H, W, C)."""
-    swap = {3: cv2.COLOR_RGB2BGR, 4: cv2.COLOR_RGBA2BGRA}.get(stored.shape[2])
-    image = stored if swap is None else cv2.cvtColor(stored, swap)
-    return cv2.imencode(suffix, image)[1].tobytes()
+    return cv2.imencode(suffix, _swap_red_and_blue(stored))[1].tobytes()
 
 
 def fit_within(image: np.ndarray, longest: int, enlarge: bool = False) -> np.ndarray:

@@ -4,6 +4,7 @@ y is up, and the panorama's centre lies along +z: it is what a sample facing the
 """
 
 import math
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ SHARPEST = math.pi / HEIGHT / 2  # the first one's deviation, in radians
 BRIGHT = 6  # times the mean: radiance above this is gathered into lamps
 LAMPS = 48
 COMPACT = 150  # times the mean: lamps this bright, like the sun, are too small to be sampled even by a mirror
+CUBE_LAYOUTS = ([1, 6], [2, 3], [3, 4])  # in faces: a strip, a block and a cross
 
 
 def directions(height: int) -> tuple[Tensor, Tensor]:
@@ -44,7 +46,15 @@ def read_panorama(path: Path) -> Tensor:
     """Linear radiance, (3, HEIGHT, 2 HEIGHT), from a file of any size."""
     if path.suffix.lower() not in (".exr", ".hdr"):
         raise SvcapError(f"{path} is not an .exr or .hdr panorama")
-    image = np.nan_to_num(read_stored(path), posinf=65504).clip(0)  # lossy EXR leaves small negative values
+    if (image := read_stored(path)).dtype.kind != "f":
+        raise SvcapError(f"{path} is an ordinary picture under that name, not an .exr or .hdr panorama")
+    image = np.nan_to_num(image, posinf=65504).clip(0)  # lossy EXR leaves small negative values
+    height, width, _ = image.shape
+    if abs(width / height - 2) > 0.1 and np.ptp(image, axis=(0, 1)).any():
+        kind = "a cube map" if sorted(Fraction(width, height).as_integer_ratio()) in CUBE_LAYOUTS else "another view"
+        raise SvcapError(
+            f"{path} is {width}×{height}, the shape of {kind}; a latitude-longitude panorama is twice as wide as high"
+        )
     how = cv2.INTER_AREA if len(image) >= HEIGHT else cv2.INTER_LINEAR
     return to_tensor(np.atleast_3d(cv2.resize(image, (2 * HEIGHT, HEIGHT), interpolation=how))).expand(3, -1, -1)
 

@@ -1,12 +1,14 @@
-import io
 import struct
 import zlib
 
 import cv2
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, TiffImagePlugin
+import tifffile
+from awkward import SRGB_TO_P3, p3_profile, png_chunk, with_chunk, write_dng
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 from support import SHARED, needs_shared, photograph, procedural, save_photo
 
 from svcap.errors import SvcapError
@@ -18,13 +20,7 @@ from svcap.photo.read import read_photo
 LINEAR = cv2.GaussianBlur(photograph(procedural("wood", 1, 128), gain=1.5).pixels[16:112], (0, 0), 1)
 PICTURE = Image.fromarray(encode(LINEAR, "srgb"))
 DEEP = to_integers(linear_to_srgb(LINEAR), np.uint16)
-# Display P3's colorants as its ICC profile gives them, and the published matrix from linear sRGB.
-P3_COLORANTS = {
-    b"rXYZ": (0.51512, 0.24120, -0.00105),
-    b"gXYZ": (0.29198, 0.69225, 0.04189),
-    b"bXYZ": (0.15710, 0.06657, 0.78407),
-}
-SRGB_TO_P3 = np.array([[0.8225, 0.1775, 0], [0.0332, 0.9668, 0], [0.0171, 0.0724, 0.9105]])
+pillow_heif.register_heif_opener()  # to write the tests' files
 
 
 def error(path, expected=LINEAR):
@@ -32,46 +28,6 @@ def error(path, expected=LINEAR):
     pixels = read_photo(path).pixels
     assert (pixels.shape, pixels.dtype) == (expected.shape, np.float32)
     return 255 * np.sqrt(np.mean((linear_to_srgb(pixels) - linear_to_srgb(expected)) ** 2))
-
-
-def p3_profile():
-    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
-    for name, xyz in P3_COLORANTS.items():
-        (start,) = struct.unpack_from(">I", profile, profile.index(name, 128) + 4)
-        struct.pack_into(">3i", profile, start + 8, *(round(v * 65536) for v in xyz))
-    return bytes(profile)
-
-
-def png_chunk(kind, body):
-    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-
-
-def with_chunk(png, kind, body):
-    return png[:33] + png_chunk(kind, body) + png[33:]
-
-
-def write_dng(path, linear, orientation=1):
-    """A Bayer DNG whose sensor has sRGB's primaries."""
-    mosaic = linear[..., 1].copy()
-    mosaic[0::2, 0::2], mosaic[1::2, 1::2] = linear[0::2, 0::2, 0], linear[1::2, 1::2, 2]
-    xyz_to_srgb = [3.2406, -1.5372, -0.4986, -0.9689, 1.8758, 0.0415, 0.0557, -0.2040, 1.0570]
-    tags = TiffImagePlugin.ImageFileDirectory_v2()
-    for tag, kind, value in [
-        (274, 3, orientation),
-        (33421, 3, (2, 2)),
-        (33422, 1, bytes([0, 1, 1, 2])),
-        (41989, 3, 52),
-        (50706, 1, bytes([1, 4, 0, 0])),
-        (50721, 10, tuple(TiffImagePlugin.IFDRational(round(v * 1e4), 10000) for v in xyz_to_srgb)),
-        (50728, 5, (1, 1, 1)),
-        (50778, 3, 21),
-    ]:
-        tags.tagtype[tag], tags[tag] = kind, value
-    file = io.BytesIO()
-    Image.fromarray(to_integers(mosaic, np.uint16)).save(file, "TIFF", tiffinfo=tags)
-    photometric = struct.pack("<HHI", 262, 3, 1)
-    path.write_bytes(file.getvalue().replace(photometric + b"\1\0", photometric + struct.pack("<H", 32803)))
-    return path
 
 
 @pytest.mark.parametrize(
@@ -120,9 +76,7 @@ def test_sixteen_bits_are_kept(tmp_path, suffix, grey):
 
 def test_ten_bit_heic_and_avif_keep_more_than_eight(tmp_path):
     pillow_heif.from_bytes("RGB;16", PICTURE.size, DEEP.tobytes()).save(tmp_path / "a.heic", quality=-1, chroma=444)
-    cv2.imwrite(
-        str(tmp_path / "a.avif"), DEEP[..., ::-1] >> 6, [cv2.IMWRITE_AVIF_DEPTH, 10, cv2.IMWRITE_AVIF_QUALITY, 100]
-    )
+    (tmp_path / "a.avif").write_bytes(imagecodecs.avif_encode(DEEP >> 6, 100, bitspersample=10, speed=10))
     for name in ("a.heic", "a.avif"):
         assert error(tmp_path / name) < 0.5
         assert len(np.unique(read_photo(tmp_path / name).pixels[..., 1])) > 256
@@ -232,3 +186,57 @@ def test_a_tiled_heic_cut_short_is_not_read_with_blank_tiles(tmp_path, monkeypat
     path.write_bytes(path.read_bytes()[:-1500])
     with pytest.raises(SvcapError, match="truncated"):
         read_photo(path)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "options"),
+    [
+        (np.moveaxis(DEEP, 2, 0), {"planarconfig": "separate"}),
+        (DEEP, {"tile": (32, 32), "compression": "lzw", "byteorder": ">"}),
+        (DEEP, {"bigtiff": True}),
+        (np.uint32(DEEP) * 65537, {}),
+        (np.dstack([DEEP, 0 * DEEP[..., 0]]), {"extrasamples": ["unspecified"]}),
+        (LINEAR, {}),
+        (np.moveaxis(LINEAR, 2, 0).astype(np.float16), {"planarconfig": "separate", "compression": "zlib"}),
+        (np.float32(linear_to_srgb(LINEAR @ SRGB_TO_P3.T)), {"iccprofile": p3_profile()}),
+    ],
+    ids=["planar", "tiled", "big", "32 bits", "saved selection", "float", "half planar", "float with a profile"],
+)
+def test_tiffs_of_every_layout_are_the_same_picture(tmp_path, pixels, options):
+    tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb", **options)
+    assert error(tmp_path / "a.tif") < 0.1
+
+
+def test_a_float_photo_in_other_units_is_exposed(tmp_path):
+    for unit in (1e-3, 1e3):
+        tifffile.imwrite(tmp_path / "a.tif", LINEAR * unit, photometric="rgb")
+        assert error(tmp_path / "a.tif", LINEAR * 0.2 / LINEAR.mean()) < 0.1
+
+
+@pytest.mark.parametrize("tags", [{40961: 65535, ExifTags.IFD.Interop: {1: "R03"}}, {40961: 2}])
+def test_adobe_rgb_that_only_exif_names(tmp_path, tags):
+    srgb_to_adobe = np.array([[0.7152, 0.2848, 0], [0, 1, 0], [0, 0.0412, 0.9588]])
+    image, exif = Image.fromarray(to_integers((LINEAR @ srgb_to_adobe.T) ** (1 / 2.2))), Image.Exif()
+    exif[ExifTags.IFD.Exif] = tags
+    image.save(tmp_path / "untagged.jpg", quality=98, subsampling=0)
+    image.save(tmp_path / "a.jpg", exif=exif, quality=98, subsampling=0)
+    assert error(tmp_path / "a.jpg") < 1.5 < error(tmp_path / "untagged.jpg") / 2
+
+
+def test_a_pngs_statements_of_colour_rank_as_its_standard_says(tmp_path):
+    deep = encode_image(to_integers(linear_to_srgb(LINEAR @ SRGB_TO_P3.T), np.uint16))
+    p3 = struct.pack(">8I", 31270, 32900, 68000, 32000, 26500, 69000, 15000, 6000)
+    profiled = with_chunk(encode_image(DEEP), b"iCCP", b"P3\0\0" + zlib.compress(p3_profile()))
+    for data in with_chunk(profiled, b"cICP", bytes([1, 13, 0, 1])), with_chunk(deep, b"cHRM", p3):
+        (tmp_path / "a.png").write_bytes(data)
+        assert error(tmp_path / "a.png") < 0.1
+
+
+def test_a_highlight_on_black_is_a_photo_and_hot_pixels_are_not(tmp_path):
+    picture = np.zeros((300, 400, 3), np.uint8)
+    picture[::40, ::40] = 255
+    Image.fromarray(picture).save(tmp_path / "a.png")
+    with pytest.raises(SvcapError, match="all black"):
+        read_photo(tmp_path / "a.png")
+    Image.fromarray(cv2.circle(picture, (200, 150), 5, (255, 255, 255), -1)).save(tmp_path / "a.png")
+    assert read_photo(tmp_path / "a.png").pixels[150, 200] == pytest.approx(1)

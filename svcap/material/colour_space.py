@@ -9,16 +9,17 @@ import cv2
 import numpy as np
 from PIL import Image, ImageCms
 
-from svcap.material.colour import srgb_to_linear
+from svcap.material.colour import D65, srgb_to_linear, to_srgb_primaries
 from svcap.material.images import to_float
 
 Curve = Callable[[np.ndarray], np.ndarray]
 
-D65 = (0.3127, 0.3290)
-PRIMARIES = {  # by their code in ITU-T H.273
-    1: ((0.64, 0.33), (0.30, 0.60), (0.15, 0.06)),
-    9: ((0.708, 0.292), (0.170, 0.797), (0.131, 0.046)),
-    12: ((0.68, 0.32), (0.265, 0.69), (0.15, 0.06)),
+CHROMATICITIES = {  # by their code in ITU-T H.273, where they are not sRGB's
+    5: (0.64, 0.33, 0.29, 0.60, 0.15, 0.06, *D65),
+    6: (0.63, 0.34, 0.31, 0.595, 0.155, 0.07, *D65),
+    9: (0.708, 0.292, 0.170, 0.797, 0.131, 0.046, *D65),
+    11: (0.68, 0.32, 0.265, 0.69, 0.15, 0.06, 0.314, 0.351),
+    12: (0.68, 0.32, 0.265, 0.69, 0.15, 0.06, *D65),
 }
 
 
@@ -27,18 +28,27 @@ class ColourSpace(NamedTuple):
     matrix: np.ndarray | None = None  # to sRGB's primaries
 
     def to_linear(self, stored: np.ndarray) -> np.ndarray:
-        """(H, W, 3) integers to float32."""
-        codes = to_float(np.arange(np.iinfo(stored.dtype).max + 1, dtype=stored.dtype))
-        table = np.stack([curve(codes) for curve in self.curves], -1).astype(np.float32)
-        linear = cv2.LUT(stored, table[None]) if stored.dtype == np.uint8 else table[stored, np.arange(3)]
+        """(H, W, 3) integers, or floats from 0 up, to float32."""
+        if stored.dtype.kind == "f":  # curves end at 1
+            linear = self._curved(np.minimum(stored, 1)) * np.maximum(stored, 1)
+        else:
+            codes = to_float(np.arange(np.iinfo(stored.dtype).max + 1, dtype=stored.dtype))
+            table = self._curved(codes[:, None].repeat(3, 1))
+            linear = cv2.LUT(stored, table[None]) if stored.dtype == np.uint8 else table[stored, np.arange(3)]
         if self.matrix is not None:
             linear = cv2.transform(linear, self.matrix)
             np.maximum(linear, 0, out=linear)  # colours outside sRGB
         return linear
 
+    def _curved(self, values: np.ndarray) -> np.ndarray:
+        return np.stack([curve(values[..., n]) for n, curve in enumerate(self.curves)], -1).astype(np.float32)
+
 
 def from_gamma(gamma: float) -> ColourSpace:
     return ColourSpace((lambda x: x**gamma,) * 3)
+
+
+ADOBE_RGB = from_gamma(563 / 256)._replace(matrix=to_srgb_primaries((0.64, 0.33, 0.21, 0.71, 0.15, 0.06, *D65)))
 
 
 def _pq(x: np.ndarray) -> np.ndarray:
@@ -52,16 +62,14 @@ def _hlg(x: np.ndarray) -> np.ndarray:
     return np.where(x <= 0.5, x**2 / 3, (np.exp((x - 0.55991073) / 0.17883277) + 0.28466892) / 12) / 0.265
 
 
-def from_codes(primaries: int, transfer: int) -> ColourSpace:
-    """From the H.273 codes that HEIC, AVIF and PNG may carry in place of a profile."""
-
-    def to_xyz(code: int) -> np.ndarray:
-        *corners, white = (np.array([x, y, 1 - x - y]) / y for x, y in (*PRIMARIES[code], D65))
-        return np.array(corners).T * np.linalg.solve(np.array(corners).T, white)
-
-    curves: dict[int, Curve] = {8: np.asarray, 16: _pq, 18: _hlg}
-    matrix = np.linalg.solve(to_xyz(1), to_xyz(primaries)) if primaries in (9, 12) else None
-    return ColourSpace((curves.get(transfer, srgb_to_linear),) * 3, matrix)
+def from_codes(primaries: int, transfer: int, narrow: bool = False) -> ColourSpace:
+    """From the H.273 codes that HEIC, AVIF and PNG may carry. A `narrow` range is video's, 16 to 235."""
+    curves: dict[int, Curve] = {4: lambda x: x**2.2, 5: lambda x: x**2.8, 8: np.asarray, 16: _pq, 18: _hlg}
+    full = curves.get(transfer, srgb_to_linear)
+    curve = (lambda x: full(((x * 255 - 16) / 219).clip(0, 1))) if narrow else full
+    return ColourSpace(
+        (curve,) * 3, to_srgb_primaries(CHROMATICITIES[primaries]) if primaries in CHROMATICITIES else None
+    )
 
 
 def _tags(profile: bytes) -> dict[bytes, bytes]:

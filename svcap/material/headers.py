@@ -1,0 +1,91 @@
+"""What an ordinary image file says about its own pixels: their colours, and which way is up."""
+
+import io
+import struct
+
+import cv2
+import numpy as np
+from PIL import (
+    AvifImagePlugin,
+    BmpImagePlugin,
+    ExifTags,
+    Image,
+    ImageCms,
+    JpegImagePlugin,
+    PngImagePlugin,
+    TiffImagePlugin,
+    WebPImagePlugin,
+)
+
+from svcap.material import colour_space
+from svcap.material.colour import to_srgb_primaries
+from svcap.material.colour_space import ColourSpace
+
+PLUGINS = (
+    JpegImagePlugin.JpegImageFile,
+    PngImagePlugin.PngImageFile,
+    TiffImagePlugin.TiffImageFile,
+    WebPImagePlugin.WebPImageFile,
+    AvifImagePlugin.AvifImageFile,
+    BmpImagePlugin.BmpImageFile,
+)
+
+
+def open_header(data: bytes) -> Image.Image | None:
+    """The file with its pixels not yet decoded, or None for another format or a damaged header.
+
+    `Image.open` would refuse a 200-megapixel phone's photo, by a limit that can be raised only for the whole process.
+    """
+    for plugin in PLUGINS:
+        _, accepts = Image.OPEN[str(plugin.format)]
+        if accepts and accepts(data[:16]) is True:
+            try:
+                return plugin(io.BytesIO(data))
+            except SyntaxError:
+                continue
+    return None
+
+
+def profile_space(profile: bytes | None, cmyk: bool = False) -> ColourSpace | None:
+    """None where only `through_tables` can apply the profile. A damaged or unfitting one means sRGB, as in viewers."""
+    try:
+        if profile and ImageCms.getOpenProfile(io.BytesIO(profile)) and (profile[16:20] == b"CMYK") == cmyk:
+            return colour_space.from_icc(profile)
+    except (ImageCms.PyCMSError, struct.error, KeyError, IndexError, ValueError):
+        pass
+    return ColourSpace()
+
+
+def declared_space(image: Image.Image, data: bytes, exif: Image.Exif) -> ColourSpace | None:
+    """As `profile_space`, from whichever of a file's statements its format ranks highest."""
+    if image.format == "PNG" and (at := data.find(b"\0\0\0\4cICP", 0, data.find(b"IDAT"))) > 0:
+        return colour_space.from_codes(data[at + 8], data[at + 9], narrow=not data[at + 11])
+    if profile := image.info.get("icc_profile"):
+        return profile_space(profile, image.mode == "CMYK")
+    if image.format in ("HEIF", "AVIF") and (at := data.find(b"colrnclx", 0, 1 << 16)) > 0:
+        return colour_space.from_codes(*struct.unpack_from(">HH", data, at + 8))
+    if "srgb" in image.info:
+        return ColourSpace()
+    if _says_adobe_rgb(exif):
+        return colour_space.ADOBE_RGB
+    gamma, white_first = image.info.get("gamma"), image.info.get("chromaticity")
+    # Many programs write a gamma of 1/2.2 to mean sRGB.
+    space = colour_space.from_gamma(1 / gamma) if gamma and abs(gamma - 1 / 2.2) > 0.01 else ColourSpace()
+    if white_first and all(white_first):
+        return space._replace(matrix=to_srgb_primaries([*white_first[2:], *white_first[:2]]))
+    return space
+
+
+def _says_adobe_rgb(exif: Image.Exif) -> bool:
+    """Cameras embed no profile for it. They name the DCF option file, R03, or write the unofficial colour space 2."""
+    tags = exif.get_ifd(ExifTags.IFD.Exif)
+    index = ExifTags.IFD.Interop in tags and exif.get_ifd(ExifTags.IFD.Interop).get(ExifTags.Interop.InteropIndex)
+    return tags.get(ExifTags.Base.ColorSpace) == 2 or (index == "R03" and tags.get(ExifTags.Base.ColorSpace) != 1)
+
+
+def upright(stored: np.ndarray, orientation: int) -> np.ndarray:
+    """(H, W, C), turned as an EXIF orientation says."""
+    if orientation in (5, 6, 7, 8):
+        stored = cv2.transpose(stored)
+    flip = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}.get(orientation)
+    return np.atleast_3d(np.ascontiguousarray(stored) if flip is None else cv2.flip(stored, flip))

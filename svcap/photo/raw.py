@@ -1,0 +1,76 @@
+"""Develop a camera's RAW file, linearly."""
+
+import io
+import re
+import struct
+from contextlib import suppress
+
+import cv2
+import numpy as np
+import rawpy
+from PIL import Image
+
+from svcap.errors import SvcapError
+from svcap.material.headers import upright
+from svcap.material.images import to_float
+from svcap.photo import dng
+from svcap.photo.decoded import Decoded, Tags, check_size, clipping, tags_of
+
+BLACK = 64 / 65535
+ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # EXIF's, by LibRaw's "flip"
+HEAD = 1 << 20  # bytes within which a file's EXIF starts
+TIFF_STARTS = {b"II": b"II*\0", b"MM": b"MM\0*"}
+EMBEDDED_EXIF = re.compile(rb"(?:\xff\xe1..Exif\0\0|CMT[12])(?=II\*\0|MM\0\*)", re.DOTALL)
+
+
+def decode_raw(data: bytes) -> Decoded:
+    try:
+        with rawpy.imread(io.BytesIO(data)) as raw:
+            sizes = raw.sizes
+            check_size(sizes.width, sizes.height)
+            corrections = dng.read_corrections(data)
+            shaded = bool(corrections.shading)  # which is given for the camera's own colours
+            stored = raw.postprocess(
+                gamma=(1, 1),
+                no_auto_bright=True,
+                output_bps=16,
+                use_camera_wb=True,
+                adjust_maximum_thr=0,
+                user_flip=0,
+                output_color=rawpy.ColorSpace.raw if shaded else rawpy.ColorSpace.sRGB,
+            )
+            stored = np.broadcast_to(stored, (*stored.shape[:2], 3)) if stored.shape[2] == 1 else stored
+            linear = to_float(stored)
+            if shaded:
+                dng.remove_shading(linear, corrections.shading, _mosaic(raw))
+                linear = cv2.transform(linear, raw.color_matrix[:, :3]).clip(0) if raw.color_matrix.any() else linear
+    except rawpy.LibRawError:
+        raise SvcapError("a damaged RAW file, or a kind that LibRaw cannot decode") from None
+    window = corrections.window(np.divide(stored.shape[:2], (sizes.height, sizes.width)))
+    check_size(*linear[window].shape[1::-1])
+    linear, clipped = (upright(image[window], ORIENTATIONS[sizes.flip & 7]) for image in (linear, clipping(stored)))
+    return Decoded(linear, clipped, raw_tags(data), BLACK, exposed=False)
+
+
+def _mosaic(raw: rawpy.RawPy) -> np.ndarray | None:
+    """One repeat of the sensor's filters as 0, 1 and 2 for red, green and blue; None if it has no mosaic."""
+    if raw.raw_pattern is None or raw.num_colors == 1:
+        return None
+    rows, columns = raw.raw_pattern.shape
+    return np.array([0, 1, 2, 1])[raw.raw_colors_visible[:rows, :columns]]
+
+
+def raw_tags(data: bytes) -> Tags:
+    """EXIF, wherever a maker keeps it.
+
+    Most formats are TIFF, RW2 and ORF with a number of their own in the header. CR3 has a small TIFF in each of the
+    boxes CMT1 and CMT2. RAF has its EXIF only in the JPEG preview, and RW2 its 35 mm focal length.
+    """
+    blocks = [TIFF_STARTS[data[:2]] + data[4:]] if data[:2] in TIFF_STARTS else []
+    blocks += [data[found.end() : found.end() + HEAD] for found in EMBEDDED_EXIF.finditer(data, 0, HEAD)]
+    tags: Tags = {}
+    for block in blocks:
+        with suppress(SyntaxError, struct.error, ValueError, OSError):
+            (exif := Image.Exif()).load(block)
+            tags = tags_of(exif) | tags
+    return tags
