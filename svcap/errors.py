@@ -1,7 +1,11 @@
 """The one exception that svcap raises for problems a user can put right."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+# PyTorch, OpenCV and ONNX Runtime each raise an exception of their own, which only its text tells from a fault.
+OUT_OF_MEMORY = re.compile("out of memory|(can't|cannot|failed to) allocate|not enough memory|bad.alloc", re.IGNORECASE)
 
 
 class SvcapError(Exception):
@@ -17,6 +21,17 @@ def needs_extra(name: str) -> Iterator[None]:
         raise SvcapError(f"this needs {error.name}; install svcap with its [{name}] extra") from None
     except ImportError as error:
         raise SvcapError(f"the [{name}] extra lacks a system library: {str(error).splitlines()[0]}") from None
+
+
+@contextmanager
+def needs_memory() -> Iterator[None]:
+    """Around work whose size the user chooses."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, MemoryError) or (not isinstance(error, SvcapError) and OUT_OF_MEMORY.search(str(error))):
+            raise SvcapError("not enough memory; close other programs, or work at a smaller size") from None
+        raise
 
 
 @contextmanager

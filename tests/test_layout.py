@@ -10,6 +10,7 @@ LAYERS = [
     {"network", "photo"},
     {"rendering"},
     {"material"},
+    {"documents", "outputs"},
     {"errors", "files", "progress"},
 ]
 DEPTH = {package: depth for depth, packages in enumerate(LAYERS) for package in packages}

@@ -8,7 +8,7 @@ import typer
 
 from svcap.cli import bench, evaluate, export, export_onnx, infer, multiplex, relight, sheet, train
 from svcap.cli.terminal import complain, describe
-from svcap.errors import SvcapError
+from svcap.errors import SvcapError, needs_memory
 
 app = typer.Typer(
     help="Diffuse, specular, roughness and normal maps from one flash photo.",
@@ -22,7 +22,8 @@ def _one_line_errors(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def guarded(**options: Any) -> None:
         try:
-            command(**options)
+            with needs_memory():
+                command(**options)
         except (SvcapError, OSError) as error:
             complain(describe(error))
             raise typer.Exit(1) from None

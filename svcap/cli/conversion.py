@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 
 from svcap.cli.terminal import complain, decoders_muted, describe, printable, progress, progress_bar, say
-from svcap.errors import SvcapError
+from svcap.errors import SvcapError, needs_memory
 from svcap.estimation.infer import Estimator
 from svcap.estimation.previews import each_beside_its_rendering, make_previews, tiled_preview
 from svcap.material.folder import check_replaceable
@@ -34,7 +34,8 @@ class Conversion:
                 for path, folder in folders.items():
                     bar.update(task, description=printable(path.name))
                     try:
-                        self._one(path, folder)
+                        with needs_memory():
+                            self._one(path, folder)
                     except (SvcapError, OSError) as error:
                         failures.append(f"{path}: {describe(error)}")
                     bar.advance(task)

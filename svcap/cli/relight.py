@@ -7,13 +7,15 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from svcap.cli.options import numbers
+from svcap.cli.options import ForceOption, numbers
 from svcap.cli.terminal import decoders_muted, progress_bar, say
 from svcap.errors import SvcapError
-from svcap.files import unused_path, write_atomically
+from svcap.files import real, unused_path
+from svcap.outputs import blank_seal, check_file, write_file
 
 STILLS, LOOPS = (".png", ".jpg", ".jpeg"), (".webp", ".gif")
-FRAMES, FRAME_MILLISECONDS = 48, 60
+FRAMES = 48
+ANOTHER = "another material"
 CIRCLING_LIGHT = [0.9, 0.0, 2.0]
 
 
@@ -38,6 +40,7 @@ def command(
         Path | None,
         Option("--output", "-o", help="A .png or .jpg, or .webp or .gif for a loop. By default, a new preview."),
     ] = None,
+    force: ForceOption = False,
 ) -> None:
     """Render a material under a panorama or a point light."""
     position = None if light is None else numbers(light, 3, "--light")
@@ -51,19 +54,20 @@ def command(
     if animate and not (env or position):
         position = CIRCLING_LIGHT
 
-    import imageio.v3 as iio
-
-    from svcap.material.images import encode_image
+    from svcap.material.folder import identity
     from svcap.material.material import Material
     from svcap.rendering.panorama import read_panorama, rotated, studio
+    from svcap.rendering.pictures import encode_pictures
     from svcap.rendering.relight import Stage, circling, point_light, turning, white_level
 
     with decoders_muted():
         material, panorama = Material.load(folder), read_panorama(env) if env else studio()
     name = f"{shape}-{env.stem if env else 'point' if position else 'studio'}{suffixes[0]}"
     output = output or unused_path(folder / "previews" / name)
-    if output.resolve() in {(folder / f"{name}.png").resolve() for name in material.stored}:
+    if real(output) in {real(folder / f"{name}.png") for name in material.stored}:
         raise SvcapError(f"{output} is one of the material's maps; choose another -o")
+    source = identity(folder, material.record)
+    check_file(output, source, force, ANOTHER)  # writing checks too; this spares the wait
 
     with progress_bar(shown=animate) as bar:
         if position:
@@ -76,11 +80,5 @@ def command(
             raise SvcapError(f"{env} sheds no light on the sample")
         stage = Stage(material, size or (512 if animate else 1024), shape, supersampling=2 if position else 1)
         frames = [stage.picture(each, 2**exposure / white) for each in bar.track(lights, description="rendering")]
-    if animate:
-        data = iio.imwrite(
-            "<bytes>", frames, extension=output.suffix.lower(), duration=FRAME_MILLISECONDS, loop=0, quality=90
-        )
-    else:
-        data = encode_image(frames[0], output.suffix)
-    write_atomically(output, data)
+    write_file(output, encode_pictures(frames, output.suffix, blank_seal(source)), source, force, ANOTHER)
     say(str(output))

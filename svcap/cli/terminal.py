@@ -15,7 +15,9 @@ err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr
 
 
 def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)
+    """With no control characters, and escapes for what the output's encoding lacks, as a pipe's on Windows may."""
+    plain = "".join(character if character.isprintable() else "?" for character in text)
+    return plain.encode(out.encoding, "backslashreplace").decode(out.encoding)
 
 
 def say(text: str) -> None:

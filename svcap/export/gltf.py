@@ -32,7 +32,8 @@ def rectangle(metres: list[float]) -> Mesh:
     return Mesh(np.insert((uv - 0.5) * metres, 1, 0, axis=1), normals, tangents, uv, np.array([[0, 1, 2], [0, 2, 3]]))
 
 
-def glb(t: Textures, mesh: Mesh | None = None) -> bytes:
+def glb(t: Textures, mesh: Mesh | None = None, *, seal: str) -> bytes:
+    """`seal` is `svcap.outputs.blank_seal` of the source."""
     # An atlas is not one height field, so no occlusion follows from its normals.
     occlusion, mesh = t.occlusion if mesh is None else np.ones_like(t.metallic), mesh or rectangle(t.metres)
     binary, views = bytearray(), []
@@ -77,7 +78,7 @@ def glb(t: Textures, mesh: Mesh | None = None) -> bytes:
         "material": 0,
     }
     document = {
-        "asset": {"generator": GENERATOR, "version": "2.0"},
+        "asset": {"generator": GENERATOR, "version": "2.0", "extras": {"seal": seal}},
         "extensionsUsed": list(extensions),
         "scene": 0,
         "scenes": [{"nodes": [0]}],
@@ -95,8 +96,3 @@ def glb(t: Textures, mesh: Mesh | None = None) -> bytes:
     text += b" " * (-len(text) % 4)
     chunks = struct.pack("<I4s", len(text), b"JSON") + text + struct.pack("<I4s", len(binary), b"BIN") + binary
     return struct.pack("<4sII", b"glTF", 2, 12 + len(chunks)) + chunks
-
-
-def is_ours(start: bytes) -> bool:
-    """Whether a file that begins so was written here. Any editor that saves it puts its own name instead."""
-    return start[20:].startswith(json.dumps({"asset": {"generator": GENERATOR}})[:-2].encode())

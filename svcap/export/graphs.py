@@ -6,19 +6,20 @@ from svcap.export.engines import Files
 from svcap.export.textures import Textures, png
 
 
-def _textures(t: Textures) -> Files:
+def _textures(t: Textures, folder: str) -> Files:
     """The index of refraction is stored less one."""
     return {
-        "textures/basecolor.png": t.base_colour_png(),
-        "textures/metallic.png": png(t.metallic),
-        "textures/roughness.png": png(t.material.roughness, deep=True),
-        "textures/normal.png": t.normal_png(),
-        "textures/ior.png": png(t.ior - 1),
+        f"{folder}/basecolor.png": t.base_colour_png(),
+        f"{folder}/metallic.png": png(t.metallic),
+        f"{folder}/roughness.png": png(t.material.roughness, deep=True),
+        f"{folder}/normal.png": t.normal_png(),
+        f"{folder}/ior.png": png(t.ior - 1),
     }
 
 
 def materialx(t: Textures) -> Files:
     """An OpenPBR surface."""
+    folder = f"textures/{t.name}_mtlx"
     root = ElementTree.Element("materialx", version="1.39", colorspace="lin_rec709")
     if t.size_cm:
         root.set("doc", "One repeat is {} by {} cm.".format(*t.size_cm))
@@ -33,7 +34,7 @@ def materialx(t: Textures) -> Files:
 
     def image(name: str, kind: str, **fields: str) -> ElementTree.Element:
         element = node("image", name, kind)
-        ElementTree.SubElement(element, "input", fields, name="file", type="filename", value=f"textures/{name}.png")
+        ElementTree.SubElement(element, "input", fields, name="file", type="filename", value=f"{folder}/{name}.png")
         return element
 
     ior = node("add", "specular_ior", "float", in1=image("ior", "float"))
@@ -50,7 +51,7 @@ def materialx(t: Textures) -> Files:
     )
     node("surfacematerial", "material", "material", surfaceshader=surface)
     ElementTree.indent(root)
-    return _textures(t) | {f"{t.name}.mtlx": ElementTree.tostring(root, "utf-8", xml_declaration=True)}
+    return _textures(t, folder) | {f"{t.name}.mtlx": ElementTree.tostring(root, "utf-8", xml_declaration=True)}
 
 
 USD_STAGE = """#usda 1.0
@@ -98,7 +99,7 @@ USD_TEXTURE = """
         def Shader "{file}"
         {{
             uniform token info:id = "UsdUVTexture"
-            asset inputs:file = @./textures/{file}.png@
+            asset inputs:file = @./{folder}/{file}.png@
             token inputs:sourceColorSpace = "{space}"
             float2 inputs:st.connect = <{path}/Coordinates.outputs:result>
             token inputs:wrapS = "repeat"
@@ -120,12 +121,15 @@ USD_INPUTS = {  # file: the input's type and name, and the scale and bias of sto
 
 def usd(t: Textures) -> Files:
     """A rectangle of the material's size, lying face up, with a metal-rough UsdPreviewSurface."""
+    folder = f"textures/{t.name}_usd"
     path, inputs, textures = f"/{t.name}/{t.name}_material", [], ""
     for file, (kind, slot, scale, bias) in USD_INPUTS.items():
         output = "float outputs:r" if kind == "float" else "float3 outputs:rgb"
         inputs.append(f"            {kind} inputs:{slot}.connect = <{path}/{file}.{output.split()[1]}>")
         space = "sRGB" if kind == "color3f" else "raw"
-        textures += USD_TEXTURE.format(file=file, space=space, path=path, scale=scale, bias=bias, output=output)
+        textures += USD_TEXTURE.format(
+            folder=folder, file=file, space=space, path=path, scale=scale, bias=bias, output=output
+        )
     x, z = (f"{side / 2:.6f}" for side in t.metres)
     stage = USD_STAGE.format(name=t.name, path=path, x=x, z=z, inputs="\n".join(inputs), textures=textures)
-    return _textures(t) | {"textures/occlusion.png": png(t.occlusion), f"{t.name}.usda": stage.encode()}
+    return _textures(t, folder) | {f"{folder}/occlusion.png": png(t.occlusion), f"{t.name}.usda": stage.encode()}

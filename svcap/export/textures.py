@@ -1,10 +1,10 @@
 """A material's maps in the forms that other tools ask for, each computed when it is first needed."""
 
 import re
-import unicodedata
 from functools import cached_property
 
 import numpy as np
+from anyascii import anyascii
 
 from svcap.material import derived
 from svcap.material.encodings import encode
@@ -20,9 +20,8 @@ def png(*channels: np.ndarray, deep: bool = False) -> bytes:
 
 
 def identifier(text: str) -> str:
-    """A name that is valid as it stands in file names, XML, USD and every engine."""
-    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-    name = "_".join(re.findall("[A-Za-z0-9]+", plain))[:60]
+    """A name that is valid as it stands in file names, XML, USD and every engine. Other scripts are transliterated."""
+    name = "_".join(re.findall("[A-Za-z0-9]+", anyascii(text)))[:60]
     return name if name[:1].isalpha() else f"material_{name}".rstrip("_")
 
 
@@ -68,9 +67,9 @@ class Textures:
         return derived.occlusion(self._height, self._wraps)
 
     @property
-    def height_range(self) -> float:
-        """Metres from black to white in `height_png`."""
-        return float(2 * np.abs(self._height).max()) * self.metres[0] / self.material.shape[1]
+    def height_range_over_width(self) -> float:
+        """From black to white in `height_png`, as a share of the sample's width."""
+        return float(2 * np.abs(self._height).max()) / self.material.shape[1]
 
     def height_png(self) -> bytes:
         """Mid-grey is the mean surface."""

@@ -40,6 +40,11 @@ class ColourSpace(NamedTuple):
             np.maximum(linear, 0, out=linear)  # colours outside sRGB
         return linear
 
+    def is_srgb(self) -> bool:
+        """To within rounding, as the many sRGB profiles are."""
+        colours = np.mgrid[0:256:51, 0:256:51, 0:256:51].reshape(3, 1, -1).T.astype(np.uint8, order="C")
+        return bool(np.abs(self.to_linear(colours) - srgb_to_linear(to_float(colours))).max() < 0.002)
+
     def _curved(self, values: np.ndarray) -> np.ndarray:
         return np.stack([curve(values[..., n]) for n, curve in enumerate(self.curves)], -1).astype(np.float32)
 

@@ -3,99 +3,102 @@
 import json
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
+from svcap import outputs
 from svcap.errors import SvcapError
-from svcap.files import sha256, unchanged, write_folder
-from svcap.material.encodings import KNOWN, REQUIRED
-from svcap.material.images import encode_image, read_stored
+from svcap.files import real, recover, sha256, unchanged, write_folder, writing
+from svcap.material.encodings import ANISOTROPIC, KNOWN, REQUIRED
+from svcap.material.images import encode_image
 
 FORMAT = 1
 MANIFEST = "material.json"
-OWN_KEYS = ("format", "maps", "files", "checksum")  # the rest of the manifest is the material's record
+OWN_KEYS = ("format", "maps", "pixels", "files", "checksum")  # the rest of the manifest is the material's record
+MAP_FILES = frozenset(f"{name}.png" for name in (*REQUIRED, *ANISOTROPIC, "validity"))
+
+
+def is_material(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file() or all((folder / f"{name}.png").is_file() for name in REQUIRED)
+
+
+def identity(folder: Path, record: Mapping[str, Any]) -> str:
+    """A material as the source of other outputs. It outlasts edits of the maps, and moves if the photo is known."""
+    photo = _photo_hash(record)
+    return f"{real(folder).name} {photo}" if photo else str(real(folder))
+
+
+def _photo_hash(record: Mapping[str, Any]) -> str | None:
+    return (record.get("photo") or {}).get("sha256")
 
 
 def _checksum(manifest: dict[str, Any]) -> str:
     return sha256(json.dumps({**manifest, "checksum": None}, sort_keys=True).encode())
 
 
-def _is_inside(name: str) -> bool:
-    return not Path(name).anchor and ".." not in Path(name).parts
-
-
 def _read_manifest(folder: Path) -> dict[str, Any] | None:
-    path = folder / MANIFEST
-    if not path.exists():
+    if not (folder / MANIFEST).exists():
         return None
-    try:
-        manifest = json.loads(path.read_bytes())
-        if manifest["format"] > FORMAT:
-            raise SvcapError(f"{path} is in format {manifest['format']}, which needs a newer svcap")
-        files = {entry["name"]: entry["file"] for entry in manifest["maps"] if entry["encoding"]}
-        width, height = manifest.get("size_cm") or (1, 1)
-        if (
-            min(width, height) > 0
-            and REQUIRED.keys() <= files.keys()
-            and all(map(_is_inside, [*files.values(), *manifest["files"].keys()]))
-        ):
-            return manifest
-    except (ValueError, KeyError, TypeError, AttributeError):
-        pass
-    raise SvcapError(f"{path} is damaged, or was not written by svcap")
+    from svcap.material.manifest import read_manifest  # here, so that writing a new material does not load pydantic
+
+    return read_manifest(folder / MANIFEST)
 
 
 def read(folder: Path) -> tuple[dict[str, np.ndarray], dict[str, str], dict[str, Any]]:
     """The stored maps, their encodings, and the record."""
+    from svcap.material import edits
+
     if not folder.is_dir():
         raise SvcapError(f"{folder} is not a material folder")
+    recover(folder)
     manifest = _read_manifest(folder) or {"maps": _entries(REQUIRED)}
-    stored = {}
+    maps, paths = {}, {}
     for entry in manifest["maps"]:
         name, path = entry["name"], folder / entry["file"]
         if not path.is_file():
             raise SvcapError(f"{folder} has no {entry['file']}")
-        image = read_stored(path)
         if entry["encoding"] not in KNOWN:
             raise SvcapError(f"{path} has the encoding '{entry['encoding']}', which needs a newer svcap")
+        image = edits.read_map(path, entry["encoding"])
         if name in ("normal", "tangent") and image.shape[2] != 3:
             raise SvcapError(f"{path} is grey, so it is not a {name} map")
-        stored[name] = image[..., :1] if name in ("roughness", "roughness_2", "validity") else image
-    # Editors and other tools often save one map smaller than the rest.
-    height, width = max((image.shape[:2] for image in stored.values()), key=np.prod)
-    for name, image in stored.items():
-        if image.shape[:2] != (height, width):
-            stored[name] = np.atleast_3d(cv2.resize(image, (width, height)))
+        maps[name], paths[name] = image[..., :1] if name in ("roughness", "roughness_2", "validity") else image, path
+    stored = edits.in_register(maps, paths)
     record = {key: value for key, value in manifest.items() if key not in OWN_KEYS}
+    written, now = manifest.get("pixels"), list(stored["diffuse"].shape[1::-1])
+    if record.get("size_cm") and now != written and (written or not _maps_are_as_written(folder, manifest)):
+        record["size_cm"] = edits.size_after_editing(record["size_cm"], written, now)
     return stored, {entry["name"]: entry["encoding"] for entry in manifest["maps"]}, record
+
+
+def _maps_are_as_written(folder: Path, manifest: dict[str, Any]) -> bool:
+    name = manifest["maps"][0]["file"]  # a crop or a turn changes them all
+    return bool(unchanged(folder, {name: manifest["files"].get(name)}))
 
 
 def _entries(encodings: Mapping[str, str]) -> list[dict[str, str]]:
     return [{"name": name, "file": f"{name}.png", "encoding": encoding} for name, encoding in encodings.items()]
 
 
-def untouched_output(folder: Path, photo_hash: str | None) -> set[str]:
-    """The files that svcap wrote into `folder` from this photo, and that nobody has changed since."""
-    if folder.exists() and not folder.is_dir():
-        raise SvcapError(f"{folder} is a file, not a folder")
+def _earlier(folder: Path) -> outputs.Earlier:
     if (manifest := _read_manifest(folder)) is None:
-        return set()
-    if photo_hash is None or manifest.get("photo", {}).get("sha256") != photo_hash:
-        raise SvcapError(f"{folder} holds another photo's material; choose another folder, or replace it with --force")
+        return outputs.Earlier()
     names = unchanged(folder, manifest["files"])
-    return names | {MANIFEST} if manifest.get("checksum") == _checksum(manifest) else names
+    with suppress(ValueError):
+        as_typed = json.loads((folder / MANIFEST).read_bytes())
+        names |= {MANIFEST} if as_typed.get("checksum") == _checksum(as_typed) else set()
+    return outputs.Earlier(_photo_hash(manifest), names)
 
 
-def check_replaceable(folder: Path, photo_hash: str | None, names: Iterable[str] = ()) -> set[str]:
-    """Raise unless the four maps, the manifest and `names` can be written with no loss. Returns `untouched_output`."""
-    ours = untouched_output(folder, photo_hash)
-    for name in (*(entry["file"] for entry in _entries(REQUIRED)), MANIFEST, *names):
-        if (folder / name).exists() and name not in ours:
-            raise SvcapError(f"{folder / name} was edited, or is not svcap's; move it, or replace it with --force")
-    return ours
+def check_replaceable(folder: Path, photo_hash: str | None, names: Iterable[str] = ()) -> outputs.Earlier:
+    """Raise unless the four maps, the manifest and `names` can be written with no loss."""
+    outputs.open_folder(folder)
+    earlier, maps = _earlier(folder), [entry["file"] for entry in _entries(REQUIRED)]
+    outputs.check(folder, [*maps, MANIFEST, *names], photo_hash, earlier, "another photo's material")
+    return earlier
 
 
 def write(
@@ -110,16 +113,17 @@ def write(
     with ThreadPoolExecutor() as pool:
         files = dict(zip((e["file"] for e in entries), pool.map(encode_image, map(stored.get, encodings)), strict=True))
     files |= {f"previews/{name}": data for name, data in previews.items()}
-    manifest = {"format": FORMAT, "maps": entries, **record, "files": {k: sha256(v) for k, v in files.items()}}
+    manifest = {"format": FORMAT, "maps": entries, "pixels": stored["diffuse"].shape[1::-1], **record}
+    manifest["files"] = {name: sha256(data) for name, data in files.items()}
     files[MANIFEST] = json.dumps(manifest | {"checksum": _checksum(manifest)}, indent=2).encode() + b"\n"
+    with writing():
+        earlier = _earlier_of_any_photo(folder) if force else check_replaceable(folder, _photo_hash(record), files)
+        write_folder(folder, files, stale=earlier.files - files.keys())  # so that no preview outlives its material
 
-    previous = _old_output(folder) if force else check_replaceable(folder, record.get("photo", {}).get("sha256"), files)
-    write_folder(folder, files, stale=previous - files.keys())
 
-
-def _old_output(folder: Path) -> set[str]:
-    """What svcap wrote here from any photo, so that no preview outlives its material."""
+def _earlier_of_any_photo(folder: Path) -> outputs.Earlier:
+    outputs.open_folder(folder)
     try:
-        return untouched_output(folder, (_read_manifest(folder) or {}).get("photo", {}).get("sha256"))
+        return _earlier(folder)
     except SvcapError:
-        return set()
+        return outputs.Earlier()

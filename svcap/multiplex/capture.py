@@ -1,7 +1,6 @@
 """A capture on disk: a folder of 32 photos for each view, and optionally `capture.json`."""
 
 import json
-import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -9,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from pydantic import Field, PositiveFloat, field_validator
 from torch import Tensor
 
+from svcap.documents import Document, Format1
 from svcap.errors import SvcapError, naming
-from svcap.files import sha256
+from svcap.files import real, sha256
 from svcap.material.colour import linear_to_srgb
 from svcap.material.images import encode_image, to_integers
 from svcap.multiplex.decoders import Network
@@ -28,6 +29,21 @@ MANIFEST = "capture.json"
 Manifest = dict[str, Any]
 
 
+class _CaptureFile(Document):
+    format: Format1 = FORMAT
+    rig: str | None = None
+    patterns: str | None = None
+    exposure: PositiveFloat | None = None
+    corners: list[float] | None = Field(None, min_length=8, max_length=8)
+    poses: dict[str, Any] | None = None  # `read_poses` names a view whose pose is wrong
+
+    @field_validator("corners", mode="before")
+    @classmethod
+    def _in_pairs_or_not(cls, corners: Any) -> Any:
+        paired = isinstance(corners, list) and all(isinstance(corner, list) for corner in corners)
+        return [value for corner in corners for value in corner] if paired else corners
+
+
 class View(NamedTuple):
     photos: Tensor  # (H, W, 3, PHOTOS), linear
     clipped: Tensor  # (H, W): in any photo
@@ -39,19 +55,11 @@ def read_manifest(folder: Path) -> Manifest:
     """Empty if the folder has none. One view of a turntable capture takes the capture's."""
     if not folder.is_dir():
         raise SvcapError(f"{folder} is not a folder of photos")
-    path = folder / MANIFEST if (folder / MANIFEST).exists() else folder.resolve().parent / MANIFEST
+    path = folder / MANIFEST if (folder / MANIFEST).exists() else real(folder).parent / MANIFEST
     if not path.exists():
         return {}
-    try:
-        manifest = json.loads(path.read_bytes())
-        if manifest.get("format", FORMAT) != FORMAT:
-            raise SvcapError(f"{path} is not in capture format {FORMAT}; a newer svcap may read it")
-        if not 0 < manifest.get("exposure", 1) < math.inf:
-            raise ValueError("the exposure must be above 0")
-        np.array(manifest.get("corners", [0] * 8), float).reshape(4, 2)
-        return manifest if path.parent == folder or folder.resolve().name in manifest.get("poses", {}) else {}
-    except (ValueError, TypeError, AttributeError) as error:
-        raise SvcapError(f"{path} is damaged: {error}") from None
+    manifest = _CaptureFile.read(path, "is damaged").model_dump(mode="json", exclude_none=True, exclude_unset=True)
+    return manifest if path.parent == folder or real(folder).name in manifest.get("poses", {}) else {}
 
 
 def manifest_file(network: Network, **fields: Any) -> dict[str, bytes]:
@@ -79,9 +87,8 @@ def photo_files(pixels: Tensor, prefix: str = "") -> dict[str, bytes]:
 
 
 def list_view(folder: Path) -> list[Path]:
-    """A view's photos, ordered by name with numbers read as numbers."""
-    numbered = {path: re.split(r"(\d+)", path.name.casefold()) for path in list_photos([folder])}
-    paths = sorted(numbered, key=lambda p: [int(part) if n % 2 else part for n, part in enumerate(numbered[p])])
+    """A view's photos, in natural order."""
+    paths = list_photos([folder])
     if len(paths) == PHOTOS:
         return paths
     numbers = {int(found[-1]) for path in paths if (found := re.findall(r"\d+", path.stem))}

@@ -1,6 +1,5 @@
 """A rig: panels of emitters and one camera around the origin, where the sample is. z is up."""
 
-import json
 import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
@@ -16,14 +15,11 @@ from torch import Tensor
 from svcap.errors import SvcapError
 
 FORMAT = 1
-MOST_EMITTERS = 200_000
 Vector = tuple[float, float, float]
 
 
 def _vector(values: Iterable[float]) -> Vector:
     x, y, z = map(float, values)
-    if not math.isfinite(x + y + z):
-        raise ValueError("a coordinate is not a number")
     return x, y, z
 
 
@@ -135,31 +131,16 @@ class Rig:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        """Raises ValueError, KeyError or TypeError."""
+        """The inverse of `to_json`. Raises KeyError or TypeError; `find_rig` checks a file that was typed."""
 
-        def require(holds: object, otherwise: str) -> None:
-            if not holds:
-                raise ValueError(otherwise)
+        def vectors(described: dict[str, Any]) -> dict[str, Any]:
+            return {
+                key: _vector(value) if isinstance(value, list | tuple) else value for key, value in described.items()
+            }
 
-        require(fields["format"] == FORMAT, f"it is not in rig format {FORMAT}; a newer svcap may read it")
-        panels = tuple(
-            Panel(_vector(p["centre"]), _vector(p["across"]), _vector(p["up"]), int(p["columns"]), int(p["rows"]))
-            for p in fields["panels"]
-        )
-        for number, p in enumerate(panels, 1):
-            require(min(p.columns, p.rows) > 0, f"panel {number} has no emitters")
-            require(p.facing @ p.centre < 0, f"panel {number} does not face the origin; reverse its 'across'")
-        require(
-            32 <= sum(p.rows * p.columns for p in panels) <= MOST_EMITTERS, f"it needs 32 to {MOST_EMITTERS} emitters"
-        )
-        lens = fields["camera"]
-        camera = Camera(_vector(lens["position"]), float(lens["fov_degrees"]), _vector(lens.get("up", (0, 0, 1))))
-        require(0 < camera.fov_degrees < 150, "the camera's field of view must be between 0 and 150 degrees")
-        require(np.cross(camera.position, camera.up).any(), "the camera's 'up' lies along its line of sight")
-        tilt, volume = fields.get("max_tilt_degrees"), _vector(fields["volume"])
-        require(tilt is None or 0 < tilt <= 90, "max_tilt_degrees must be between 0 and 90")
-        require(min(volume) > 0, "the volume's sides must be above 0")
-        return cls(str(fields["name"]), panels, camera, volume, tilt, bool(fields.get("screen", False)))
+        panels = tuple(Panel(**vectors(panel)) for panel in fields["panels"])
+        camera, volume = Camera(**vectors(fields["camera"])), _vector(fields["volume"])
+        return cls(fields["name"], panels, camera, volume, fields["max_tilt_degrees"], fields["screen"])
 
 
 def _camera(distance: float, elevation: float, fov: float) -> Camera:
@@ -198,9 +179,6 @@ def find_rig(name: str) -> Rig:
         return PRESETS[name]()
     if not Path(name).is_file():
         raise SvcapError(f"{name} is neither a rig file nor one of {', '.join(PRESETS)}")
-    try:
-        return Rig.from_json(json.loads(Path(name).read_bytes()))
-    except KeyError as error:
-        raise SvcapError(f"{name} is not a rig: it has no {error}") from None
-    except (ValueError, TypeError, AttributeError) as error:
-        raise SvcapError(f"{name} is not a rig: {error}") from None
+    from svcap.multiplex.rig_file import read_rig_file  # here, so that training on a preset does not need pydantic
+
+    return Rig.from_json(read_rig_file(Path(name)))

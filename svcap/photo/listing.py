@@ -1,11 +1,13 @@
 """Which files are photos, and what their materials are called."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from svcap.errors import SvcapError
+from svcap.files import real
 
 RAW_SUFFIXES = {".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw", ".3fr", ".iiq"}
 SUFFIXES = RAW_SUFFIXES | {
@@ -15,20 +17,53 @@ SUFFIXES = RAW_SUFFIXES | {
 COMPANIONS = {".mov", ".mp4", ".aae", ".xmp"}  # what phones and editors keep beside a photo
 
 
+def natural_order(path: Path) -> tuple[list[int | str], str]:
+    """A key that sorts names as file managers do: 2.jpg before 10.jpg, whatever their case."""
+    parts = re.split(r"(\d+)", path.name.casefold())
+    return [int(part) if n % 2 else part for n, part in enumerate(parts)], path.name
+
+
 def list_photos(paths: Sequence[Path]) -> list[Path]:
-    """The files named, and the photos directly inside the folders named, each once."""
+    """The files named, in that order, and the photos directly inside the folders named, in natural order; each once."""
     photos = []
     for path in paths:
         if path.is_dir():
-            inside = [p for p in sorted(path.iterdir()) if p.suffix.lower() in SUFFIXES and p.is_file()]
-            if not (inside := [p for p in inside if not p.name.startswith(".")]):
-                raise SvcapError(f"{path} holds no photos")
-            photos += inside
-        elif len(paths) == 1 or not (path.suffix.lower() in COMPANIONS or path.name.startswith(("._", ".DS_Store"))):
-            photos.append(path)  # a shell's * brings companions along
+            photos += _photos_in(path)
+        elif len(paths) == 1 or not _comes_along(path):
+            photos.append(path)
     if not photos:
         raise SvcapError("none of these files is a photo")
-    return list({photo.resolve(): photo for photo in photos}.values())
+    return list({real(photo): photo for photo in photos}.values())
+
+
+def in_a_shells_order(paths: Sequence[Path]) -> bool:
+    """Whether numbered files are in the order that * gives, 1, 10, 11, 2, rather than in that of their numbers."""
+    names = [path.name for path in paths]
+    one_series = len({re.sub(r"\d+", "", name) for name in names}) == 1
+    by_text = sorted(names), sorted(names, key=lambda name: re.sub(r"[\W_]", "", name))  # locales skip punctuation
+    return one_series and names in by_text and list(paths) != sorted(paths, key=natural_order)
+
+
+def _photos_in(folder: Path) -> list[Path]:
+    from svcap.material.folder import is_material
+
+    if folder.name == "previews" and is_material(folder.parent):
+        raise SvcapError(f"{folder} holds a material's previews, not photos")
+    files = (path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and path.is_file())
+    if photos := [path for path in files if not path.name.startswith(".") and not _comes_along(path)]:
+        return sorted(photos, key=natural_order)
+    raise SvcapError(
+        f"{folder} is a material, not a folder of photos" if is_material(folder) else f"{folder} holds no photos"
+    )
+
+
+def _comes_along(path: Path) -> bool:
+    """Whether it is what a phone, an editor or svcap itself has left among the photos."""
+    from svcap.material.folder import MANIFEST, MAP_FILES, is_material
+
+    if path.name in (MANIFEST, *MAP_FILES):
+        return is_material(path.parent)
+    return path.suffix.lower() in COMPANIONS or path.name.startswith(("._", ".DS_Store"))
 
 
 def folder_names(photos: Iterable[Path]) -> dict[Path, str]:

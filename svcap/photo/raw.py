@@ -44,6 +44,8 @@ def decode_raw(data: bytes) -> Decoded:
             if shaded:
                 dng.remove_shading(linear, corrections.shading, _mosaic(raw))
                 linear = cv2.transform(linear, raw.color_matrix[:, :3]).clip(0) if raw.color_matrix.any() else linear
+    except rawpy.LibRawUnsufficientMemoryError:
+        raise MemoryError from None
     except rawpy.LibRawError:
         raise SvcapError("a damaged RAW file, or a kind that LibRaw cannot decode") from None
     window = corrections.window(np.divide(stored.shape[:2], (sizes.height, sizes.width)))

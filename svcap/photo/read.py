@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
-from svcap.errors import SvcapError
+from svcap.errors import SvcapError, needs_memory
 from svcap.files import sha256
 from svcap.material.images import fit_within
 from svcap.photo.decoded import MAX_PIXELS, MIN_SIDE, Decoded, number
@@ -63,11 +63,12 @@ def read_photo(path: Path, as_shot: bool = False) -> Photo:
 def _decode(data: bytes, raw: bool) -> Decoded:
     with warnings.catch_warnings(action="ignore"):  # Pillow warns of oddities in EXIF that it then reads past
         try:
-            if not raw:
-                return decode_developed(data)
-            from svcap.photo.raw import decode_raw  # here, since LibRaw is slow to load and seldom needed
+            with needs_memory():
+                if not raw:
+                    return decode_developed(data)
+                from svcap.photo.raw import decode_raw  # here, since it is slow to load and seldom needed
 
-            return decode_raw(data)
+                return decode_raw(data)
         except Image.DecompressionBombError:
             raise SvcapError("too large for a TIFF of this kind; save it as RGB") from None
         except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, ArithmeticError, struct.error):

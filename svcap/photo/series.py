@@ -1,7 +1,5 @@
 """From several photos of one sample to `Capture`s that line up pixel for pixel."""
 
-import json
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +12,7 @@ from svcap.errors import SvcapError, naming
 from svcap.files import sha256
 from svcap.photo.advice import NO_FLASH, unevenness, unlit
 from svcap.photo.capture import Capture
+from svcap.photo.listing import in_a_shells_order
 from svcap.photo.matching import Glance, Group, find_group, overlap
 from svcap.photo.plane import head_on_corners, intrinsics
 from svcap.photo.prepare import Framing, crop_preview, head_on, prepare
@@ -38,12 +37,9 @@ class Series(NamedTuple):
 
 def read_positions(path: Path, count: int) -> list[Position]:
     """The first `count` of a file's camera positions."""
-    try:
-        positions = [(float(x), float(y), float(z)) for x, y, z in json.loads(path.read_bytes())["camera"]]
-        if not all(math.isfinite(x + y + z) and z > 0 for x, y, z in positions):
-            raise ValueError
-    except (ValueError, KeyError, TypeError):
-        raise SvcapError(f'{path} must hold {{"camera": [[x, y, z], ...]}}, with each z above 0') from None
+    from svcap.photo.poses import Poses  # here, so that a single photo does not load pydantic
+
+    positions = Poses.read(path, 'must hold {"camera": [[x, y, z], ...]}').camera
     if len(positions) < count:
         raise SvcapError(f"{path} has {len(positions)} positions for {count} photos")
     return positions[:count]
@@ -70,6 +66,9 @@ def prepare_series(
         )
     captures |= {path: replace(captures[path], camera=positions[path], posed=True) for path in captures if poses}
     warnings = [f"{path} is left out: it cannot be aligned with {first.path}" for path in paths if path not in captures]
+    if poses and in_a_shells_order(paths):
+        order = ", ".join(path.name for path in paths)
+        warnings.append(f"the poses are paired with {order}; for the order of their numbers, give their folder")
 
     dark = _without_flash(captures, {glance.path: glance.flash_fired for glance in glances}, reference.posed)
     if len(dark) == len(captures):

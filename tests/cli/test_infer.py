@@ -136,6 +136,7 @@ def test_the_record_holds_what_the_contract_lists(svcap, photo, tmp_path):
     assert set(record) == {
         "format",
         "maps",
+        "pixels",
         "photo",
         "capture",
         "size_cm",

@@ -1,9 +1,11 @@
 import json
+import re
 
 import cv2
 import MaterialX as mx
 import numpy as np
 import pytest
+import yaml
 from pxr import Usd, UsdGeom, UsdValidation
 from support import as_material, bumpy, contents, gltf_report
 
@@ -81,10 +83,59 @@ def test_engines_get_their_green_and_packing(exported, source, target, normal, g
     assert [*mask[PAINT], *mask[GOLD]] == pytest.approx(paint + gold, abs=0.05)
 
 
-def test_godots_resource_names_files_that_exist(exported):
+def test_godots_resource_wires_every_texture_and_the_specular_level(exported):
     folder = exported("godot")
-    paths = [part.split('"')[0] for part in (folder / f"{PLAIN}.tres").read_text().split('path="')[1:]]
-    assert [(folder / path).exists() for path in paths] == [True] * 3
+    head, body = (folder / f"{PLAIN}.tres").read_text().split("[resource]\n")
+    paths = {f'ExtResource("{slot}")': path for path, slot in re.findall(r'path="(.+)" id="(.+)"', head)}
+    values = dict(line.split(" = ") for line in body.splitlines())
+
+    def texel(name, at):
+        return read(folder / paths[values[f"{name}_texture"]])[at][int(values[f"{name}_texture_channel"])]
+
+    assert 'type="StandardMaterial3D"' in head
+    assert set(paths.values()) == {path.name for path in folder.glob("*.png")}
+    assert set(paths) <= set(values.values())
+    assert [texel("metallic", at) * float(values["metallic"]) for at in (PAINT, GOLD)] == [0, 1]
+    assert texel("roughness", PAINT) * float(values["roughness"]) == pytest.approx(0.4, abs=0.01)
+    assert 0.16 * float(values["metallic_specular"]) ** 2 == pytest.approx(0.035, abs=0.0055)
+    assert float(values["heightmap_scale"]) / 100 == pytest.approx(0.25 / 9 + 0.25 / 11, rel=0.3)
+
+
+def unity_material(folder):
+    """The .mat's saved properties, with each texture as its file and import settings."""
+    metas = {path: yaml.safe_load(path.read_text()) for path in folder.glob("*.png.meta")}
+    textures = {meta["guid"]: (path.with_suffix(""), meta["TextureImporter"]) for path, meta in metas.items()}
+    material = yaml.safe_load((folder / f"{PLAIN}.mat").read_text().split("&2100000")[1])["Material"]
+    saved = material["m_SavedProperties"]
+    floats, slots = ({k: v for entry in saved[kind] for k, v in entry.items()} for kind in ("m_Floats", "m_TexEnvs"))
+    return floats | {slot: textures[value["m_Texture"]["guid"]] for slot, value in slots.items()}
+
+
+def test_unity_needs_no_step_by_hand(exported):
+    material = unity_material(exported("unity"))
+    smoothness = read(material["_MetallicGlossMap"][0])[PAINT][3] * material["_Smoothness"]
+    assert 1 - smoothness == pytest.approx(0.4, abs=0.01)
+    importers = [material[slot][1] for slot in ("_BaseMap", "_BumpMap", "_MetallicGlossMap", "_ParallaxMap")]
+    assert [(each["mipmaps"]["sRGBTexture"], each["textureType"]) for each in importers] == [
+        (1, 0),
+        (0, 1),
+        (0, 0),
+        (0, 0),
+    ]
+
+
+def test_exporting_again_keeps_what_unity_has_saved_and_every_guid(svcap, exported, source):
+    folder = exported("unity")
+    before = contents(folder)
+    assert contents(exported("unity")) == before
+    for name in (f"{PLAIN}.mat", f"{PLAIN}_Normal.png.meta"):
+        (folder / name).write_bytes(before[name] + b"  userData: saved by Unity\n")
+    imported = contents(folder)
+    cv2.imwrite(str(source / "diffuse.png"), np.full((96, 128, 3), 99, np.uint8))
+    changed = {name for name, data in contents(exported("unity")).items() if data != imported[name]}
+    assert changed == {f"{PLAIN}_BaseMap.png", "svcap-export.json"}
+    svcap("export", source, "--to", "unity", "-o", folder, "--force")
+    assert {name for name, data in contents(folder).items() if data != before[name]} == changed
 
 
 def test_gltf_passes_khronos_validator(exported):

@@ -1,5 +1,7 @@
 import errno
 import json
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -95,7 +97,7 @@ def test_what_is_not_ours_needs_force(tmp_path, situation):
 
 
 @pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
-@pytest.mark.parametrize(("step", "when"), [("write_bytes", 3), *(("rename", n) for n in (1, 2, 7, 10))])
+@pytest.mark.parametrize(("step", "when"), [("write_bytes", 3), *(("replace", n) for n in range(1, 7))])
 def test_a_failure_at_any_point_leaves_the_old_material_whole(tmp_path, monkeypatch, failure, step, when):
     material(0).save(tmp_path / "m")
     before, original, calls = contents(tmp_path), getattr(Path, step), []
@@ -123,3 +125,73 @@ def test_a_newer_or_escaping_manifest_is_refused(tmp_path, change, cause):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(SvcapError, match=cause):
         Material.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda text: text.replace('"size_cm"', '"size_mm"'), "'size_mm' is not a key; is it 'size_cm'"),
+        (lambda text: text.replace("20,", "-20,"), r"size_cm\[0\]: input should be greater than 0"),
+        (lambda text: text.replace('"normal_gl"', '"normal_gl",'), "trailing comma at line 23"),
+    ],
+)
+def test_a_slip_in_the_manifest_is_named(tmp_path, change, cause):
+    replace(material(), record={"size_cm": [20, 10]}).save(tmp_path)
+    path = tmp_path / "material.json"
+    path.write_text(change(path.read_text()))
+    with pytest.raises(SvcapError, match=cause):
+        Material.load(tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_manifest_with_no_photo_and_a_note_opens_and_is_kept(tmp_path, encoding):
+    material().save(tmp_path)
+    path = tmp_path / "material.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"photo": None, "note": "mine"}), encoding)
+    assert Material.load(tmp_path).record == {"photo": None, "note": "mine"}
+    with pytest.raises(SvcapError, match="--force"):
+        material().save(tmp_path)
+    material().save(tmp_path, force=True)
+
+
+def killed_while_saving(source, folder, step, when):
+    script = f"""
+import itertools, os, pathlib, sys, svcap
+original, calls = pathlib.Path.{step}, itertools.count(1)
+material = svcap.Material.load(sys.argv[1])
+pathlib.Path.{step} = lambda *arguments: os._exit(9) if next(calls) == {when} else original(*arguments)
+material.save(sys.argv[2])"""
+    assert subprocess.run([sys.executable, "-c", script, source, folder]).returncode == 9
+
+
+@pytest.mark.parametrize(("step", "when"), [("write_bytes", 2), ("replace", 4)])
+def test_after_a_kill_the_old_material_is_there_and_can_be_replaced(tmp_path, step, when):
+    material(0).save(folder := tmp_path / "m")
+    material(1).save(tmp_path / "new")
+    before = contents(folder)
+    killed_while_saving(tmp_path / "new", folder, step, when)
+    assert before.keys() < contents(folder).keys()
+    assert Material.load(folder).shape == material(0).shape
+    assert contents(folder) == before
+    killed_while_saving(tmp_path / "new", folder, step, when)
+    material(1).save(folder)
+    assert contents(folder) == contents(tmp_path / "new")
+    assert not list(tmp_path.rglob(".*"))
+
+
+def test_an_edit_made_after_a_kill_is_kept(tmp_path):
+    material(0).save(folder := tmp_path / "m")
+    material(1).save(tmp_path / "new")
+    killed_while_saving(tmp_path / "new", folder, "replace", 4)
+    (folder / "diffuse.png").write_text("mine")
+    with pytest.raises(SvcapError, match=r"diffuse\.png was edited"):
+        material(1).save(folder)
+    assert (folder / "diffuse.png").read_text() == "mine"
+
+
+def test_what_a_kill_leaves_beside_a_new_folder_is_cleared(tmp_path):
+    material().save(tmp_path / "new")
+    killed_while_saving(tmp_path / "new", tmp_path / "m", "write_bytes", 2)
+    assert not (tmp_path / "m").exists()
+    material().save(tmp_path / "m")
+    assert not list(tmp_path.rglob(".*"))

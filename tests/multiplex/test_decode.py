@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from support import as_material, gltf_report, uniform
+from support import as_material, contents, gltf_report, uniform
 
 from svcap import Material
 from svcap.files import write_folder
 from svcap.material.colour import linear_to_srgb, srgb_to_linear
-from svcap.multiplex.capture import manifest_file, photo_files
+from svcap.multiplex.capture import manifest_file, photo_files, read_manifest
 from svcap.multiplex.decode import Decoding
 from svcap.multiplex.samples import brushed_metal
 from svcap.multiplex.shape.pose import Pose
@@ -159,10 +159,37 @@ def test_a_bad_capture_is_named_in_one_line(decode, capture, tmp_path, spoil, op
     assert not (tmp_path / "maps").exists()
 
 
+def test_maps_are_never_written_among_the_photos(decode, capture):
+    before = contents(capture)
+    assert "capture's own folder" in decode("--force", name="capture").stderr
+    assert contents(capture) == before
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"exposer": 0.9}', "'exposer' is not a key; is it 'exposure'"),
+        ('{"exposure": 0}', "exposure: input should be greater than 0"),
+        ('{"corners": [1, 2, 3]}', "corners: list should have at least 8"),
+        ('{\n"exposure": 0.9,\n}', "trailing comma at line 3"),
+        ('{"format": 2}', "newer svcap"),
+    ],
+)
+def test_a_slip_in_capture_json_is_named(decode, capture, text, cause):
+    (capture / "capture.json").write_text(text)
+    assert cause in decode().stderr
+
+
+def test_capture_json_may_have_notes_and_corners_in_pairs(capture):
+    (capture / "capture.json").write_text('{"notes": "mine", "corners": [[1, 2], [3, 4], [5, 6], [7, 8]]}', "utf-8-sig")
+    assert read_manifest(capture) == {"notes": "mine", "corners": [1, 2, 3, 4, 5, 6, 7, 8]}
+
+
 def test_a_screen_captures_a_flat_sample(svcap, tmp_path):
     as_material(uniform((30, 40), roughness=0.4)).save(tmp_path / "paint")
     simulate = "multiplex", "simulate", tmp_path / "paint", "--rig", "screen", "--size", 64, "-o", tmp_path / "c"
-    assert [svcap(*simulate).exit_code for _ in range(2)] == [0, 1]
+    assert [svcap(*simulate).exit_code for _ in range(2)] == [0, 0]
+    assert "another source" in svcap("multiplex", "simulate", "--rig", "screen", "-o", tmp_path / "c").stderr
     assert svcap("multiplex", "decode", tmp_path / "c", "--size", 16, "-o", tmp_path / "maps").exit_code == 0
     material = Material.load(tmp_path / "maps")
     assert material.shape == (12, 16)

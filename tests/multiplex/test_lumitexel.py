@@ -88,6 +88,10 @@ def test_a_screens_photos_have_shot_noise_and_clip(screen):
         (lambda f: f["panels"][0].update(rows=0), "no emitters"),
         (lambda f: f["camera"].update(position=[0, 0, 400]), "line of sight"),
         (lambda f: f.update(volume=[1, 2]), "not a rig"),
+        (lambda f: f.update(screen="false"), "screen: input should be a valid boolean"),
+        (lambda f: f.update(max_tilt=f.pop("max_tilt_degrees")), "is it 'max_tilt_degrees'"),
+        (lambda f: f["camera"].update(Up=f["camera"].pop("up")), "camera: 'Up' is not a key"),
+        (lambda f: f["panels"][0].update(rows=3.5), r"panels\[0\]\.rows"),
     ],
 )
 def test_rig_files_round_trip_and_faults_are_named(tmp_path, change, cause):

@@ -8,6 +8,8 @@ from typer import Argument, Option
 
 from svcap.cli.options import ExposureOption, ForceOption, RigOption, WeightsOption, WhiteOption, numbers
 from svcap.cli.terminal import decoders_muted, progress, say
+from svcap.errors import SvcapError
+from svcap.files import real
 
 
 def command(
@@ -30,9 +32,11 @@ def command(
     points = None if corners is None else numbers(corners, 8, "--corners")
 
     from svcap.material.folder import check_replaceable
-    from svcap.multiplex.capture import network_for, read_manifest
+    from svcap.multiplex.capture import MANIFEST, network_for, read_manifest
     from svcap.multiplex.decode import Decoding
 
+    if real(output) in {real(folder) for folder in (photos, white) if folder} or (output / MANIFEST).exists():
+        raise SvcapError(f"{output} is a capture's own folder; choose another -o")
     manifest = read_manifest(photos)
     network = network_for(manifest, rig, weights)
     with progress() as show:

@@ -7,7 +7,7 @@ from typer import Option
 
 from svcap.cli.options import ForceOption, RigOption, WeightsOption
 from svcap.cli.terminal import say
-from svcap.files import write_new_folder
+from svcap.outputs import write_own_folder
 
 
 def command(
@@ -17,9 +17,10 @@ def command(
     force: ForceOption = False,
 ) -> None:
     """Write the 32 images to show, and for a screen a page that steps through them."""
-    from svcap.multiplex.patterns import PAGE, pattern_files
+    from svcap.multiplex.patterns import PAGE, fingerprint, pattern_files
     from svcap.multiplex.weights import find_network
 
-    files = pattern_files(find_network(rig, weights)[0])
-    write_new_folder(output, files, force)
+    network, _ = find_network(rig, weights)
+    files = pattern_files(network)
+    write_own_folder(output, files, fingerprint(network), force)
     say(f"open {output / PAGE} on the screen" if PAGE in files else str(output))

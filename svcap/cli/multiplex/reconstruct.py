@@ -8,8 +8,10 @@ from typer import Argument, Option
 
 from svcap.cli.options import ExposureOption, ForceOption, RigOption, WeightsOption, WhiteOption
 from svcap.cli.terminal import progress, say
-from svcap.errors import SvcapError, needs_extra
-from svcap.files import write_atomically
+from svcap.errors import needs_extra
+from svcap.outputs import check_file, write_file
+
+ANOTHER = "another capture"
 
 
 def command(
@@ -33,14 +35,13 @@ def command(
 
     manifest, work = read_manifest(capture), output.with_name(f"{output.name}.stages")
     job = Reconstruction(network_for(manifest, rig, weights), capture, manifest, work, texture_size, white, exposure)
-    if output.exists() and not force and not job.wrote(output):
-        raise SvcapError(f"{output} was edited, or is not from this capture; move it, or replace it with --force")
+    check_file(output, job.source, force, ANOTHER)  # writing checks too; this spares the wait
     with progress() as show:
         try:
             data = job.glb(output.stem, show)
         except KeyboardInterrupt:
             raise KeyboardInterrupt("interrupted; the same command resumes") from None
-    write_atomically(output, data)
+    write_file(output, data, job.source, force, ANOTHER)
     say(f"{output}; its stages are kept in {work}, which may be deleted")
     if job.exposure_source == "assumed":
         say("the exposure is unknown, so the object is taken to be mid-grey; give --white for true albedos")

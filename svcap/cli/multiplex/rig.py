@@ -12,7 +12,7 @@ from typer import Argument, Option
 from svcap.cli.options import ForceOption
 from svcap.cli.terminal import say
 from svcap.errors import SvcapError
-from svcap.files import write_atomically
+from svcap.outputs import write_file
 
 
 class Preset(StrEnum):
@@ -38,8 +38,6 @@ def command(
     given = {name: value for name, value in lengths.items() if value is not None}
     if given and preset != Preset.screen:
         raise typer.BadParameter("describes a screen", param_hint=f"--{next(iter(given))}")
-    if output.exists() and not force:
-        raise SvcapError(f"{output} exists; choose another -o, or replace it with --force")
 
     from svcap.multiplex.rig import cube, screen
 
@@ -47,5 +45,5 @@ def command(
     if rig.panels[0].facing @ rig.panels[0].centre >= 0:
         raise SvcapError("a screen that leans back so far does not light the sample")
     rig = replace(rig, camera=replace(rig.camera, fov_degrees=fov or rig.camera.fov_degrees))
-    write_atomically(output, json.dumps(rig.to_json(), indent=2).encode() + b"\n")
+    write_file(output, json.dumps(rig.to_json(), indent=2).encode() + b"\n", force=force)
     say(f"{output}: {len(rig.weights):,} emitters; put the camera at {rig.camera.position} mm")

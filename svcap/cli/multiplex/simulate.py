@@ -9,7 +9,8 @@ from typer import Argument, Option
 from svcap.cli.options import ForceOption, RigOption, WeightsOption
 from svcap.cli.terminal import decoders_muted, progress, say
 from svcap.errors import needs_extra
-from svcap.files import require_new_folder, write_new_folder
+from svcap.files import real
+from svcap.outputs import check_own_folder, write_own_folder
 
 
 def command(
@@ -28,9 +29,10 @@ def command(
     """Render the photos that a rig would take of a flat material, or of a mesh on a turntable."""
     if views and not mesh:
         raise typer.BadParameter("needs --mesh", param_hint="--views")
-    require_new_folder(output, force)
 
+    from svcap.material.folder import identity
     from svcap.material.material import Material
+    from svcap.multiplex.patterns import fingerprint
     from svcap.multiplex.samples import brushed_metal
     from svcap.multiplex.simulate import simulate_flat
     from svcap.multiplex.weights import find_network
@@ -38,6 +40,9 @@ def command(
     network, _ = find_network(rig, weights)
     with decoders_muted():
         given = Material.load(material) if material else None
+    sample = identity(material, given.record) if material and given else seed
+    source = f"{sample} on {mesh if mesh in (None, 'sample') else real(Path(mesh))} under {fingerprint(network)}"
+    check_own_folder(output, source, force)  # writing checks too; this spares the wait
     with progress() as show:
         if mesh:
             with needs_extra("shape"):
@@ -47,5 +52,5 @@ def command(
             files = simulate_turntable(network, model, views or 24, size, seed, show)
         else:
             files = simulate_flat(network, given or brushed_metal(seed), size, seed, show)
-    write_new_folder(output, files, force)
+    write_own_folder(output, files, source, force)
     say(str(output))

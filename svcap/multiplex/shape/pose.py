@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from svcap.errors import SvcapError
+from svcap.material.folder import is_material
 from svcap.multiplex.capture import MANIFEST, Manifest
-from svcap.photo.listing import SUFFIXES
+from svcap.photo.listing import SUFFIXES, natural_order
 
 FEWEST_VIEWS = 4
 
@@ -37,11 +38,14 @@ def read_poses(folder: Path, manifest: Manifest) -> dict[str, Pose]:
     given = manifest.get("poses")
     if not isinstance(given, dict):
         raise SvcapError(f"{folder} has no {MANIFEST} with the views' poses")
-    inside = (path for path in sorted(folder.iterdir()) if path.is_dir() and not path.name.startswith("."))
+    inside = (
+        path for path in sorted(folder.iterdir(), key=natural_order) if path.is_dir() and not path.name.startswith(".")
+    )
     for view in inside:
         if (
             view.name not in given
             and view.name != "white"
+            and not is_material(view)
             and any(p.suffix.lower() in SUFFIXES for p in view.iterdir())
         ):
             raise SvcapError(f"{folder / MANIFEST} has no pose for {view.name}")

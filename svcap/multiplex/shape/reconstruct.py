@@ -26,6 +26,7 @@ from svcap.multiplex.shape.stereo import Features, Sight, agreed_points, decode_
 from svcap.multiplex.shape.surface import poisson, refine
 from svcap.network.device import tune_cpu
 from svcap.network.weights import read_tensors, write_tensors
+from svcap.outputs import blank_seal
 from svcap.progress import Progress, quiet, tracked
 
 STAGES_VERSION = 1  # stages are a cache: those of another version, like those of other inputs, are not read
@@ -55,10 +56,7 @@ class Reconstruction:
         weights = sha256(safetensors.torch.save(network.state_dict()))
         inputs = [STAGES_VERSION, photos, manifest["poses"], weights, self.gain.tolist(), network.rig.to_json()]
         self.work = work / sha256(json.dumps(inputs).encode())[:12]
-
-    def wrote(self, path: Path) -> bool:
-        """Whether `path` is an untouched result of these inputs."""
-        return self.work.is_dir() and gltf.is_ours(path.read_bytes())
+        self.source = json.dumps(photos)
 
     def _read(self, name: str, size: int) -> View:
         return read_view(self.folder / name, lambda image: fit_within(image, size))
@@ -112,4 +110,6 @@ class Reconstruction:
         mesh, material = self.model(progress)
         tangents = torch.cat([mesh.tangents[:, :3] @ Y_UP, mesh.tangents[:, 3:]], 1)
         arrays = mesh.vertices @ Y_UP / 1000, mesh.normals @ Y_UP, tangents, mesh.uv, mesh.faces
-        return gltf.glb(Textures(material, name), gltf.Mesh(*(array.numpy() for array in arrays)))
+        return gltf.glb(
+            Textures(material, name), gltf.Mesh(*(array.numpy() for array in arrays)), seal=blank_seal(self.source)
+        )
