@@ -60,5 +60,5 @@ def _first_fault(error: ValidationError) -> str:
     if fault["type"] == "missing":
         return f"it has no '{where}'"
     message = fault["msg"].removeprefix("Value error, ").removeprefix("Invalid JSON: ")
-    message = message[0].lower() + message[1:]
+    message = message if message.startswith("EOF") else message[0].lower() + message[1:]
     return f"{where}: {message}" if where else message

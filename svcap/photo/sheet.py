@@ -70,6 +70,6 @@ def draw_sheet(paper: str, dots_per_mm: float = DOTS_PER_MM) -> Image.Image:
 
 def sheet_pdf(paper: str, comment: str = "") -> bytes:
     file = io.BytesIO()
-    draw_sheet(paper).convert("1", dither=Image.Dither.NONE).save(file, "PDF", resolution=600, title="svcap sheet")
-    body, marker, end = file.getvalue().rpartition(b"startxref")  # after all that the file points to by offset
-    return body + f"% {comment}\n".encode() + marker + end
+    page = draw_sheet(paper).convert("1", dither=Image.Dither.NONE)
+    page.save(file, "PDF", resolution=600, title="svcap sheet", subject=comment.encode())  # text would become UTF-16
+    return file.getvalue()

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, PdfParser
 from support import as_material, contents, uniform
 
 from svcap import Material
@@ -56,6 +56,8 @@ def test_a_file_is_replaced_only_if_it_is_the_commands_own_and_untouched(svcap, 
     assert (path.read_bytes() != first) == bool(otherwise)
     if command[0] == "relight":
         Image.open(path).verify()
+    if command[0] == "sheet":
+        assert len(PdfParser.PdfParser(buf=path.read_bytes()).pages) == 1
     if "a" in command:
         assert "another material" in refused(svcap, *("b" if word == "a" else word for word in command), "-o", path)
     path.write_bytes(path.read_bytes() + b" ")
