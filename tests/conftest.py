@@ -5,6 +5,8 @@ from typer.testing import CliRunner
 
 from svcap.cli import app
 from svcap.estimation.infer import Estimator
+from svcap.training import guided, photo_task
+from svcap.training.synthesis import library
 
 
 def pytest_collection_modifyitems(items):
@@ -15,6 +17,15 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def small_training(monkeypatch):
+    """As few materials as a run can do with."""
+    monkeypatch.setattr(guided, "ROUND", 1)
+    monkeypatch.setattr(guided, "CALIBRATION_PHOTOS", 2)
+    monkeypatch.setattr(library, "POOL", 2)
+    monkeypatch.setattr(photo_task, "RECIPES", ["plaster"])
 
 
 @pytest.fixture(scope="session")

@@ -5,14 +5,14 @@ import math
 import cv2
 import numpy as np
 import torch
-from support import save_photo
+from support import develop, save_photo
 
 from svcap.photo.rectify import homography, project
 from svcap.rendering.brdf import Maps
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array, to_tensor
-from svcap.training.camera import Lighting, Processing, meter
 from svcap.training.losses import slope_correlation
+from svcap.training.synthesis.camera import Lighting, meter
 
 FOCAL = 35  # mm, as on full frame
 STANCES = [(18, 200, 3), (25, 320, -8), (28, 80, 12), (22, 140, -4)]  # tilt, azimuth and roll, in degrees
@@ -40,7 +40,12 @@ class Floor:
         self.to_photo[name] = lens @ np.column_stack([axes[:, :2], -axes @ camera])
 
         grid = Grid(self.side, self.side, -2, 2, 4 / self.side, 4 / self.side)
-        light = Lighting(camera, camera + 0.012 * right).radiance(self.maps, grid) * lit
+        light = (
+            Lighting(*torch.tensor(np.stack([camera, camera + 0.012 * right])).float()).radiance(
+                self.maps, grid.points()
+            )
+            * lit
+        )
         x, y, _ = grid.points()
         light += (
             room * self.maps.diffuse * torch.tensor([1.2, 1, 0.7]).view(3, 1, 1) * (0.3 + torch.sigmoid(9 * x + 5 * y))
@@ -49,8 +54,8 @@ class Floor:
         matrix = np.linalg.inv(centred) @ self.to_photo[name] @ self.to_floor @ centred
         light = to_tensor(cv2.warpPerspective(to_array(light), matrix, self.size, flags=cv2.INTER_CUBIC)).clamp(min=0)
         light = light * meter(light, level) * torch.tensor(tint).view(3, 1, 1)
-        photo = Processing(noise=0.005).develop(light, torch.Generator().manual_seed(0))
-        return save_photo(self.folder / name, to_array(photo[:3]), FOCAL, **exif)
+        photo = develop(light, noise=0.005)
+        return save_photo(self.folder / name, to_array(photo.pixels), FOCAL, **exif)
 
     def four(self, **options):
         looks = [(0.2, (1, 1, 1)), (0.14, (1.05, 1, 0.95)), (0.28, (0.96, 1, 1.05)), (0.22, (1, 1.03, 1))]

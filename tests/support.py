@@ -5,31 +5,33 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from PIL import ExifTags, Image
 
 from svcap import Material
+from svcap.material.colour import linear_to_srgb, srgb_to_linear
 from svcap.material.encodings import encode
 from svcap.material.images import to_float, to_integers
-from svcap.network.architecture import PAPER, Architecture
-from svcap.photo.capture import Capture
+from svcap.network.architecture import PAPER, Architecture, Streams
+from svcap.photo.capture import CLIPPED, Capture
 from svcap.rendering.brdf import Maps, slope_to_normal
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array
-from svcap.training.camera import Lighting, Processing
 from svcap.training.procedural import generate
-from svcap.training.texture import as_maps
+from svcap.training.synthesis.camera import Lighting
+from svcap.training.synthesis.processing import Processing
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the shared data")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
-NARROW = {"stem": 8, "stream": (8,) * 9, "fusion": (8, 8)}
-TINY = Architecture(**NARROW, relief_width=8, detail_width=8)
-TINY_PAPER = replace(PAPER, **NARROW, size=32)
+NARROW = Streams(8, (8,) * 9, (8, 8))
+TINY = Architecture(coarse=NARROW, structure=replace(NARROW, depth=1), relief_width=8, detail_width=8)
+TINY_PAPER = replace(PAPER, coarse=replace(NARROW, stem_kernel=3, stem_skip=False), size=32)
 
 
 def uniform(shape, diffuse=(0.3, 0.2, 0.1), specular=0.04, roughness=0.35):
@@ -40,15 +42,32 @@ def uniform(shape, diffuse=(0.3, 0.2, 0.1), specular=0.04, roughness=0.35):
 
 
 def procedural(kind, seed=0, size=256):
-    return as_maps(generate(seed, size, kind).planes.float())
+    return generate(seed, size, kind).maps()
 
 
-def photograph(maps, camera=(0.1, -0.1, 2.5), gain=1.0, vignette=0.0, **processing):
-    """A `Capture` of the maps, told only how far away the camera was."""
-    position = np.array(camera)
-    light = Lighting(position, position, vignette).radiance(maps, Grid.whole(*maps.diffuse.shape[1:]))
-    photo = Processing(**processing).develop(light * gain, torch.Generator().manual_seed(0))
-    return Capture(to_array(photo[:3]), to_integers(to_array(photo[3:])), (0, 0, camera[2]))
+def develop(light, **processing):
+    return Processing(**processing).develop(light, torch.randn(light.shape, generator=torch.Generator().manual_seed(0)))
+
+
+def photograph(maps, camera=(0.1, -0.1, 2.5), gain=1.0, vignette=0.0, quality=None, **processing):
+    """A `Capture` of the maps, told only how far away the camera was. With a `quality` it has been a JPEG."""
+    position, points = torch.tensor(camera).float(), Grid.whole(*maps.diffuse.shape[1:]).points()
+    photo = develop(Lighting(position, position, vignette=vignette).radiance(maps, points) * gain, **processing)
+    pixels, clipped = to_array(photo.pixels), to_array(photo.clipped)
+    if quality:
+        file = cv2.imencode(
+            ".jpg", to_integers(linear_to_srgb(pixels))[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality]
+        )[1]
+        stored = to_float(cv2.imdecode(file, cv2.IMREAD_COLOR_RGB))
+        pixels, clipped = srgb_to_linear(stored), np.float32(stored >= CLIPPED)
+    return Capture(pixels, to_integers(clipped), (0, 0, camera[2]))
+
+
+def curl_share(slope):
+    """0 for the slopes of a height field, and about 1 if either is mirrored."""
+    x, y = slope
+    across, up = y[1:-1, 2:] - y[1:-1, :-2], x[:-2, 1:-1] - x[2:, 1:-1]
+    return float((across - up).norm() / (across.norm() + up.norm()))
 
 
 def save_photo(path, pixels, focal=35, flash=None, **options):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from svcap.cli.options import Backend, BackendOption, Bfloat16Option, Device, DeviceOption, WeightsOption
+from svcap.cli.options import Backend, BackendOption, Bfloat16Option, CompileOption, Device, DeviceOption, WeightsOption
 from svcap.cli.terminal import out, say
 
 
@@ -16,6 +16,7 @@ def command(
     paper: Annotated[bool, Option("--paper", help="Also time the paper-size network and this model at 1024².")] = False,
     training: Annotated[bool, Option("--training/--no-training", help="Also time training.")] = True,
     bfloat16: Bfloat16Option = None,
+    compiled: CompileOption = None,
     weights: WeightsOption = None,
     backend: BackendOption = Backend.auto,
     device: DeviceOption = Device.auto,
@@ -30,7 +31,7 @@ def command(
     if paper:
         sections["at 1024 x 1024"] = benchmark.against_the_paper(estimator)
     if training:
-        sections["training"] = benchmark.training(estimator.device, bool(bfloat16))
+        sections["training"] = benchmark.training(estimator.device, bfloat16, bool(compiled))
     if as_json:
         out.print(json.dumps(sections, indent=2))
         return

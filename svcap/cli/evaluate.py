@@ -8,7 +8,7 @@ from rich.table import Table
 from typer import Argument, Option
 
 from svcap.cli.options import Device, DeviceOption, WeightsOption
-from svcap.cli.terminal import out, progress_bar
+from svcap.cli.terminal import complain, out, progress_bar
 
 HEADINGS = {"normal_corr": "Slope corr.", "exposure": "Stops"}
 
@@ -25,7 +25,9 @@ def command(
     from svcap.training.datasets import find_sources
     from svcap.training.evaluate import evaluate, mean_scores
 
-    sources, model = find_sources(folders), Estimator(weights, device).model
+    (sources, skipped), model = find_sources(folders), Estimator(weights, device).model
+    for line in skipped:
+        complain(line)
     with progress_bar(shown=not as_json) as bar:
         scores = [evaluate(model, s.load(), (seed, n)).scores for n, s in enumerate(bar.track(sources, description=""))]
     means = mean_scores(scores)

@@ -23,11 +23,10 @@ def command(
     if output.exists() and not force:
         raise SvcapError(f"{output} exists; choose another -o, or replace it with --force")
 
-    from svcap.estimation.fit import FIT_VERSION
     from svcap.network.weights import shipped
 
     with needs_extra("onnx"):
         from svcap.network.onnx_export import to_onnx
 
-    write_atomically(output, to_onnx(weights or shipped(), FIT_VERSION))
+    write_atomically(output, to_onnx(weights or shipped()))
     say(str(output))

@@ -29,6 +29,12 @@ RigOption = Annotated[
 Bfloat16Option = Annotated[
     bool | None, typer.Option("--bfloat16/--float32", help="bfloat16 is faster on a GPU, or a CPU with AVX-512 BF16.")
 ]
+CompileOption = Annotated[
+    bool | None,
+    typer.Option(
+        "--compile/--eager", help="Compiling takes minutes, and on a CPU a C++ compiler. A GPU does by default."
+    ),
+]
 WeightsOption = Annotated[Path | None, typer.Option(help="A weights file, in place of the shipped one.")]
 
 

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from svcap.cli.options import Bfloat16Option, Device, DeviceOption, positive
-from svcap.cli.terminal import progress, say
+from svcap.cli.options import Bfloat16Option, CompileOption, Device, DeviceOption, positive
+from svcap.cli.terminal import say
+from svcap.cli.training import refuse_changes, watch
 from svcap.errors import SvcapError
 
 
@@ -29,49 +30,54 @@ def command(
     procedural_share: Annotated[float | None, Option(min=0, max=1, help="Of the samples, beside --data.")] = None,
     seed: Annotated[int | None, Option(min=0, max=2**20, help="Decides the first weights and every sample.")] = None,
     bfloat16: Bfloat16Option = None,
+    compiled: CompileOption = None,
+    teacher: Annotated[
+        str | None,
+        Option(metavar="NAME|FILE", help="A pretrained ResNet-18 to learn from, such as timm/resnet18.a1_in1k."),
+    ] = None,
+    crop: Annotated[int | None, Option(min=32, max=128, help="The side of the crops that are learned from.")] = None,
     vgg: Annotated[Path | None, Option(help="VGG-16 weights for the paper preset, if not to be downloaded.")] = None,
     device: DeviceOption = Device.auto,
 ) -> None:
     """Train a model, on procedural materials and any others."""
     chosen = {"batch": batch, "learning_rate": learning_rate, "procedural_share": procedural_share, "seed": seed}
-    if resume and any(
-        value is not None for value in (preset, variant, init, steps, schedule_minutes, *chosen.values())
-    ):
-        raise typer.BadParameter(
-            "keeps the run's settings; to change them, start a run with --init", param_hint="--resume"
-        )
+    chosen |= {"steps": steps, "crop": crop}
+    if resume:
+        refuse_changes(preset, variant, init, schedule_minutes, teacher, *chosen.values())
+    if crop and crop % 16:
+        raise typer.BadParameter("must be a multiple of 16", param_hint="--crop")
 
     from svcap.network.device import choose_device
     from svcap.training import parallel
-    from svcap.training.config import configure
-    from svcap.training.loop import train
+    from svcap.training.config import Config, configure
+    from svcap.training.datasets import find_sources
     from svcap.training.run import Run
+    from svcap.training.start import start
 
-    run = Run(output)
-    changes: dict[str, Any] = chosen | {
-        "data": data and tuple(str(folder.resolve()) for folder in data),
-        "vgg": vgg and str(vgg.resolve()),
-        "steps": steps,
-        "bfloat16": bfloat16,
-    }
+    run, where = Run(output), choose_device(device)
+    source = Path(teacher) if teacher and (Path(teacher).exists() or teacher.endswith(".safetensors")) else teacher
+    changes: dict[str, Any] = {**chosen, "data": data and tuple(data), "vgg": vgg, "bfloat16": bfloat16}
     if resume:
-        config = run.read_config()
+        fields = run.read_config()
+        if "architecture" not in fields:
+            raise SvcapError(f"{output} is a run of `svcap multiplex train`")
+        config = Config.from_json(fields, output)
     else:
         run.require_unused()
         config = configure(preset or "small", variant or [])
         config = replace(config, steps=None) if schedule_minutes else config
-        changes["minutes"] = schedule_minutes or minutes
+        changes |= {
+            "minutes": schedule_minutes or minutes,
+            "teacher": source.name if isinstance(source, Path) else source,
+        }
     config = replace(config, **{name: value for name, value in changes.items() if value is not None})
 
-    leader, report = parallel.RANK == 0, None
-    with progress(shown=leader) as show:
-        try:
-            for report in train(run, config, choose_device(device), minutes, init):
-                status = f"step {report.step}, loss {report.loss:.3f}, {report.samples_per_second:.1f} samples/s"
-                show(status, report.done)
-        except KeyboardInterrupt:
-            raise KeyboardInterrupt(f"interrupted; continue with: svcap train --resume -o {output}") from None
-    if report is None:
-        raise SvcapError(f"{output} has finished its schedule; train on with --init {run.weights} and another -o")
-    if leader:
-        say(f"{run.weights}: {report.samples:,} samples seen")
+    sources, notes = find_sources(config.data)
+    task, inherited = start(run, config, where, sources, init, source)
+    if inherited:
+        afresh = f"; untrained: {', '.join(inherited.untrained)}" if inherited.untrained else ""
+        notes.append(f"{init} gave {inherited.share:.0%} of the parameters{afresh}")
+    for line in notes if parallel.RANK == 0 else ():
+        say(line)
+    compiled = where.type == "cuda" if compiled is None else compiled
+    watch(run, task, minutes, compiled, f"svcap train --resume -o {output}", lambda terms: f"loss {terms['loss']:.3f}")

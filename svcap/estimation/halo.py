@@ -7,7 +7,9 @@ from svcap.estimation.flash import Flash
 from svcap.rendering.brdf import dot
 
 
-def radial_trend(image: Tensor, weight: Tensor, flash: Flash, points: Tensor, rings: int = 7) -> Tensor:
+def radial_trend(
+    image: Tensor, weight: Tensor, flash: Flash, points: Tensor, rings: int = 7, rounds: int = 3
+) -> Tensor:
     """A smooth function of distance from the flash, robustly fitted to `image` (B, C, H, W).
 
     A material does not know where the flash was, so such a trend is light that the model missed: a second lobe, a
@@ -22,8 +24,8 @@ def radial_trend(image: Tensor, weight: Tensor, flash: Flash, points: Tensor, ri
     steps = torch.eye(rings, device=image.device).diff(dim=0)
     stiffness = (steps.T @ steps * 2e-4 + torch.eye(rings, device=image.device) * 1e-6) * values.shape[2]
     robust = weight
-    for _ in range(3):
+    for _ in range(rounds):
         weighted = basis * robust
-        trend = torch.linalg.solve(weighted @ basis.mT + stiffness, weighted @ values.mT).mT @ basis
+        trend = torch.linalg.solve_ex(weighted @ basis.mT + stiffness, weighted @ values.mT).result.mT @ basis
         robust = weight * torch.rsqrt(1 + (values - trend).square().mean(1, keepdim=True) / 0.1**2)
     return trend.view_as(image)

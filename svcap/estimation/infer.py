@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Literal
 
 from svcap.errors import SvcapError, naming
-from svcap.estimation.fit import FIT_VERSION
 from svcap.estimation.pipeline import estimate
 from svcap.estimation.together import Result, estimate_together
 from svcap.files import sha256
@@ -30,8 +29,8 @@ class Estimator:
     def __init__(self, weights: str | PathLike[str] | None = None, device: str = "auto", backend: str = "auto") -> None:
         tune_cpu()
         path = Path(weights) if weights else None
-        self.model = load_model(path, FIT_VERSION, backend, device)
-        self.device = next(self.model.parameters()).device
+        self.model = load_model(path, backend, device)
+        self.device = self.model.device
         self._weights = {"shipped": weights is None, "sha256": sha256((path or shipped()).read_bytes())}
 
     def __call__(self, capture: Capture, progress: Progress = quiet) -> Material:

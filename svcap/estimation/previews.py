@@ -1,5 +1,7 @@
 """The files in a material's `previews/` folder."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from PIL import Image, ImageDraw
@@ -22,8 +24,8 @@ DISTANT_GRAZING = (-600.0, 800.0, 300.0)
 PANEL = 384  # in the overview
 
 
-def _as_photographed(position: list[float], vignette: float) -> Light:
-    flash = Flash(torch.tensor(position), torch.tensor([vignette]), torch.ones(1))
+def _as_photographed(position: list[float], vignette: float, aim: Sequence[float] = (0.0, 0.0)) -> Light:
+    flash = Flash(torch.tensor(position), torch.tensor(aim), torch.tensor([vignette]), torch.ones(1))
 
     def light(surface: Surface) -> Tensor:
         return point_light(position, position)(surface) * flash.log_vignette(surface.points).exp()

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from svcap.estimation.planes import Observed
 from svcap.photo.capture import Capture
 from svcap.rendering.filters import halve
 from svcap.rendering.grid import Grid
@@ -36,6 +37,11 @@ def resample(image: Tensor, source: Grid, target: Grid) -> Tensor:
     return F.grid_sample(image, torch.stack([u, v], -1)[None] * 2 - 1, padding_mode="border", align_corners=False)
 
 
+def without_room(photo: Observed, room: Tensor, share: Tensor) -> Observed:
+    """Less `share`, (..., 3), of the pixels of a photo without flash."""
+    return Observed.of((photo.pixels - share[..., None, None] * room).clamp(min=0), photo.clipped)
+
+
 class Pyramid:
     """Octave 0 is within √2 of `coarsest` on its longer side, and the last has the photo's own pixels.
 
@@ -46,7 +52,7 @@ class Pyramid:
     def __init__(self, capture: Capture, coarsest: int, device: torch.device) -> None:
         self.device = device
         self._pixels, self._clipped = (torch.from_numpy(a).to(device) for a in (capture.pixels, capture.clipped))
-        self._less: tuple[Pyramid, Tensor] | None = None
+        self._room: tuple[Pyramid, Tensor] | None = None
         self.whole = Grid.whole(*capture.pixels.shape[:2])
         halvings = max(round(math.log2(max(self.whole.shape) / coarsest)), 1)
         height, width = (math.ceil(side / 2**halvings) * 2**halvings for side in self.whole.shape)
@@ -79,20 +85,22 @@ class Pyramid:
     def _full_size(self, part: Grid) -> Tensor:
         return torch.cat([self.pixels(part), self._planes(self._clipped, part) / 255], 1)
 
-    def photo(self, octave: int, part: Grid | None = None) -> Tensor:
-        """(1, 6, H, W): one octave, or a part of it; see `svcap.estimation.flash`."""
+    def photo(self, octave: int, part: Grid | None = None) -> Observed:
+        """One octave, or a part of it."""
         part = part or self.grids[octave]
         whole = octave == len(self._reduced)
         photo = self._full_size(part) if whole else self._reduced[octave][..., *self.grids[octave].window(part)]
-        return (photo - self._less[0].photo(octave, part) * self._less[1]).clamp(min=0) if self._less else photo
+        if self._room:
+            return without_room(Observed(photo), self._room[0].photo(octave, part).pixels, self._room[1])
+        return Observed(photo)
 
     def less(self, other: "Pyramid", share: Tensor) -> "Pyramid":
         """With `share`, (3,), of another photo's light taken out as it is read."""
         reduced = copy.copy(self)
-        reduced._less = other, F.pad(share, (0, 3)).view(6, 1, 1)
+        reduced._room = other, share
         return reduced
 
-    def resampled(self, target: Grid) -> Tensor:
+    def resampled(self, target: Grid) -> Observed:
         """The photo on any grid, from the coarsest octave that is fine enough."""
         octave = next((n for n, grid in enumerate(self.grids) if grid.dx <= target.dx * 1.001), len(self._reduced))
-        return resample(self.photo(octave), self.grids[octave], target)
+        return self.photo(octave).map(lambda image: resample(image, self.grids[octave], target))

@@ -9,9 +9,9 @@ from torch import Tensor
 from svcap.errors import SvcapError
 from svcap.material.images import fit_within
 from svcap.multiplex.capture import Manifest, View, read_view
-from svcap.multiplex.encoder import PHOTOS
+from svcap.multiplex.encoder import PHOTOS, differences
 from svcap.multiplex.lumitexel import Points
-from svcap.multiplex.reflectance import Solver, differences
+from svcap.multiplex.reflectance import Solver
 
 UNLIT = 0.02  # of the brighter pixels' response to the patterns
 MID_GREY = 0.25

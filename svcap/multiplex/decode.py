@@ -21,7 +21,7 @@ from svcap.multiplex.patterns import fingerprint
 from svcap.multiplex.reflectance import POINTS_AT_ONCE, Solver
 from svcap.multiplex.rig import Rig
 from svcap.network.device import tune_cpu
-from svcap.photo.rectify import SQUARE, homography, order_corners
+from svcap.photo.rectify import SQUARE, homography, order_corners, warp
 from svcap.progress import Progress, quiet, tracked
 from svcap.rendering.grid import Grid
 
@@ -52,10 +52,7 @@ class Plane:
         self.shape = [max(round(self.size * side / max(self.half_size)), 1) for side in self.half_size[::-1]]
 
     def rectified(self, image: np.ndarray) -> np.ndarray:
-        height, width = (side * self._detail for side in self.shape)
-        matrix = homography(np.array([[0, 0], [width, 0], [width, height], [0, height]]) - 0.5, self.corners - 0.5)
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return fit_within(cv2.warpPerspective(image, matrix, (width, height), flags=flags), self.size)
+        return warp(image, self.corners, self.shape, cv2.INTER_LINEAR, self._detail)
 
     def positions(self) -> Tensor:
         """(H, W, 3)."""

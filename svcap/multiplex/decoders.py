@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from svcap.multiplex.encoder import MEASUREMENTS, Encoder
 from svcap.multiplex.lumitexel import square_to
 from svcap.multiplex.rig import Rig
+from svcap.network.precision import computing_in
 
 DIFFUSE_BLOCK = 8  # emitters a side that are one in a diffuse lumitexel
 DROPOUT = 0.1
@@ -41,7 +42,7 @@ class Perceptron(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.first(x)
-        with torch.autocast(x.device.type, self.precision, enabled=self.precision is not None):
+        with computing_in(self.precision, x.device):
             for block in self.blocks:
                 x = x + block(x)
         return x

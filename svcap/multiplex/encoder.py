@@ -11,6 +11,11 @@ MEASUREMENTS = 16
 PHOTOS = 2 * MEASUREMENTS  # a signed pattern is shown as its positive part, and then its negative part
 
 
+def differences(photos: Tensor) -> Tensor:
+    """Each pair's first photo less its second, along the last axis."""
+    return photos[..., 0::2] - photos[..., 1::2]
+
+
 class Encoder(nn.Module):
     """Patterns are bilinear between knots, about `block` emitters apart."""
 
@@ -46,8 +51,8 @@ class Encoder(nn.Module):
     def forward(self, photos: Tensor) -> Tensor:
         """From radiance, (..., PHOTOS), to measurements under unit-norm patterns. Steady room light cancels."""
         shown = self.at_knots()
-        scale = self.knots.weights.sum().item() * (shown[0::2] - shown[1::2]).square().mean(1).sqrt()
-        return (photos[..., 0::2] - photos[..., 1::2]) / scale
+        scale = self.knots.weights.sum().item() * differences(shown.T).square().mean(0).sqrt()
+        return differences(photos) / scale
 
     def _displayed(self, radiance: Tensor) -> Tensor:
         return srgb_to_linear((linear_to_srgb(radiance) * 255).round() / 255) if self.rig.screen else radiance

@@ -16,9 +16,9 @@ def degrees_between(a: Tensor, b: Tensor) -> Tensor:
 def evaluate(network: Network, seed: int, count: int, paper_ranges: bool) -> dict[str, float]:
     """Each lumitexel is photographed under the patterns as shown, emitter by emitter, and with noise."""
     torch.manual_seed(seed)
-    rig, device = network.rig, torch.device("cpu")
+    rig, device = network.rig, network.encoder.signed.device
     points, albedos = random_points(rig, count, paper_ranges, device), random_albedos(count, paper_ranges, device)
-    patterns, rows = (network.encoder.shown() * rig.weights).T, []
+    patterns, rows = (network.encoder.shown() * rig.weights.to(device)).T, []
     for chunk in chunks(count, len(rig.weights) // 8):
         part, (diffuse, f0, scale) = points.part(chunk), (values[chunk] for values in albedos)
         matte, gloss, rim = lumitexel(rig, part)

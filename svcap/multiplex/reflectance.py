@@ -6,7 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from svcap.estimation.least_squares import AlbedoSystem
 from svcap.multiplex.decoders import Network
+from svcap.multiplex.encoder import differences
 from svcap.multiplex.fit import BOUNDS, LumitexelFit, as_points
 from svcap.multiplex.least_squares import minimise
 from svcap.multiplex.lumitexel import Parts, Points, lumitexel
@@ -27,11 +29,6 @@ class Reflectance(NamedTuple):
     specular: Tensor  # (B, 3)
     valid: Tensor  # (B, 1): false where no emitter reaches the highlight, so that gloss is a guess
     misfit: Tensor  # (B, 16): the grey measurements less their re-rendering, over the mean photo
-
-
-def differences(photos: Tensor) -> Tensor:
-    """Each pair's first photo less its second, along the last axis."""
-    return photos[..., 0::2] - photos[..., 1::2]
 
 
 class Solver:
@@ -57,7 +54,8 @@ class Solver:
         lighting, matte = self.tree.lighting(points, visible), lumitexel(self.network.coarse_rig, points).matte
         diffuse = ((decoded.diffuse * matte).sum(1) / (matte.square().sum(1) + 1e-6)).clamp(0, 1)
         expected = torch.stack([diffuse, first[:, 5].exp().clamp(max=1)], 1)
-        level = differences(grey).abs().mean(1, keepdim=True) + 1e-6
+        in_grey, in_rgb = differences(grey), differences(photos)
+        level = in_grey.abs().mean(1, keepdim=True) + 1e-6
         pairs = torch.maximum(grey[:, 0::2], grey[:, 1::2])
         doubt = torch.hypot(NOISE * pairs, (MODEL_DOUBT if known else 7 * MODEL_DOUBT) * level)
 
@@ -66,17 +64,17 @@ class Solver:
             return *_albedos(parts, measured, doubt, expected), parts
 
         def residuals(theta: Tensor) -> Tensor:
-            misfit = explain(theta, differences(grey)[:, None], expected[:, None])[1][:, 0]
+            misfit = explain(theta, in_grey[:, None], expected[:, None])[1][:, 0]
             return torch.cat([misfit, (theta - first[:, :5]) / torch.tensor(DOUBTS), theta[:, 3:] / USUAL_STRETCH], 1)
 
         theta = first[:, :5]
         if known and refine:
             theta = minimise(residuals, theta, torch.tensor(BOUNDS)[:, :5], REFINEMENTS)
         # Diffuse is expected to have the photos' colour. Specular is expected to be grey, unless it is a metal's.
-        tint = differences(photos).abs().mean(2) / level
+        tint = in_rgb.abs().mean(2) / level
         metal = (expected[:, 1:] * 5 - 0.5).clamp(0, 1)
         in_colour = expected[:, None] * torch.stack([tint, 1 + metal * (tint - 1)], 2)
-        albedos, misfit, parts = explain(theta, differences(photos), in_colour)
+        albedos, misfit, parts = explain(theta, in_rgb, in_colour)
         valid = (parts.gloss + parts.rim)[:, -1:] > LEAST_COVERAGE
         points = as_points(theta, position, decoded.normal)
         return Reflectance(points, albedos[..., 0], albedos[..., 1], valid, misfit.mean(1)[:, :-2] * doubt / level)
@@ -89,8 +87,6 @@ def _albedos(parts: Parts, measured: Tensor, doubt: Tensor, expected: Tensor) ->
     dd, ds, ss = ((a * b).sum(2) for a, b in ((matte, matte), (matte, gloss), (gloss, gloss)))
     dd, ss = dd + spread[..., 0] ** -2, ss + spread[..., 1] ** -2
     dt, st = (torch.stack([(matte * target).sum(2), (gloss * target).sum(2)], 2) + expected / spread**2).unbind(2)
-    diffuse = ((ss * dt - ds * st) / (dd * ss - ds * ds)).clamp(0, 1)
-    f0 = ((st - ds * diffuse) / ss).clamp(0, 1)
-    albedos = torch.stack([((dt - ds * f0) / dd).clamp(0, 1), f0], 2)
+    albedos = torch.stack(AlbedoSystem(dd, ds, ss, dt, st).solve(highest=1), 2)
     misfit = target - albedos[..., :1] * matte - albedos[..., 1:] * gloss
     return albedos, torch.cat([misfit, (albedos - expected) / spread], 2)

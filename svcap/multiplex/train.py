@@ -1,11 +1,10 @@
 """Learning patterns and decoders together, on lumitexels made as they are needed."""
 
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -13,34 +12,56 @@ from torch import Tensor, nn
 from svcap.errors import SvcapError
 from svcap.multiplex.decoders import Design, Network, Perceptron
 from svcap.multiplex.encoder import Encoder
+from svcap.multiplex.evaluate import evaluate
 from svcap.multiplex.lumitexel import Parts, choose_emitters, chunks, lumitexel
 from svcap.multiplex.rig import Rig
 from svcap.multiplex.synthesis import photograph, random_albedos, random_points
 from svcap.multiplex.weights import differences, read_network, save_network
 from svcap.network.device import tune_cpu
-from svcap.training.muon import Muon
+from svcap.training import parallel
+from svcap.training.config import Settings
+from svcap.training.optimiser import Optimiser
+from svcap.training.task import Task
 
 SCORED_EMITTERS = 128
-SECONDS_PER_CHECKPOINT = 60
 PATTERN_SCALES = (0.12, 0.35, 1.0)  # of the rig's angular extent
+TERMS = ("diffuse", "specular", "normal", "position")
+VALIDATION_SAMPLES = 256
+# Lower seeds are left for scoring. torch's generator on a CPU reads only a seed's lowest 32 bits.
+TRAINING_SEEDS = (1 << 31, 1 << 32)
 
 
-@dataclass(frozen=True)
-class Recipe:
+@dataclass(frozen=True, kw_only=True)
+class Recipe(Settings):
+    rig: dict[str, Any] = field(default_factory=dict)  # as in its file
     design: Design = field(default_factory=Design)
     batch: int = 1024
-    echoes: int = 16  # how often a lumitexel is used, each time with other albedos and noise
+    echoes: int = 16  # each use has other albedos and noise
     learning_rate: float = 4e-3
-    # Of the diffuse and specular lumitexels, the normal and the position; on errors' lengths, to this power.
-    loss_weights: tuple[float, float, float, float] = (0.1, 0.03, 3.0, 0.003)
-    loss_power: int = 1
+    minutes: float = 10
+    loss_weights: tuple[float, ...] = (0.1, 0.03, 3.0, 0.003)  # of `TERMS`
+    loss_power: int = 1  # on the errors' lengths
     dropout_until: float = 0.3  # of the schedule: a small network cannot spare the precision at the end
     paper_ranges: bool = False
+    fixed_patterns: bool = False
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        return replace(cls(**fields), design=Design(**fields["design"]), loss_weights=tuple(fields["loss_weights"]))
 
 
 PRESETS = {
     "small": Recipe(),
-    "paper": Recipe(Design(1, 1024, 4, 3, 0), 256, 1, 5e-4, (1, 0.01, 1, 0.001), 2, 1, paper_ranges=True),
+    "paper": Recipe(
+        design=Design(1, 1024, 4, 3, 0),
+        batch=256,
+        echoes=1,
+        learning_rate=5e-4,
+        loss_weights=(1, 0.01, 1, 0.001),
+        loss_power=2,
+        dropout_until=1,
+        paper_ranges=True,
+    ),
 }
 
 
@@ -96,79 +117,77 @@ def pattern_smoother(encoder: Encoder) -> Tensor:
     return sum(blurs, torch.eye(len(apart)) * 0.3).to(encoder.signed)
 
 
-class Report(NamedTuple):
-    samples: int
-    done: float
-    normal_error_degrees: float
+def seed_torch(*entropy: int) -> None:
+    """Lumitexels, noise and dropout all draw from torch's own generator."""
+    torch.manual_seed(np.random.default_rng(entropy).integers(*TRAINING_SEEDS))
 
 
-def train(
-    path: Path,
-    rig: Rig,
-    recipe: Recipe,
-    device: torch.device,
-    *,
-    minutes: float,
-    steps: int | None = None,
-    seed: int = 0,
-    init: Path | None = None,
-    fixed_patterns: bool = False,
-    bfloat16: bool = False,
-) -> Iterator[Report]:
-    """Train for `steps`, or else for `minutes`. The weights are saved every minute, at the end and on an interrupt."""
-    torch.manual_seed(seed + (1 << 32))  # lower seeds are left for scoring
-    tune_cpu()
-    network, samples = Network(rig, recipe.design), 0
-    if init:
-        start, header = read_network(init)
-        if differences(rig, start.rig) or start.design != recipe.design:
-            raise SvcapError(f"{init} was trained for another rig or preset")
-        network.load_state_dict(start.state_dict())
-        samples = header["samples"]
-    patterns = network.to(device).encoder.signed.requires_grad_(not fixed_patterns)
-    smoother = pattern_smoother(network.encoder) if recipe.design.pattern_block > 1 else None
-    if smoother is not None and not (init or fixed_patterns):
-        patterns.data = F.normalize(patterns.data @ smoother) * patterns.shape[1] ** 0.5
-    for module in network.modules():
-        if isinstance(module, Perceptron):
-            module.precision = torch.bfloat16 if bfloat16 else None
-    hidden = [p for p in network.parameters() if p.shape == (recipe.design.width,) * 2]
-    others = [p for p in network.parameters() if p is not patterns and not any(p is h for h in hidden)]
-    optimisers = Muon([{"params": hidden}], 0.02), torch.optim.Adam([*others, patterns], betas=(0.9, 0.99), fused=True)
+class PatternTraining(Task):
+    def __init__(self, recipe: Recipe, device: torch.device, init: Path | None = None) -> None:
+        self.settings = self.recipe = recipe
+        self.device, rig = parallel.join(device), Rig.from_json(recipe.rig)
+        tune_cpu()
+        seed_torch(recipe.seed)
+        self.network = network = Network(rig, recipe.design)
+        if init:
+            start, header = read_network(init)
+            if differences(rig, start.rig) or start.design != recipe.design:
+                raise SvcapError(f"{init} was trained for another rig or preset")
+            network.load_state_dict(start.state_dict())
+            self.inherited_samples = header["samples"]
+        self.patterns = network.to(self.device).encoder.signed.requires_grad_(not recipe.fixed_patterns)
+        smoothed = recipe.design.pattern_block > 1 and not recipe.fixed_patterns
+        self.smoother = pattern_smoother(network.encoder) if smoothed else None
+        if self.smoother is not None and not init:
+            self._set_patterns(self.patterns @ self.smoother)
+        for module in network.modules():
+            if isinstance(module, Perceptron):
+                module.precision = recipe.precision(self.device)
+        self.trained = nn.ModuleDict({"model": network})
+        learning = {name: p for name, p in self.trained.named_parameters() if p.requires_grad}
+        hidden = {name for name, p in learning.items() if p.shape == (recipe.design.width,) * 2}
+        precision = recipe.precision(self.device)
+        self.optimisers = {"loss": Optimiser(learning, hidden, weight_decay=0.02, longest=1, precision=precision)}
+        self._lifetime = 4 * recipe.echoes if recipe.echoes > 1 else 1  # the steps that a lumitexel stays in the pool
 
-    fresh, weights = recipe.batch // recipe.echoes, torch.tensor(recipe.loss_weights, device=device)
-    pool = make_examples(network, fresh * recipe.echoes * (4 if recipe.echoes > 1 else 1), recipe.paper_ranges)
-    step, done, started, error = 0, 0.0, time.monotonic(), None
-    saved = started
-    try:
-        while done < 1:
-            first = step * fresh % len(pool.normal)
-            for kept, new in zip(pool, make_examples(network, fresh, recipe.paper_ranges), strict=True):
-                kept[first : first + fresh] = new
-            picks = torch.randperm(len(pool.normal), device=device)[: recipe.batch]
-            network.train(done < recipe.dropout_until)
-            squares = errors(network, Examples(*(values[picks] for values in pool)), recipe.paper_ranges)
-            network.zero_grad()
-            (weights @ ((squares + 1e-8) ** (recipe.loss_power / 2)).mean(1)).backward()
-            if not nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True).isfinite():
-                raise SvcapError(f"training diverged at step {step}; try another --seed")
-            before = patterns.data.clone()
-            with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-                for optimiser in optimisers:
-                    optimiser.param_groups[0]["lr"] = recipe.learning_rate * min((step + 1) / 50, 1, (1 - done) / 0.8)
-                    optimiser.step()
-            if smoother is not None:
-                patterns.data = before + (patterns.data - before) @ smoother
-            patterns.data = F.normalize(patterns.data) * patterns.shape[1] ** 0.5
+    def _set_patterns(self, signed: Tensor) -> None:
+        self.patterns.data.copy_(F.normalize(signed.detach()) * signed.shape[1] ** 0.5)
 
-            step, samples, now = step + 1, samples + recipe.batch, time.monotonic()
-            done = step / steps if steps else (now - started) / (minutes * 60)
-            if done >= 1 or now - saved > SECONDS_PER_CHECKPOINT:
-                save_network(path, network, samples, recipe.paper_ranges)
-                saved = now
-            angle = float((squares[2].detach().sqrt() / 2).clamp(max=1).asin().mean().rad2deg()) * 2
-            error = angle if error is None else 0.95 * error + 0.05 * angle
-            yield Report(samples, min(done, 1), error)
-    except (GeneratorExit, KeyboardInterrupt):
-        save_network(path, network, samples, recipe.paper_ranges)
-        raise
+    def fresh(self, number: int) -> Examples:
+        """This process's `number`th set of new points."""
+        seed_torch(self.recipe.seed, 0, number, parallel.RANK)
+        count = -(-self.recipe.batch // (self.recipe.echoes * parallel.WORLD))
+        return make_examples(self.network, count, self.recipe.paper_ranges)
+
+    def prepare(self, step: int) -> None:
+        numbers = sorted(range(step, step + self._lifetime), key=lambda number: number % self._lifetime)
+        self._pool = Examples(*map(torch.stack, zip(*map(self.fresh, numbers), strict=True)))
+
+    def learning_rate(self, step: int, progress: float) -> float:
+        return self.recipe.learning_rate * min((step + 1) / 50, 1, (1 - progress) / 0.8)
+
+    def losses(self, step: int, progress: float) -> dict[str, Tensor]:
+        recipe, newest = self.recipe, step + self._lifetime - 1
+        for kept, new in zip(self._pool, self.fresh(newest), strict=True):
+            kept[newest % self._lifetime] = new
+        seed_torch(recipe.seed, 1, step, parallel.RANK)
+        pool = [values.flatten(0, 1) for values in self._pool]
+        picks = torch.randperm(len(pool[0]), device=self.device)[: recipe.batch // parallel.WORLD]
+        self.network.train(progress < recipe.dropout_until)
+        squares = errors(self.network, Examples(*(values[picks] for values in pool)), recipe.paper_ranges)
+        terms = dict(zip(TERMS, ((squares + 1e-8) ** (recipe.loss_power / 2)).mean(1), strict=True))
+        loss = torch.stack([weight * term for weight, term in zip(recipe.loss_weights, terms.values(), strict=True)])
+        chord = squares[TERMS.index("normal")].detach().sqrt()
+        return {"loss": loss.sum(), **terms, "normal_degrees": 2 * (chord / 2).clamp(max=1).asin().mean().rad2deg()}
+
+    def update(self, gradients: dict[str, Tensor], rate: float) -> None:
+        before = self.patterns.detach().clone()
+        super().update(gradients, rate)
+        change = self.patterns - before
+        self._set_patterns(before + (change if self.smoother is None else change @ self.smoother))
+
+    def save_weights(self, path: Path, samples: int) -> None:
+        save_network(path, self.network, samples, self.recipe.paper_ranges)
+
+    def validate(self) -> tuple[dict[str, float], None]:
+        return evaluate(self.network.eval(), 0, VALIDATION_SAMPLES, self.recipe.paper_ranges), None

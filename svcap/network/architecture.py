@@ -1,7 +1,48 @@
-"""Everything that decides a model's shape. Weights files record it."""
+"""Everything that decides what a model computes, but for its weights. Weights files record it."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Self
+
+from svcap.network.signals import TABLES, Signal, Table
+
+
+@dataclass(frozen=True)
+class Streams:
+    """The widths of a two-stream network."""
+
+    stem: int
+    stream: tuple[int, ...]  # six blocks, the dilated one, two upsampling
+    fusion: tuple[int, ...]  # an FU branch: one block at half size, then the rest at full size
+    ha_stream: tuple[int, ...] | None = None  # if the HA branch differs from the ST branch
+    depth: int = 0  # residual blocks at each of the ST branch's two smallest sizes
+    stem_kernel: int = 1
+    stem_skip: bool = True  # narrow streams cannot carry full-size detail, so FU branches also see the stem
+
+
+@dataclass(frozen=True)
+class Finish:
+    """The constants of the steps after the networks, which are chosen for a set of weights."""
+
+    relief_gain: float = 1  # on all slopes
+    slope_strength: float = 1  # how far each octave of slopes goes towards its predicted strength, in [0, 1]
+    texture_strength: float = 1  # the same for diffuse
+    # How far the maps and the photo may be off, as deviations: in log albedo, as a multiple of the slopes nearby,
+    # and in log brightness. See `svcap.estimation.finish.agree`; None leaves that step out.
+    agreement: tuple[float, float, float] | None = (0.1, 0.35, 0.02)
+    imprint: float | None = 0.15  # the boldest round mark that is the flash's and not the material's, in log albedo
+    glare: float | None = 0.3  # of white: a clipped patch is a hole to fill only where the highlight is this bright
+
+
+class Port(NamedTuple):
+    """One network's inputs and outputs, by the names that they have in an ONNX file."""
+
+    inputs: dict[str, tuple[str, int]]  # its table, and its pixels a side for each of the grid's, or 0 for just one
+    outputs: dict[str, str]  # its table
+
+
+MAP_NAMES = ("diffuse", "specular", "roughness", "normal")
+LIFTERS = ("relief", "detail")
+STRUCTURE = Streams(32, (32, 64, 64, 96, 96, 128, 128, 80, 48), (32, 16), (16, 32, 32, 32, 32, 48, 48, 32, 16), 1)
 
 
 @dataclass(frozen=True)
@@ -9,12 +50,9 @@ class Architecture:
     """The defaults are the shipped model."""
 
     kind: Literal["guided", "paper"] = "guided"  # corrects the highlight fit, or goes from photo to maps unaided
-    size: int = 64  # the longer side of what the two-stream network sees
-    stem: int = 24
-    stem_kernel: int = 1
-    stream: tuple[int, ...] = (16, 24, 24, 48, 48, 64, 64, 40, 24)  # six blocks, the dilated one, two upsampling
-    fusion: tuple[int, ...] = (16, 16)  # an FU branch: one block at half size, then the rest at full size
-    stem_skip: bool = True  # narrow streams cannot carry full-size detail, so FU branches also see the stem
+    size: int = 64  # the longer side of what the first two-stream network sees
+    coarse: Streams = Streams(24, (16, 24, 24, 48, 48, 64, 64, 40, 24), (16, 16))
+    structure: Streams | None = STRUCTURE  # a second two-stream network, which sees four times that size
 
     ha_branch: bool = True
     st_branch: bool = True
@@ -23,24 +61,51 @@ class Architecture:
     gated: bool = False  # gated convolution in place of HA convolution
     fit: bool = True  # if off, a guided model starts from the fit's prior, whatever the photo shows
 
-    context: int = 8  # channels that the two-stream network hands to the detail networks
     relief_width: int = 48  # for the first two octaves, which have few pixels and most of the visible relief
     relief_blocks: int = 3
     detail_width: int = 32  # for the rest
     detail_blocks: int = 2
 
+    tables: dict[str, Table] = field(default_factory=lambda: dict(TABLES))
+    finish: Finish = Finish()
+
+    @property
+    def ports(self) -> dict[str, Port]:
+        if self.kind == "paper":
+            return {"paper": Port({"photo": ("photo", 1)}, {name: name for name in MAP_NAMES})}
+        inputs = {"summary": ("summary", 0), "image": ("image", 1)}
+        ports = {"coarse": Port(inputs, {name: name for name in (*MAP_NAMES, "overall")})}
+        for name in LIFTERS:
+            inputs = {f"{name}_fine": ("detail_fine", 2), f"{name}_coarse": ("detail_coarse", 1)}
+            ports[name] = Port(inputs, {name: "detail"})
+        if self.structure:
+            inputs = {"structure_fine": ("structure_fine", 2), "structure_coarse": ("structure_coarse", 1)}
+            ports["structure"] = Port(inputs, {f"structure_{name}": f"structure_{name}" for name in MAP_NAMES})
+        return ports
+
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        restored: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
-        return cls(**restored)
+        """From `dataclasses.asdict`, after a trip through JSON."""
+        fields = _with_tuples(fields)
+        parts = {
+            "coarse": Streams(**fields["coarse"]),
+            "structure": fields["structure"] and Streams(**fields["structure"]),
+            "tables": {name: tuple(Signal(*row) for row in table) for name, table in fields["tables"].items()},
+            "finish": Finish(**fields["finish"]),
+        }
+        return cls(**fields | parts)
+
+
+def _with_tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_tuples(item) for key, item in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list | tuple) else value
 
 
 PAPER = Architecture(
     kind="paper",
     size=256,
-    stem=64,
-    stem_kernel=3,
-    stream=(64, 64, 64, 128, 128, 128, 128, 128, 64),
-    fusion=(128, 64, 64),
-    stem_skip=False,
+    coarse=Streams(64, (64, 64, 64, 128, 128, 128, 128, 128, 64), (128, 64, 64), stem_kernel=3, stem_skip=False),
+    structure=None,
+    tables={"photo": (Signal("srgb", 3),)},
 )

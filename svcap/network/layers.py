@@ -16,13 +16,19 @@ def conv(inputs: int, outputs: int, stride: int = 1, dilation: int = 1, kernel: 
     return layer
 
 
+def space_to_depth(fine: Tensor, coarse: Tensor) -> Tensor:
+    """(B, F, 2H, 2W) and (B, C, H, W) as one (B, 4F + C, H, W), with each 2×2 block of fine pixels as channels."""
+    return torch.cat([F.pixel_unshuffle(fine, 2), coarse], 1)
+
+
 def leaky(x: Tensor) -> Tensor:
     return F.leaky_relu(x, LEAK)
 
 
 def instance_norm(x: Tensor) -> Tensor:
-    """Eq. 3. One group per channel is instance norm, and unlike `F.instance_norm` it stays channels-last."""
-    return F.group_norm(x, x.shape[1], eps=1e-3)
+    """Eq. 3. torch's own leaves channels-last, and its group norm is ten times as slow to differentiate on a CPU."""
+    centred = x - x.mean((2, 3), keepdim=True)
+    return centred * torch.rsqrt((centred * centred).mean((2, 3), keepdim=True) + 1e-3)
 
 
 class StandardConv(nn.Module):
@@ -35,6 +41,18 @@ class StandardConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return leaky(self.conv(x))
+
+
+class Residual(nn.Module):
+    """Two convolutions around a skip. `gain` scales the second at first, so that a stack starts near the identity."""
+
+    def __init__(self, width: int, dilation: int = 1, gain: float = 0) -> None:
+        super().__init__()
+        self.first, self.second = conv(width, width, dilation=dilation), conv(width, width)
+        self.second.weight.data *= gain
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.second(leaky(self.first(leaky(x))))
 
 
 class Inception(nn.Module):

@@ -1,59 +1,49 @@
-"""The two kinds of model, and the names of what goes into them."""
+"""The two kinds of model in torch, and the protocol that they share with other back ends."""
 
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
-from svcap.network.architecture import Architecture
+from svcap.network.architecture import MAP_NAMES, Architecture
 from svcap.network.detail import DetailNetwork
+from svcap.network.layers import space_to_depth
+from svcap.network.precision import computing_in
+from svcap.network.signals import pack, unpack, width
 from svcap.network.two_stream import TwoStream
-from svcap.rendering.brdf import Maps, slope_to_normal
+from svcap.rendering.brdf import slope_to_normal
 from svcap.rendering.filters import grey
 
-# Channels by name, in order; `svcap.estimation` computes them. `--init` matches them by name, so give an input a
-# new name when its meaning changes.
-SUMMARY_INPUTS = {
-    "fit_diffuse": 3,
-    "fit_specular": 3,
-    "fit_roughness": 1,
-    "fit_error": 1,
-    "distance": 1,
-    "brightness": 1,
-}
-IMAGE_INPUTS = {
-    "photo": 3,
-    "ratio": 3,
-    "high_pass": 3,
-    "halo": 3,
-    "clipped": 1,
-    "light": 3,
-    "vignette": 1,
-    "specular_share": 1,
-    "sensitivity": 2,
-    "slope_evidence": 2,
-    "contrast": 1,
-    "grain": 10,
-}
-DETAIL_FINE_INPUTS = {"detail": 3, "pattern": 1, "slope_evidence": 2, "clipped": 1}
-DETAIL_COARSE_INPUTS = {
-    "maps": 9,
-    "photo": 3,
-    "error": 3,
-    "error_evidence": 2,
-    "light": 2,
-    "specular_share": 1,
-    "sensitivity": 2,
-    "contrast": 1,
-    "octave": 1,
-}
-LIFTERS = ("relief", "detail")
 HIGHLIGHT_THRESHOLD = 0.92  # Section 5.3
 
 
-def stack(names: dict[str, int], values: dict[str, Tensor]) -> Tensor:
-    """Named inputs as one tensor, in the table's order."""
-    return torch.cat([values[name] for name in names], 1)
+class Backend(Protocol):
+    """What runs a model's networks."""
+
+    architecture: Architecture
+
+    @property
+    def device(self) -> torch.device: ...
+
+    def run(self, network: str, *inputs: Tensor) -> dict[str, Tensor]:
+        """Inputs and outputs are those of the network's `Port`, in float32."""
+
+
+def evaluate(model: Backend, network: str, values: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Run one of a guided model's networks, from named inputs to named outputs, both in their natural units."""
+    port, tables = model.architecture.ports[network], model.architecture.tables
+    outputs = model.run(network, *(pack(tables[table], values) for table, _ in port.inputs.values()))
+    for name, table in port.outputs.items():
+        outputs |= unpack(tables[table], outputs.pop(name))
+    return outputs
+
+
+def blank_inputs(architecture: Architecture, network: str, rows: int, columns: int) -> dict[str, Tensor]:
+    return {
+        name: torch.zeros(1, width(architecture.tables[table]), side * rows or 1, side * columns or 1)
+        for name, (table, side) in architecture.ports[network].inputs.items()
+    }
 
 
 def highlight_mask(encoded: Tensor) -> Tensor:
@@ -61,76 +51,77 @@ def highlight_mask(encoded: Tensor) -> Tensor:
     return (grey(encoded) > HIGHLIGHT_THRESHOLD).to(encoded.dtype)
 
 
-class Port(NamedTuple):
-    """A network that a back end can run in torch's place."""
-
-    network: nn.Module
-    inputs: dict[str, tuple[int, int]]  # by name: channels, and pixels a side for each of the grid's, or 0 for just one
-    outputs: tuple[str, ...]
-
-    def blanks(self, height: int, width: int) -> list[Tensor]:
-        return [torch.zeros(1, count, n * height or 1, n * width or 1) for count, n in self.inputs.values()]
-
-
-class GuidedModel(nn.Module):
-    """The networks of steps 2 and 3. Untrained, all outputs are zero, which leaves the highlight fit as it is."""
+class Model(nn.Module):
+    """The torch back end."""
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
-        summary, image = sum(SUMMARY_INPUTS.values()), sum(IMAGE_INPUTS.values())
-        self.two_stream = TwoStream(summary + image, (8, 5, 1, 2 + architecture.context), architecture)
+        self.precisions: dict[str, torch.dtype | None] = {}
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def compute_in(self, precision: torch.dtype | None, networks: Collection[str] | None = None) -> None:
+        """Run some networks, or all, in a 16-bit type; or in 32 bits, for None."""
+        self.precisions = dict.fromkeys(networks or self.architecture.ports, precision)
+
+    def run(self, network: str, *inputs: Tensor) -> dict[str, Tensor]:
+        with computing_in(self.precisions.get(network), inputs[0].device):
+            return self(network, *inputs)
+
+
+class GuidedModel(Model):
+    """Networks that correct the highlight fit. Untrained, all outputs are zero, which leaves the fit as it is."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture)
+        widths = {name: width(table) for name, table in architecture.tables.items()}
+        outputs = [widths[name] for name in MAP_NAMES]
+        self.two_stream = TwoStream(widths["summary"] + widths["image"], outputs, architecture.coarse, architecture)
         self.overall = nn.Sequential(
-            nn.Linear(self.two_stream.fused_width + summary, 64), nn.SiLU(), nn.Linear(64, 64), nn.SiLU()
+            nn.Linear(self.two_stream.fused_width + widths["summary"], 64), nn.SiLU(), nn.Linear(64, 64), nn.SiLU()
         )
-        self.head = nn.Linear(64, 4)
-        fine, coarse = sum(DETAIL_FINE_INPUTS.values()), architecture.context + sum(DETAIL_COARSE_INPUTS.values())
-        self.relief = DetailNetwork(fine, coarse, 10, architecture.relief_width, architecture.relief_blocks)
-        self.detail = DetailNetwork(fine, coarse, 10, architecture.detail_width, architecture.detail_blocks)
+        self.head = nn.Linear(64, widths["overall"])
+        channels = widths["detail_fine"], widths["detail_coarse"], widths["detail"]
+        self.relief = DetailNetwork(*channels, architecture.relief_width, architecture.relief_blocks)
+        self.detail = DetailNetwork(*channels, architecture.detail_width, architecture.detail_blocks)
+        if architecture.structure:
+            inputs = 4 * widths["structure_fine"] + widths["structure_coarse"]
+            outputs = [widths[f"structure_{name}"] for name in MAP_NAMES]
+            self.structure = TwoStream(inputs, outputs, architecture.structure, architecture)
         for name, parameter in self.named_parameters():
             if "head." in name:
                 nn.init.zeros_(parameter)
 
-    def compute_in(self, precision: torch.dtype | None) -> None:
-        """Run the detail networks, where nearly all the work is, in a 16-bit type; or in 32 bits, for None."""
-        self.relief.precision = self.detail.precision = precision
-
-    def ports(self) -> list[Port]:
-        tables = SUMMARY_INPUTS, IMAGE_INPUTS, DETAIL_FINE_INPUTS, DETAIL_COARSE_INPUTS
-        summary, image, fine, coarse = (sum(table.values()) for table in tables)
-        ports = [Port(self, {"summary": (summary, 0), "image": (image, 1)}, (*Maps._fields, "overall"))]
-        for name in LIFTERS:
-            inputs = {f"{name}_fine": (fine, 2), f"{name}_coarse": (self.architecture.context + coarse, 1)}
-            ports.append(Port(self.get_submodule(name), inputs, (name,)))
-        return ports
-
-    def forward(self, summary: Tensor, image: Tensor) -> tuple[Tensor, ...]:
-        """Per-pixel corrections for the four maps, and (B, 4, 1, 1) overall ones: three maps' and the exposure."""
-        local, pooled = self.two_stream(torch.cat([summary.expand(-1, -1, *image.shape[-2:]), image], 1))
-        return *local, self.head(self.overall(torch.cat([pooled, summary.flatten(1)], 1)))[..., None, None]
+    def forward(self, network: str, first: Tensor, second: Tensor) -> dict[str, Tensor]:
+        """The structure network also gives its encoder's features, `encoded_0` to `encoded_2`, for a teacher."""
+        names = self.architecture.ports[network].outputs
+        if network == "coarse":
+            maps, fused, _ = self.two_stream(torch.cat([first.expand(-1, -1, *second.shape[-2:]), second], 1))
+            overall = self.head(self.overall(torch.cat([fused.mean((2, 3)), first.flatten(1)], 1)))
+            return dict(zip(names, (*maps, overall.float()[..., None, None]), strict=True))
+        if network == "structure":
+            maps, _, encoded = self.structure(space_to_depth(first, second))
+            return dict(zip(names, maps, strict=True)) | {f"encoded_{n}": each for n, each in enumerate(encoded)}
+        return {network: getattr(self, network)(first, second)}
 
 
-class PaperModel(nn.Module):
+class PaperModel(Model):
     """G in Eq. 1: the photo alone goes in, and absolute maps come out."""
 
     def __init__(self, architecture: Architecture) -> None:
-        super().__init__()
-        self.architecture = architecture
-        self.two_stream = TwoStream(3 + architecture.gated, (3, 3, 1, 2), architecture)
+        super().__init__(architecture)
+        self.two_stream = TwoStream(3 + architecture.gated, (3, 3, 1, 2), architecture.coarse, architecture)
 
-    def ports(self) -> list[Port]:
-        return [Port(self, {"photo": (3, 1)}, Maps._fields)]
-
-    def forward(self, encoded: Tensor) -> Maps:
+    def forward(self, network: str, encoded: Tensor) -> dict[str, Tensor]:
         """`encoded` is the photo in sRGB, (B, 3, H, W) in [0, 1]."""
         x = encoded * 2 - 1
         if self.architecture.gated:  # it needs the mask that HA convolution learns for itself
             x = torch.cat([x, highlight_mask(encoded)], 1)
-        (diffuse, specular, roughness, slope), _ = self.two_stream(x)
-        return Maps(diffuse.sigmoid(), specular.sigmoid(), roughness.sigmoid(), slope_to_normal(slope))
-
-
-Model = GuidedModel | PaperModel
+        *bounded, slope = self.two_stream(x).maps
+        return dict(zip(MAP_NAMES, (*map(torch.sigmoid, bounded), slope_to_normal(slope)), strict=True))
 
 
 def build(architecture: Architecture) -> Model:

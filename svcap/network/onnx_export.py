@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from svcap.files import sha256
-from svcap.network.models import Model
+from svcap.network.models import Model, blank_inputs
 from svcap.network.weights import load_weights, read_tensors
 
 
@@ -20,22 +20,23 @@ class _SideBySide(nn.Module):
         self.model = model
 
     def forward(self, inputs: list[list[Tensor]]) -> list[Tensor]:
-        results = [port.network(*given) for port, given in zip(self.model.ports(), inputs, strict=True)]
-        return [output for result in results for output in ([result] if isinstance(result, Tensor) else result)]
+        ports = self.model.architecture.ports
+        results = [self.model(network, *given) for network, given in zip(ports, inputs, strict=True)]
+        return [result[name] for port, result in zip(ports.values(), results, strict=True) for name in port.outputs]
 
 
-def to_onnx(weights: Path, fit_version: int) -> bytes:
+def to_onnx(weights: Path) -> bytes:
     """Heights and widths are free. The file carries the weights' header, and their hash as `source`."""
-    model = load_weights(weights, fit_version)
-    ports, free = model.ports(), {2: torch.export.Dim.DYNAMIC, 3: torch.export.Dim.DYNAMIC}
-    examples = [port.blanks(37, 53) for port in ports]
+    model = load_weights(weights)
+    ports, free = model.architecture.ports, {2: torch.export.Dim.DYNAMIC, 3: torch.export.Dim.DYNAMIC}
+    examples = [list(blank_inputs(model.architecture, network, 37, 53).values()) for network in ports]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             _SideBySide(model).eval(),
             (examples,),
-            input_names=[name for port in ports for name in port.inputs],
-            output_names=[name for port in ports for name in port.outputs],
+            input_names=[name for port in ports.values() for name in port.inputs],
+            output_names=[name for port in ports.values() for name in port.outputs],
             dynamic_shapes=([[free if blank.shape[2] > 1 else None for blank in blanks] for blanks in examples],),
             dynamo=True,
             verbose=False,

@@ -1,7 +1,6 @@
 """Running a model's ONNX form. Tensors stay where they are, in torch's memory."""
 
 import json
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +10,8 @@ from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 from torch import Tensor
 
 from svcap.errors import SvcapError
-from svcap.network.models import Model, Port
-from svcap.network.weights import described_model
+from svcap.network.models import blank_inputs
+from svcap.network.weights import described_architecture
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 BLANK_SIDE = 16  # of what the networks that are not wanted are given
@@ -22,8 +21,8 @@ def has_cuda() -> bool:
     return PROVIDERS["cuda"] in onnxruntime.get_available_providers()
 
 
-def load_onnx(source: Path | bytes, fit_version: int, device: torch.device) -> Model:
-    """A model whose networks are run by ONNX Runtime."""
+def _open(source: Path | bytes, device: torch.device) -> tuple[onnxruntime.InferenceSession, dict]:
+    """A session on that device, and the weights' header."""
     if device.type == "cuda" and not has_cuda():
         raise SvcapError("this ONNX Runtime cannot use CUDA; uninstall it, and install svcap's [onnx-cuda] extra")
     if isinstance(source, Path) and not source.is_file():
@@ -38,28 +37,30 @@ def load_onnx(source: Path | bytes, fit_version: int, device: torch.device) -> M
         raise SvcapError(f"{source!s:.200} is damaged, or was not written by `svcap export-onnx`") from None
     if session.get_providers()[0] != PROVIDERS[device.type]:
         raise SvcapError("ONNX Runtime could not start CUDA; see that its CUDA and cuDNN libraries are installed")
-
-    model = described_model(header, f"{source!s:.200}", fit_version).to(device).eval().requires_grad_(False)
-    blanks = {
-        name: blank.to(device)
-        for port in model.ports()
-        for name, blank in zip(port.inputs, port.blanks(BLANK_SIDE, BLANK_SIDE), strict=True)
-    }
-    for port in model.ports():
-        port.network.forward = partial(_run, session, blanks, port)
-    return model
+    return session, header
 
 
-def _run(
-    session: onnxruntime.InferenceSession, blanks: dict[str, Tensor], port: Port, *inputs: Tensor
-) -> Tensor | list[Tensor]:
-    binding, device = session.io_binding(), inputs[0].device
-    tensors = blanks | {name: tensor.contiguous() for name, tensor in zip(port.inputs, inputs, strict=True)}
-    for name, tensor in tensors.items():
-        binding.bind_input(name, device.type, device.index or 0, np.float32, tensor.shape, tensor.data_ptr())
-    for name in port.outputs:
-        binding.bind_output(name, device.type, device.index or 0)
-    binding.synchronize_inputs()
-    session.run_with_iobinding(binding)
-    outputs = [torch.from_dlpack(value) for value in binding.get_outputs()]
-    return outputs if len(outputs) > 1 else outputs[0]
+class OnnxModel:
+    """The ONNX Runtime back end."""
+
+    def __init__(self, source: Path | bytes, device: torch.device) -> None:
+        self.device = device
+        self._session, header = _open(source, device)
+        self.architecture = described_architecture(header, f"{source!s:.200}")
+        self._blanks = {
+            name: blank.to(device)
+            for network in self.architecture.ports
+            for name, blank in blank_inputs(self.architecture, network, BLANK_SIDE, BLANK_SIDE).items()
+        }
+
+    def run(self, network: str, *inputs: Tensor) -> dict[str, Tensor]:
+        port, binding = self.architecture.ports[network], self._session.io_binding()
+        where = inputs[0].device.type, inputs[0].device.index or 0
+        tensors = self._blanks | {name: tensor.contiguous() for name, tensor in zip(port.inputs, inputs, strict=True)}
+        for name, tensor in tensors.items():
+            binding.bind_input(name, *where, np.float32, tensor.shape, tensor.data_ptr())
+        for name in port.outputs:
+            binding.bind_output(name, *where)
+        binding.synchronize_inputs()
+        self._session.run_with_iobinding(binding)
+        return dict(zip(port.outputs, map(torch.from_dlpack, binding.get_outputs()), strict=True))

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from svcap.network.architecture import Architecture
-from svcap.network.layers import FeatureSelection, GatedConv, HighlightAwareConv, StandardConv, conv
+from svcap.network.architecture import Architecture, Streams
+from svcap.network.layers import FeatureSelection, GatedConv, HighlightAwareConv, Residual, StandardConv, conv
 
 STRIDES = (1, 2, 1, 2, 1, 2, 1)
 DILATIONS = (1, 1, 1, 1, 1, 1, 2)
 SKIPS = (4, 2)  # the blocks that feed the two upsampling blocks; earlier ones may still hold saturated pixels
+STAGES = (2, 4, 6)  # the last block at a half, a quarter and an eighth of the size
 
 
 def upsample_like(x: Tensor, like: Tensor) -> Tensor:
@@ -20,61 +22,79 @@ def upsample_like(x: Tensor, like: Tensor) -> Tensor:
 
 
 class Branch(nn.Module):
-    """The HA or ST branch (Section 5.1), according to `block`. Its output has half the input's size."""
+    """The HA or ST branch (Section 5.1), according to `block`, with `depth` residual blocks at two of its sizes."""
 
-    def __init__(self, block: Callable[[int, int, int, int], nn.Module], inputs: int, widths: Sequence[int]) -> None:
+    def __init__(
+        self, block: Callable[[int, int, int, int], nn.Module], inputs: int, widths: Sequence[int], depth: int = 0
+    ) -> None:
         super().__init__()
         self.down = nn.ModuleList(map(block, (inputs, *widths), widths, STRIDES, DILATIONS))
         steps = pairwise(widths[len(STRIDES) - 1 :])
         self.up = nn.ModuleList(StandardConv(a + widths[skip], b) for (a, b), skip in zip(steps, SKIPS, strict=True))
+        self.deep = nn.ModuleList(
+            nn.Sequential(*(Residual(widths[index]) for _ in range(depth * (index in STAGES[1:]))))
+            for index in range(len(STRIDES))
+        )
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Features at half the input's size, and the encoder's own at each of `STAGES`."""
         encoded = []
-        for block in self.down:
-            x = block(x)
+        for block, deep in zip(self.down, self.deep, strict=True):
+            x = deep(block(x))
             encoded.append(x)
         for block, skip in zip(self.up, SKIPS, strict=True):
             x = block(torch.cat([upsample_like(x, encoded[skip]), encoded[skip]], 1))
-        return x
+        return x, [encoded[index] for index in STAGES]
 
 
 class FusionBranch(nn.Module):
     """An FU branch (Section 5.2): selects from the streams' features and decodes them at full size."""
 
-    def __init__(self, inputs: int, outputs: int, architecture: Architecture) -> None:
+    def __init__(self, inputs: int, outputs: int, streams: Streams, attention: bool) -> None:
         super().__init__()
-        widths = architecture.fusion
-        self.select = FeatureSelection(inputs) if architecture.attention else nn.Identity()
+        widths = streams.fusion
+        self.select = FeatureSelection(inputs) if attention else nn.Identity()
         self.half_size = StandardConv(inputs, widths[0])
-        self.skip = conv(architecture.stem, widths[0], kernel=1) if architecture.stem_skip else None
+        self.skip = conv(streams.stem, widths[0], kernel=1) if streams.stem_skip else None
         self.full_size = nn.Sequential(*(StandardConv(a, b) for a, b in pairwise(widths)))
-        self.head = conv(widths[-1], outputs, kernel=architecture.stem_kernel)
+        self.head = conv(widths[-1], outputs, kernel=streams.stem_kernel)
 
     def forward(self, fused: Tensor, stem: Tensor) -> Tensor:
         x = upsample_like(self.half_size(self.select(fused)), stem)
         return self.head(self.full_size(x if self.skip is None else x + self.skip(stem)))
 
 
+class Decoded(NamedTuple):
+    maps: tuple[Tensor, ...]  # (B, outputs[i], H, W)
+    fused: Tensor  # both streams' features, (B, fused_width, H / 2, W / 2)
+    encoded: list[Tensor]  # the ST branch's at each of `STAGES`; without that branch, the HA branch's
+
+
 class TwoStream(nn.Module):
     """Fully convolutional. `outputs` gives the channels for diffuse, specular, roughness and normal."""
 
-    def __init__(self, inputs: int, outputs: Sequence[int], architecture: Architecture) -> None:
+    def __init__(self, inputs: int, outputs: Sequence[int], streams: Streams, architecture: Architecture) -> None:
         super().__init__()
         self.outputs = list(outputs)
-        self.stem = StandardConv(inputs, architecture.stem, kernel=architecture.stem_kernel)
-        self.branches = nn.ModuleDict()
+        self.stem = StandardConv(inputs, streams.stem, kernel=streams.stem_kernel)
+        self.branches, self.fused_width = nn.ModuleDict(), 0
         if architecture.ha_branch:
-            block = GatedConv if architecture.gated else HighlightAwareConv
-            self.branches["ha"] = Branch(block, architecture.stem, architecture.stream)
+            block, widths = GatedConv if architecture.gated else HighlightAwareConv, streams.ha_stream or streams.stream
+            self.branches["ha"] = Branch(block, streams.stem, widths)
+            self.fused_width += widths[-1]
         if architecture.st_branch:
-            self.branches["st"] = Branch(StandardConv, architecture.stem, architecture.stream)
-        self.fused_width = architecture.stream[-1] * len(self.branches)
-        decoders = [sum(outputs)] if architecture.single_decoder else outputs
-        self.decoders = nn.ModuleList(FusionBranch(self.fused_width, count, architecture) for count in decoders)
+            widths = streams.stream
+            self.branches["st"] = Branch(StandardConv, streams.stem, widths, streams.depth)
+            self.fused_width += widths[-1]
+        self.encoded_widths = [widths[index] for index in STAGES]
+        self.decoders = nn.ModuleList(
+            FusionBranch(self.fused_width, count, streams, architecture.attention)
+            for count in ([sum(outputs)] if architecture.single_decoder else outputs)
+        )
 
-    def forward(self, x: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
-        """The four outputs, (B, outputs[i], H, W), and the streams' mean features, (B, fused_width)."""
+    def forward(self, x: Tensor) -> Decoded:
         stem = self.stem(x.contiguous(memory_format=torch.channels_last))
-        fused = torch.cat([branch(stem) for branch in self.branches.values()], 1)
+        streams = [branch(stem) for branch in self.branches.values()]
+        fused = torch.cat([features for features, _ in streams], 1)
         decoded = torch.cat([decoder(fused, stem) for decoder in self.decoders], 1)
-        return decoded.contiguous().split(self.outputs, 1), fused.mean((2, 3))
+        return Decoded(decoded.to(x.dtype).contiguous().split(self.outputs, 1), fused, streams[-1][1])

@@ -4,6 +4,7 @@ Photo coordinates are continuous: (0, 0) is the top left corner of the top left 
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -83,11 +84,16 @@ def rectify(
     image: np.ndarray, pose: Pose, interpolation: int = cv2.INTER_CUBIC, shape: tuple[int, ...] | None = None
 ) -> np.ndarray:
     """A head-on image, of the pose's own `shape` by default."""
-    if shape and (factor := round(max(pose.shape) / max(shape))) > 1:  # warping straight to it would alias
-        larger = rectify(image, pose, interpolation, (shape[0] * factor, shape[1] * factor))
-        return cv2.resize(larger, shape[::-1], interpolation=cv2.INTER_AREA)
-    height, width = shape or pose.shape
+    return warp(
+        image, pose.corners, shape or pose.shape, interpolation, round(max(pose.shape) / max(shape or pose.shape))
+    )
+
+
+def warp(image: np.ndarray, corners: np.ndarray, shape: Sequence[int], interpolation: int, detail: int) -> np.ndarray:
+    """What lies within the corners, as an image of that shape. Each pixel is the mean of `detail`² samples."""
+    height, width = (side * max(detail, 1) for side in shape[:2])
     frame = np.array([[0, 0], [width, 0], [width, height], [0, height]])
-    to_photo = homography(frame - 0.5, pose.corners - 0.5)  # OpenCV puts whole numbers at pixel centres
+    to_photo = homography(frame - 0.5, corners - 0.5)  # OpenCV puts whole numbers at pixel centres
     flags = interpolation | cv2.WARP_INVERSE_MAP
-    return cv2.warpPerspective(image, to_photo, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    warped = cv2.warpPerspective(image, to_photo, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.resize(warped, (shape[1], shape[0]), interpolation=cv2.INTER_AREA) if detail > 1 else warped

@@ -102,7 +102,8 @@ def anisotropic_lobe(wi_local: Local, wo_local: Local, alpha2_x: Tensor, alpha2_
 def tangent_frame(normal: Tensor, along: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Tangent, bitangent and normal; the tangent is `along`, laid onto the surface."""
     tangent = unit(along - normal * dot(normal, along) + 1e-7)
-    return tangent, torch.linalg.cross(normal.expand_as(tangent), tangent, dim=-3), normal
+    (nx, ny, nz), (tx, ty, tz) = normal.unbind(-3), tangent.unbind(-3)  # `linalg.cross` is slow across planes
+    return tangent, torch.stack([ny * tz - nz * ty, nz * tx - nx * tz, nx * ty - ny * tx], -3), normal
 
 
 def to_local(w: Tensor, frame: Local) -> Local:

@@ -9,6 +9,10 @@ def grey(image: Tensor) -> Tensor:
     return image.mean(-3, keepdim=True)
 
 
+def chroma(log_colour: Tensor) -> Tensor:
+    return log_colour - grey(log_colour)
+
+
 def halve(image: Tensor) -> Tensor:
     """The mean of each 2×2 block."""
     rows = image[..., 0::2, :] + image[..., 1::2, :]
@@ -17,6 +21,11 @@ def halve(image: Tensor) -> Tensor:
 
 def double(image: Tensor) -> Tensor:
     return F.interpolate(image, scale_factor=2.0, mode="bilinear")
+
+
+def finest(image: Tensor) -> Tensor:
+    """The detail that halving loses."""
+    return image - F.interpolate(F.avg_pool2d(image, 2, ceil_mode=True), image.shape[-2:], mode="bilinear")
 
 
 def gradient(image: Tensor) -> Tensor:

@@ -1,4 +1,7 @@
-"""Between NumPy's (H, W, C) images and torch's (C, H, W)."""
+"""Making tensors: constants, and torch's (C, H, W) from NumPy's (H, W, C) and back."""
+
+from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -6,6 +9,18 @@ from torch import Tensor
 
 from svcap.material.material import Material
 from svcap.rendering.brdf import Anisotropy, Maps
+
+
+@cache
+def _uploaded(values: tuple[Any, ...], device: torch.device) -> Tensor:
+    return torch.tensor(values, dtype=torch.float32, device=device)
+
+
+def constant(values: tuple[Any, ...], like: Tensor) -> Tensor:
+    """Numbers on the device of `like`, not to be changed. They are uploaded once, since each upload stalls a GPU."""
+    if torch.compiler.is_compiling():
+        return torch.tensor(values, dtype=torch.float32, device=like.device)
+    return _uploaded(values, like.device)
 
 
 def to_tensor(image: np.ndarray) -> Tensor:

@@ -4,17 +4,16 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from svcap.errors import SvcapError
 from svcap.material.colour import linear_to_srgb
 from svcap.network.layers import StandardConv, conv
 from svcap.rendering.brdf import Maps
+from svcap.training.pretrained import read_pretrained, standardised
 
 VGG_REPOSITORY = "timm/vgg16.tv_in1k"
 VGG_STAGES = ((3, 64, 64), (64, 128, 128), (128, 256, 256, 256))  # up to its third pooling
-IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Perception(nn.Module):
@@ -29,24 +28,15 @@ class Perception(nn.Module):
             self.features.append(nn.MaxPool2d(2))
         self.requires_grad_(False)
 
-    def load(self, path: str | None) -> None:
+    def load(self, path: Path | None) -> None:
         """From a safetensors file with torchvision's names; without one, from Hugging Face."""
-        if path is None:
-            from huggingface_hub import hf_hub_download
-
-            try:
-                path = hf_hub_download(VGG_REPOSITORY, "model.safetensors")
-            except OSError:
-                raise SvcapError(f"cannot download {VGG_REPOSITORY}; give its model.safetensors with --vgg") from None
         try:
-            with safe_open(Path(path), "pt") as file:
-                self.load_state_dict({name: file.get_tensor(name) for name in self.state_dict()})
-        except (SafetensorError, RuntimeError):
-            raise SvcapError(f"{path} does not hold VGG-16's weights") from None
+            self.load_state_dict(read_pretrained(path or VGG_REPOSITORY, self.state_dict(), "VGG-16", "--vgg"))
+        except RuntimeError:
+            raise SvcapError(f"{path} does not hold the weights of VGG-16") from None
 
     def forward(self, image: Tensor) -> Tensor:
-        mean, deviation = (image.new_tensor(values).view(3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_DEVIATION))
-        return self.features((image - mean) / deviation)
+        return self.features(standardised(image))
 
 
 class Discriminators(nn.ModuleDict):

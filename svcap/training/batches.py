@@ -1,27 +1,121 @@
-"""Batches for the guided model: a whole photo for the two-stream network, and nested crops for the detail network."""
+"""Batches for the guided model: the whole sample for the coarse network, and nested crops for the others.
 
-import math
-from collections.abc import Sequence
-from dataclasses import replace
+Making and fitting a photo costs about as much as learning from it, so each set of photos gives several batches, with
+other crops and another of the square's symmetries. All shapes are fixed.
+"""
+
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.fit import Fit, fit_highlight
-from svcap.rendering.filters import double, halve
+from svcap.estimation.fitting.mixture import Mixture, fit_mixtures
+from svcap.estimation.fitting.uniform import Expectation, Fit, fit_uniform
+from svcap.estimation.planes import Linear, Observed
+from svcap.estimation.stages.coarse import coarse_inputs
+from svcap.material.derived import METAL_RANGE
+from svcap.network.architecture import Architecture
+from svcap.rendering.brdf import dot
+from svcap.rendering.filters import grey, halve
 from svcap.rendering.grid import Grid
-from svcap.training import parallel
-from svcap.training.camera import Lighting, Processing, local_tone, meter
-from svcap.training.config import Config
-from svcap.training.library import Library
-from svcap.training.swatch import Swatch, log_uniform
-from svcap.training.texture import as_maps
+from svcap.training.synthesis.camera import Lighting, Pose, local_tone, meter
+from svcap.training.synthesis.dice import Dice
+from svcap.training.synthesis.library import Stock
+from svcap.training.synthesis.processing import Processing
+from svcap.training.synthesis.swatch import Swatch
 
-ASPECTS = (1, 0.75, 1, 0.625, 1, 0.75, 1, 0.5)
-CROP = 64  # the side of each crop for the detail network
+VECTOR_INPUTS = ("light", "sensitivity", "slope_evidence")  # of the coarse network; they start with x and y
+LEAST_TEXELS = 0.45  # to a pixel, for a texture to have anything to teach about that octave
+
+
+class View(NamedTuple):
+    photo: Observed
+    truth: Linear  # reflectance, times the photo's exposure
+
+
+class Shot(NamedTuple):
+    """B swatches, photographed."""
+
+    whole: View
+    windows: View  # (N, B, C, H, W): parts of them at twice the resolution
+    resolved: Tensor  # (B, 1, 1, 1): 1 where the texture has detail of its own in the windows
+    gain: Tensor  # (B, 1, 1, 1)
+    flash: Tensor  # (B, 3): where it really was
+    expected: Expectation
+
+
+def shoot(stock: Stock, uniforms: Tensor, noise: Tensor, windows: Tensor) -> Shot:
+    """`noise` is standard normal, (3, S, S), for photos of that size. `windows` are points, (N, 3, H, W)."""
+    dice, grid = Dice(uniforms), Grid.whole(*noise.shape[1:])
+    swatch, pose, points = Swatch.random(stock, dice, grid.width), Pose.random(dice), grid.points(noise.device)
+    lighting, processing = Lighting.random(dice, pose, swatch.grain, swatch.white), Processing.random(dice)
+    truth, fine_truth = swatch.truth(points, grid.dx), swatch.truth(windows, grid.dx / 2)
+    light, fine_light = lighting.radiance(truth.maps(), points), lighting.radiance(fine_truth.maps(), windows[:, None])
+
+    # Phones leave white things lighter than dark ones.
+    level = dice.log_uniform(0.11, 0.42) * (0.8 + truth.diffuse.mean((1, 2, 3), keepdim=True))
+    gain = meter(light, level.clamp(max=0.65))
+    tone = gain * local_tone(light * gain, dice.sometimes(0.5, dice.between(0, 0.25)) * (processing.shoulder > 0))
+    at = torch.stack([windows[:, 0], -windows[:, 1]], -1).flatten(0, 1).expand(len(tone), -1, -1, -1)
+    fine_tone = F.grid_sample(tone, at, padding_mode="border", align_corners=False).unflatten(2, (len(windows), -1))
+    shrunk = processing.reduced(dice.chance(0.85))._replace(quality=None)
+    photo = shrunk.develop(light * F.interpolate(tone, grid.shape, mode="bilinear"), noise)
+    fine_noise = noise[:, : windows.shape[-2], : windows.shape[-1]]
+    fine_photo = processing.reduced(dice.chance(0.3)).develop(fine_light * fine_tone.movedim(2, 0), fine_noise)
+
+    def exposed(maps: Linear) -> Linear:  # nothing in a photo tells the flash's tint from the material's
+        return Linear.of(maps.diffuse * (gain * lighting.tint), maps.specular * gain, maps.roughness, maps.slope)
+
+    measured = (pose.camera[:, :2] + dice.normal(0.06, 2).flatten(1)) * pose.posed
+    camera = torch.cat([measured, pose.camera[:, 2:] * dice.normal(0.025).exp().flatten(1)], 1)
+    aim = (pose.aim + dice.normal(0.025, 2).flatten(1) * camera[:, 2:]) * pose.posed
+    metal = is_metal(truth.specular).mean((2, 3))
+    told = ((metal > 0.95).float() - (metal < 0.01).float()) * dice.chance(0.12).flatten(1)
+    return Shot(
+        View(photo, exposed(truth)),
+        View(fine_photo, exposed(fine_truth)),
+        (swatch.density * (grid.dx / 2) > LEAST_TEXELS).float(),
+        gain,
+        (lighting.camera + lighting.light) / 2,
+        Expectation(camera, aim, pose.posed, told),
+    )
+
+
+def is_metal(specular: Tensor) -> Tensor:
+    """In [0, 1], from absolute reflectance."""
+    low, high = METAL_RANGE
+    return ((grey(specular) - low) / (high - low)).clamp(0, 1)
+
+
+def halve_truth(truth: Linear) -> Linear:
+    """Slopes that average away turn into roughness, since α² is the variance of slope."""
+    mean = truth.map(halve)
+    variance = halve(truth.roughness.square().square() + dot(truth.slope, truth.slope)) - dot(mean.slope, mean.slope)
+    return Linear.of(mean.diffuse, mean.specular, variance.clamp(1e-6, 1).sqrt().sqrt(), mean.slope)
+
+
+class PhotoSet(NamedTuple):
+    """A `Shot`, and all about it that no network changes."""
+
+    shot: Shot
+    half: View
+    quarter: Linear
+    fit: Fit
+    mixtures: dict[str, Mixture]
+    inputs: dict[str, Tensor]  # of the coarse network
+
+
+@torch.no_grad()
+def study(shot: Shot, architecture: Architecture) -> PhotoSet:
+    photo, truth = shot.whole
+    grid, half = Grid.whole(*photo.tensor.shape[2:]), View(photo.map(halve), halve_truth(truth))
+    quarter = half.photo.map(halve)
+    fit = fit_uniform(quarter, grid.scaled(0.25), shot.expected, architecture.fit)
+    mixtures = fit_mixtures(quarter, grid.scaled(0.25), fit) if architecture.structure else {}
+    return PhotoSet(shot, half, halve_truth(half.truth), fit, mixtures, coarse_inputs(photo, grid, fit))
 
 
 class Symmetry(NamedTuple):
@@ -31,138 +125,89 @@ class Symmetry(NamedTuple):
     flip_y: bool
     transpose: bool  # rows for columns, after the flips
 
-    def of_vectors(self, xy: Tensor) -> Tensor:
-        """Vectors are (B, 2, ...)."""
-        x, y = -xy[:, 0] if self.flip_x else xy[:, 0], -xy[:, 1] if self.flip_y else xy[:, 1]
-        return torch.stack([-y, -x] if self.transpose else [x, y], 1)
+    def of_image(self, image: Tensor) -> Tensor:
+        image = image.flip([-1] * self.flip_x + [-2] * self.flip_y)
+        return (image.mT if self.transpose else image).contiguous()
+
+    def of_vectors(self, vectors: Tensor) -> Tensor:
+        """They are (B, 2 or 3, ...)."""
+        x, y, *z = vectors.unbind(1)
+        x, y = -x if self.flip_x else x, -y if self.flip_y else y
+        return torch.stack([-y, -x, *z] if self.transpose else [x, y, *z], 1)
+
+    def of_corner(self, corner: np.ndarray, spare: int) -> np.ndarray:
+        """A crop's first row and column, in an image that is `spare` pixels larger."""
+        corner = np.where([self.flip_y, self.flip_x], spare - corner, corner)
+        return corner[::-1] if self.transpose else corner
 
 
 SYMMETRIES = [Symmetry(*choice) for choice in product((False, True), repeat=3)]
 
 
-class View(NamedTuple):
-    photo: Tensor  # (B, 6, H, W)
-    truth: Tensor  # (B, 9, H, W), reflectance at the fit's working level
-    grid: Grid
+class Crop(NamedTuple):
+    """A part of the sample, an octave finer than the one before."""
 
-    def halved(self) -> "View":
-        """Slopes that average away turn into roughness, since α² is the variance of slope."""
-        truth, slope = halve(self.truth), self.truth[:, 7:]
-        spread = halve(self.truth[:, 6:7].square().square() + slope.square().sum(1, keepdim=True))
-        truth[:, 6:7] = (spread - truth[:, 7:].square().sum(1, keepdim=True)).clamp(1e-6, 1).sqrt().sqrt()
-        return View(halve(self.photo), truth, self.grid.scaled(0.5))
-
-    def around(self, inner: Grid) -> "View":
-        """The crop, on even pixels, that is as nearly centred on `inner` as the edges allow."""
-        starts = ((part.start + part.stop - CROP) // 4 * 2 for part in self.grid.window(inner))
-        row, column = (max(min(start, side - CROP), 0) for start, side in zip(starts, self.grid.shape, strict=True))
-        photo, truth = (image[..., row : row + CROP, column : column + CROP] for image in self[:2])
-        return View(photo, truth, self.grid.crop(row, column, *photo.shape[-2:]))
-
-    def turned(self, symmetry: Symmetry) -> "View":
-        g, (flip_x, flip_y, transpose) = self.grid, symmetry
-        flipped = [-1] * flip_x + [-2] * flip_y
-        photo, truth = (image.flip(flipped) for image in self[:2])
-        truth[:, 7:] = symmetry.of_vectors(truth[:, 7:])
-        g = replace(g, left=-g.left - g.width * g.dx) if flip_x else g
-        g = replace(g, top=g.height * g.dy - g.top) if flip_y else g
-        if transpose:
-            return View(
-                photo.mT.contiguous(), truth.mT.contiguous(), Grid(g.width, g.height, -g.top, -g.left, g.dy, g.dx)
-            )
-        return View(photo, truth, g)
+    photo: Observed
+    truth: Linear  # at the working level
+    points: Tensor
+    within: Tensor  # (2, H / 2): the rows and the columns that it covers in the one before
 
 
 class Batch(NamedTuple):
-    views: tuple[
-        View, ...
-    ]  # the whole sample, its truth at a quarter of the photo's size; then the crops, coarse to fine
+    inputs: dict[str, Tensor]  # of the coarse network
+    truth: Linear  # at that network's size
+    crops: tuple[Crop, ...]
+    surroundings: Observed  # the first crop's photo at twice the size
     fit: Fit
-    camera: Tensor  # (B, 3): where the flash really was
-    log_exposure: Tensor  # (B, 1, 1, 1): working level over reflectance
+    mixtures: dict[str, Mixture]
+    flash: Tensor  # as in `Shot`
+    resolved: Tensor  # as in `Shot`
+    log_exposure: Tensor  # (B, 1, 1, 1): the working level over reflectance
 
-    def turned(self, symmetry: Symmetry) -> "Batch":
-        position, camera = (
-            torch.cat([symmetry.of_vectors(p[:, :2]), p[:, 2:]], 1) for p in (self.fit.position, self.camera)
+
+def nested_corners(corner: np.ndarray, crop: int, size: int) -> list[np.ndarray]:
+    """The first rows and columns of crops at 2, 4 and 8 times `size`, each nearly centred on the next."""
+    corners = [corner]
+    for side in (4 * size, 2 * size):
+        corners.insert(0, np.clip((corners[0] // 2 - crop // 4) // 2 * 2, 0, side - crop))
+    return corners
+
+
+def cut(photos: PhotoSet, window: int, corner: np.ndarray, symmetry: Symmetry) -> Batch:
+    """The batch around one of the set's windows, whose first row and column are `corner`."""
+    shot, (flash, *_) = photos.shot, photos.fit
+    crop, size, device = shot.windows.photo.tensor.shape[-1], photos.quarter.tensor.shape[-1], shot.gain.device
+    brightness = flash.brightness[..., None, None]
+
+    def part(image: Tensor, at: np.ndarray, side: int) -> Tensor:
+        return symmetry.of_image(image[..., at[0] : at[0] + side, at[1] : at[1] + side])
+
+    def levelled(planes: Tensor) -> Linear:
+        maps = Linear(planes)
+        return Linear.of(
+            maps.diffuse / brightness, maps.specular / brightness, maps.roughness, symmetry.of_vectors(maps.slope)
         )
-        views = tuple(view.turned(symmetry) for view in self.views)
-        return Batch(views, self.fit._replace(position=position), camera, self.log_exposure)
 
-
-class Shot(NamedTuple):
-    photos: list[Tensor]  # on each of the grids
-    truths: list[Tensor]
-    gain: float
-    camera: list[float]
-    expected: list[float]  # where estimation is told to expect the flash
-    known: bool
-
-
-def shoot(swatch: Swatch, whole: Grid, windows: Sequence[Grid], rng: np.random.Generator) -> Shot:
-    """Photograph the whole swatch, and `windows` of it at twice that resolution."""
-    known = rng.random() < 0.15
-    lighting, processing = Lighting.random(rng, tilted=known), Processing.random(rng)
-    generator = torch.Generator(swatch.device).manual_seed(int(rng.integers(1 << 62)))
-    truths = [swatch.planes(grid) for grid in (whole, *windows)]
-    lights = [lighting.radiance(as_maps(truth), grid) for truth, grid in zip(truths, (whole, *windows), strict=True)]
-    albedo = float(truths[0][:3].mean())
-    # Phones leave white things lighter than dark ones.
-    gain = meter(lights[0], min(log_uniform(rng, 0.11, 0.42) * (0.8 + albedo), 0.65))
-    tone = (
-        local_tone(lights[0] * gain, rng.uniform(0, 0.25) if processing.shoulder and rng.random() < 0.5 else 0) * gain
+    corners, crops, before = nested_corners(corner, crop, size), [], np.zeros(2, int)
+    finest = View(Observed(shot.windows.photo.tensor[window]), Linear(shot.windows.truth.tensor[window]))
+    for octave, (view, at) in enumerate(zip((photos.half, shot.whole, finest), corners, strict=True), 1):
+        side = size << octave
+        row, column = turned = symmetry.of_corner(at, side - crop)
+        photo, truth = (part(image.tensor, at * (view is not finest), crop) for image in view)
+        within = torch.stack([torch.arange(first, first + crop // 2, device=device) for first in turned // 2 - before])
+        points = Grid.whole(side, side).crop(row, column, crop, crop).points(device)
+        crops.append(Crop(Observed(photo), levelled(truth), points, within))
+        before = turned
+    inputs = {name: symmetry.of_image(image) for name, image in photos.inputs.items()}
+    flash = flash._replace(position=symmetry.of_vectors(flash.position), aim=symmetry.of_vectors(flash.aim))
+    return Batch(
+        inputs | {name: symmetry.of_vectors(inputs[name]) for name in VECTOR_INPUTS},
+        levelled(symmetry.of_image(photos.quarter.tensor)),
+        tuple(crops),
+        Observed(part(shot.whole.photo.tensor, 2 * corners[0], 2 * crop)),
+        photos.fit._replace(flash=flash),
+        photos.mixtures,
+        symmetry.of_vectors(shot.flash),
+        shot.resolved,
+        (shot.gain / brightness).log(),
     )
-
-    photos = [(processing if rng.random() < 0.15 else processing.reduced()).develop(lights[0] * tone, generator)]
-    for light, window in zip(lights[1:], windows, strict=True):
-        faults = processing if rng.random() < 0.7 else processing.reduced()
-        photos.append(faults.develop(light * double(tone[None, :, *whole.window(window)])[0], generator))
-    for truth in truths:  # nothing in a photo tells the flash's tint from the material's
-        truth[:3] *= truth.new_tensor(lighting.tint).view(3, 1, 1)
-
-    x, y, distance = lighting.camera
-    expected = [x + rng.normal(0, 0.06), y + rng.normal(0, 0.06)] if known else [0, 0]
-    return Shot(
-        photos,
-        truths,
-        gain,
-        list((lighting.camera + lighting.light) / 2),
-        [*expected, distance * math.exp(rng.normal(0, 0.025))],
-        known,
-    )
-
-
-def make_batches(library: Library, config: Config, index: int) -> list[Batch]:
-    """This process's share of the run's `index`th set of photos, as `config.echoes` batches.
-
-    Rendering and fitting a photo cost about as much as learning from it, so each is used more than once, with
-    other crops and another symmetry.
-    """
-    side, echoes = config.architecture.size * 4, config.echoes
-    rng = np.random.default_rng([config.seed, index])
-    whole = Grid.whole(round(side * ASPECTS[index % len(ASPECTS)]), side)
-    fine = whole.scaled(2)
-    corners = rng.integers(0, (np.array(fine.shape) - CROP) // 8 + 1, (echoes, 2)) * 8
-    windows = [fine.crop(int(row), int(column), CROP, CROP) for row, column in corners]
-    own = [np.random.default_rng([config.seed, index, 1 + n]) for n in parallel.share(config.batch)]
-    shots = [shoot(Swatch(library, each, index * config.batch), whole, windows, each) for each in own]
-
-    photos = [torch.stack(images) for images in zip(*(shot.photos for shot in shots), strict=True)]
-    truths = [torch.stack(images) for images in zip(*(shot.truths for shot in shots), strict=True)]
-    new = photos[0].new_tensor
-    expected, known = new([shot.expected for shot in shots]), new([shot.known for shot in shots]).bool()
-    fit = fit_highlight(photos[0], whole, expected, known, config.architecture.fit)
-    exposure = (new([[shot.gain] for shot in shots]) / fit.brightness)[..., None, None]
-    for truth in truths:
-        truth[:, :6] *= exposure
-
-    full, *finest = map(View, photos, truths, (whole, *windows))
-    half = full.halved()
-    overview = full._replace(truth=half.halved().truth)
-    batches = []
-    for window, symmetry in zip(finest, rng.permutation(8)[:echoes], strict=True):
-        middle = full.around(window.grid)
-        views = overview, half.around(middle.grid), middle, window
-        batches.append(
-            Batch(views, fit, new([shot.camera for shot in shots]), exposure.log()).turned(SYMMETRIES[symmetry])
-        )
-    return batches

@@ -1,6 +1,5 @@
 """Measuring speed and memory. Each function gives figures by names that say their units."""
 
-import resource
 import statistics
 import sys
 import tempfile
@@ -11,8 +10,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from svcap.errors import naming
 from svcap.estimation.infer import Estimator
@@ -20,20 +19,17 @@ from svcap.estimation.previews import make_previews
 from svcap.material.encodings import encode
 from svcap.material.images import encode_image
 from svcap.network.architecture import PAPER
-from svcap.network.layers import conv
 from svcap.network.models import GuidedModel, build
 from svcap.photo.capture import Capture
 from svcap.photo.prepare import Framing, crop_preview, prepare
 from svcap.photo.read import read_photo
 from svcap.rendering.grid import Grid
+from svcap.rendering.point import render_point
 from svcap.rendering.tensors import to_array
-from svcap.training.batches import ASPECTS, make_batches
-from svcap.training.camera import Lighting, meter
 from svcap.training.config import Config
 from svcap.training.guided import GuidedTraining
-from svcap.training.library import Library
 from svcap.training.procedural import generate
-from svcap.training.texture import as_maps
+from svcap.training.synthesis.camera import meter
 
 CAMERA = (0.0, 0.0, 1.5)
 
@@ -63,10 +59,19 @@ def _seconds(work: Callable[[], object], device: torch.device, repeats: int = 1)
     return statistics.median(watch.seconds.values())
 
 
+def _peak_memory() -> int:
+    """Of this process, in bytes. psutil knows it only on Windows, which alone lacks `resource`."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def made_up_photo(height: int, width: int) -> np.ndarray:
     """8-bit sRGB of leather under a flash, with a sensor's noise."""
-    camera, maps = np.array(CAMERA), as_maps(generate(2, 1024, "leather").planes.float())
-    light = Lighting(camera, camera).radiance(maps, Grid.whole(1024, 1024))
+    camera, maps = torch.tensor(CAMERA), generate(2, 1024, "leather").maps()
+    light = render_point(maps, Grid.whole(1024, 1024).points(), camera, camera)
     photo = cv2.resize(encode(to_array(light * meter(light, 0.2)), "srgb"), (width, height))
     return cv2.add(photo, np.random.default_rng(0).integers(0, 6, photo.shape, np.uint8))
 
@@ -91,9 +96,7 @@ def inference(estimator: Estimator, path: Path | None, width: int) -> dict[str, 
         watch("")
     figures = {f"{stage}, s": seconds for stage, seconds in watch.seconds.items()}
     figures = {"megapixels": np.prod(material.shape) / 1e6, **figures, "in all, s": sum(figures.values())}
-    figures["peak memory, GB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e9 if sys.platform == "darwin" else 1e6
-    )
+    figures["peak memory, GB"] = _peak_memory() / 1e9
     if estimator.device.type == "cuda":
         figures["peak GPU memory, GB"] = torch.cuda.max_memory_allocated() / 1e9
     figures["pixels to maps once warm, s"] = _seconds(lambda: estimator(capture), estimator.device)
@@ -106,33 +109,24 @@ def against_the_paper(estimator: Estimator) -> dict[str, float]:
     pixels, device = (made_up_photo(1024, 1024) / np.float32(255)) ** 2.2, estimator.device
     capture, paper = Capture(pixels, np.zeros(pixels.shape, np.uint8), CAMERA), build(PAPER).to(device)
     ours = _seconds(lambda: estimator(capture), device, 5)
-    theirs = _seconds(lambda: paper(torch.rand(1, 3, 1024, 1024, device=device)), device, 3)
+    theirs = _seconds(lambda: paper.run("paper", torch.rand(1, 3, 1024, 1024, device=device)), device, 3)
     return {"this model, s": ours, "the paper's network, s": theirs, "times faster": theirs / ours}
 
 
-def training(device: torch.device, bfloat16: bool) -> dict[str, float]:
-    """The `small` preset, once its materials are in memory, over one batch of each aspect ratio."""
-    config, library = Config(bfloat16=bfloat16), Library([], 1, 0, device, pool=4)
+def training(device: torch.device, bfloat16: bool | None, compiled: bool = False) -> dict[str, float]:
+    """The `small` preset without a teacher, once its materials are in memory, over one round of photos."""
+    config = Config(bfloat16=bfloat16)
     model = build(config.architecture).to(device)
     assert isinstance(model, GuidedModel)
-    trainer, generator = GuidedTraining(model, config, library), torch.Generator(device)
-    batches = [make_batches(library, config, 0)[0]]
-    rendering = _seconds(
-        lambda: batches.extend(make_batches(library, config, n)[0] for n in range(len(ASPECTS))), device
-    )
-    with FlopCounterMode(display=False) as counter:
-        for batch in batches[1:]:
-            trainer.learn(batch, generator)
-    learning = _seconds(lambda: [trainer.learn(batch, generator) for batch in batches[1:]], device)
-    seconds = learning + rendering / config.echoes
+    task = GuidedTraining(model, config, [], pool=4)
+    if compiled:
+        task.compile()
 
-    layer, image = conv(64, 64).to(device), torch.rand(16, 64, 64, 64, device=device)
-    image = image.contiguous(memory_format=torch.channels_last)
-    with torch.no_grad():
-        peak = 2 * image.numel() * 64 * 9 / _seconds(lambda: layer(image), device, 9)
-    return {
-        "samples a second": len(ASPECTS) * config.batch / seconds,
-        "share of the time that makes photos": 1 - learning / seconds,
-        "float32 convolution rate, GFLOP/s": peak / 1e9,
-        "share of that rate that training reaches": counter.get_total_flops() / seconds / peak,
-    }
+    def step(number: int) -> None:
+        task.update(task.gradients(number, 0)[1], config.learning_rate)
+
+    step(0)
+    making = _seconds(lambda: task.photos(1), device, 3)
+    learning = _seconds(lambda: step(0), device, 7)
+    seconds = learning + making / config.echoes
+    return {"samples a second": config.batch / seconds, "share of the time that makes photos": 1 - learning / seconds}

@@ -1,47 +1,81 @@
 """Everything that decides a run, and the named presets."""
 
-from dataclasses import dataclass, field, replace
+import os
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
+import torch
+
 from svcap.errors import SvcapError
-from svcap.network.architecture import PAPER, Architecture
+from svcap.network.architecture import PAPER, STRUCTURE, Architecture
 
 PAPER_EPOCH = 96_294  # samples
 
 
-@dataclass(frozen=True)
-class Config:
-    preset: str = "small"
-    architecture: Architecture = field(default_factory=Architecture)
-    data: tuple[str, ...] = ()
-    procedural_share: float = 0.45  # of the samples, when there is data
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What every kind of run has."""
+
     seed: int = 0
     batch: int = 16  # over all processes
-    echoes: int = 4  # how often each photo is used
+    echoes: int = 4  # how often each photo or lumitexel is used
     learning_rate: float = 1.5e-3
-    bfloat16: bool = False  # for the detail networks' convolutions
+    bfloat16: bool | None = None  # for every network, and Muon; by default, on a GPU only
     # The schedule's length: in steps if they are set, and otherwise in time.
     steps: int | None = None
     minutes: float = 60
+
+    def precision(self, device: torch.device) -> torch.dtype | None:
+        """For `svcap.network.precision`."""
+        return torch.bfloat16 if (device.type == "cuda" if self.bfloat16 is None else self.bfloat16) else None
+
+    def to_json(self, folder: Path) -> dict[str, Any]:
+        """For the run in that folder."""
+        return asdict(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Settings):
+    """For a model that turns one photo into maps."""
+
+    preset: str = "small"
+    architecture: Architecture = field(default_factory=Architecture)
+    data: tuple[Path, ...] = ()
+    procedural_share: float = 0.4  # of the samples, when there is data
+    crop: int = 64  # the side of what each network after the coarse one learns from
+    teacher: str | None = None  # its name; the run keeps a copy of it
     # For the paper's model.
     global_discriminator: bool = True
     local_discriminator: bool = True
-    vgg: str | None = None  # a safetensors file, in place of the download
+    vgg: Path | None = None  # a safetensors file, in place of the download
+
+    def to_json(self, folder: Path) -> dict[str, Any]:
+        """Paths are relative to the run, which can then move with its data, and names no user's home."""
+
+        def relative(path: Path) -> str:
+            path, start = path.resolve(), folder.resolve()
+            return Path(os.path.relpath(path, start)).as_posix() if path.drive == start.drive else path.name
+
+        return asdict(self) | {"data": [*map(relative, self.data)], "vgg": self.vgg and relative(self.vgg)}
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Self:
+    def from_json(cls, fields: dict[str, Any], folder: Path) -> Self:
         restored: dict[str, Any] = {
             "architecture": Architecture.from_json(fields["architecture"]),
-            "data": tuple(fields["data"]),
+            "data": tuple((folder / path).resolve() for path in fields["data"]),
+            "vgg": fields["vgg"] and (folder / fields["vgg"]).resolve(),
         }
         return cls(**fields | restored)
 
 
-LARGE = Architecture(size=128, stem=48, stream=(32, 48, 48, 96, 96, 128, 128, 80, 48), fusion=(32, 32))
+LARGE = Architecture(structure=replace(STRUCTURE, depth=4))
 PRESETS = {
     "small": Config(),
-    "large": Config("large", LARGE, batch=32, learning_rate=1e-3, bfloat16=True),
-    "paper": Config("paper", PAPER, batch=12, echoes=1, learning_rate=2e-4, steps=90 * PAPER_EPOCH // 12),
+    "large": Config(preset="large", architecture=LARGE, batch=64, echoes=2, crop=128),
+    "paper": Config(
+        preset="paper", architecture=PAPER, batch=12, echoes=1, learning_rate=2e-4, steps=90 * PAPER_EPOCH // 12
+    ),
 }
 
 # Each switches one thing off or over: a field of the architecture, or of the run.
@@ -52,6 +86,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "single-decoder": {"single_decoder": True},
     "gated": {"gated": True},
     "no-fit": {"fit": False},
+    "no-structure": {"structure": None},
     "no-global-discriminator": {"global_discriminator": False},
     "no-local-discriminator": {"local_discriminator": False},
 }
@@ -65,7 +100,7 @@ def configure(preset: str, variants: list[str]) -> Config:
         if name not in VARIANTS:
             raise SvcapError(f"there is no variant '{name}'; choose from {', '.join(VARIANTS)}")
         of_run = name.endswith("discriminator")
-        if (of_run and preset != "paper") or (name == "no-fit" and preset == "paper"):
+        if (of_run and preset != "paper") or (name in ("no-fit", "no-structure") and preset == "paper"):
             raise SvcapError(f"the variant '{name}' does not apply to the preset '{preset}'")
         change = VARIANTS[name]
         config = (

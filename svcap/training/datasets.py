@@ -9,17 +9,19 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from torch import Tensor
 
 from svcap.errors import SvcapError
 from svcap.material.colour import srgb_to_linear
 from svcap.material.derived import slopes
 from svcap.material.images import fit_within, read_stored, to_float
+from svcap.rendering.tensors import to_tensor
 from svcap.training.texture import Texture
 
 TEXTURE_SIZE = 512  # larger files are reduced to this
 SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".exr"}
 ROLES = {
-    "colour": r"base_?colou?r|colou?r|albedo|diff|col(?:_?0?1)?",
+    "colour": r"base_?colou?r|colou?r|albedo|diff(?:_png|_jpg)?|coll?(?:_?0?1)?",
     "diffuse": "diffuse",
     "specular": "specular",
     "normal_dx": "normal_?dx|nor_dx",
@@ -28,6 +30,7 @@ ROLES = {
     "metal": "metalness|metallic|metal",
     "packed": "arm",  # occlusion, roughness, metal
 }
+NEEDED = {"colour": {"colour", "diffuse"}, "normal": {"normal", "normal_dx"}, "roughness": {"roughness", "packed"}}
 _ROLE = "|".join(f"(?P<{role}>{words})" for role, words in ROLES.items())
 MAP_NAME = re.compile(rf"(?:(?P<material>.*?)[_-])??(?:{_ROLE})(?P<size>_\d+k)?", re.IGNORECASE)
 
@@ -50,24 +53,30 @@ class Source:
         stem = re.match(r"\D*\d*", self.name)
         return stem is not None and zlib.crc32(stem[0].encode()) % 20 == 0
 
+    @property
+    def strip(self) -> Path:
+        return dict(self.files)["strip"]
+
     def load(self) -> Texture:
         files = dict(self.files)
-        return _load_strip(files["strip"]) if "strip" in files else _load_maps(files)
+        return read_strip(self.strip)[1] if "strip" in files else _load_maps(files)
 
 
-def find_sources(folders: Iterable[Path]) -> list[Source]:
-    """Every material in or below the folders. A folder with none is an error."""
+def find_sources(folders: Iterable[Path]) -> tuple[list[Source], list[str]]:
+    """Every material in or below the folders, and a line for each that is skipped. A folder with none is an error."""
     sources: list[Source] = []
+    skipped: list[str] = []
     for folder in folders:
         if not folder.is_dir():
             raise SvcapError(f"{folder} is not a folder")
-        if not (found := _search(folder)):
+        found, incomplete = _search(folder)
+        if not found:
             raise SvcapError(f"{folder} holds no material with a colour, a normal and a roughness map, and no strips")
-        sources += found
-    return sources
+        sources, skipped = sources + found, skipped + incomplete
+    return sources, skipped
 
 
-def _search(folder: Path) -> list[Source]:
+def _search(folder: Path) -> tuple[list[Source], list[str]]:
     groups: dict[tuple[Path, str], dict[str, Path]] = defaultdict(dict)
     strips = []
     for path in sorted(folder.rglob("*")):
@@ -78,9 +87,13 @@ def _search(folder: Path) -> list[Source]:
             groups[path.parent, match["material"] or path.parent.name][role] = path
         elif path.suffix.lower() == ".png" and _is_strip(path):
             strips.append(Source(path.stem.split(";")[1 if ";" in path.stem else 0], (("strip", path),)))
-    needs = ({"colour", "diffuse"}, {"normal", "normal_dx"}, {"roughness", "packed"})
-    complete = {key: files for key, files in groups.items() if all(either & files.keys() for either in needs)}
-    return [Source(name, tuple(files.items())) for (_, name), files in complete.items()] + strips
+    sources, skipped = [], []
+    for (parent, name), files in groups.items():
+        if missing := [kind for kind, roles in NEEDED.items() if not roles & files.keys()]:
+            skipped.append(f"{name} in {parent} is skipped: it has no {' or '.join(missing)} map")
+        else:
+            sources.append(Source(name, tuple(files.items())))
+    return sources + strips, skipped
 
 
 def _is_strip(path: Path) -> bool:
@@ -93,9 +106,14 @@ def _slope(encoded: np.ndarray, green: int = 1) -> np.ndarray:
     return slopes(encoded * 2 - 1) * np.array([1, green], np.float32)
 
 
-def _load_strip(path: Path) -> Texture:
-    _, normal, diffuse, roughness, specular = np.split(to_float(read_stored(path)), 5, axis=1)
-    return Texture.from_arrays(diffuse, specular, roughness[..., :1], _slope(normal), tileable=False)
+def read_strip(path: Path) -> tuple[Tensor, Texture]:
+    """The linear photo, (3, H, W), and its maps. Their renderer scaled diffuse by 1 − specular, which ours does not."""
+    strip = to_float(read_stored(path))
+    if len(strip) > TEXTURE_SIZE:
+        strip = fit_within(strip, 5 * TEXTURE_SIZE)
+    photo, normal, diffuse, roughness, specular = np.split(strip, 5, axis=1)
+    maps = diffuse * (1 - specular), specular, roughness[..., :1], _slope(normal)
+    return to_tensor(photo), Texture.from_arrays(*maps, tileable=False)
 
 
 def _load_maps(files: dict[str, Path]) -> Texture:

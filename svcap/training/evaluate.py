@@ -1,5 +1,6 @@
 """Score a model on a known material: the columns of the paper's Table 1, and the correlation of slopes."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,19 +8,20 @@ import torch
 from torch import Tensor
 
 from svcap.estimation.pipeline import estimate
+from svcap.estimation.planes import Linear
 from svcap.material.colour import linear_to_srgb
 from svcap.material.images import fit_within, to_integers
-from svcap.network.models import Model
+from svcap.network.models import Backend
 from svcap.photo.capture import Capture
 from svcap.rendering.brdf import Maps
 from svcap.rendering.filters import resize
 from svcap.rendering.grid import Grid
 from svcap.rendering.point import render_point
 from svcap.rendering.tensors import material_to_maps, to_array
-from svcap.training.camera import PAPER_DISTANCE, Lighting, Processing, meter
 from svcap.training.losses import slope_correlation
-from svcap.training.swatch import log_uniform
-from svcap.training.texture import Texture, as_maps
+from svcap.training.synthesis.camera import PAPER_DISTANCE, meter
+from svcap.training.synthesis.processing import Processing
+from svcap.training.texture import Texture
 
 SIZE = 256
 VIEWS = 9
@@ -34,21 +36,21 @@ def rmse(a: Tensor, b: Tensor) -> float:
     return float((a - b).square().mean().sqrt())
 
 
-def evaluate(model: Model, texture: Texture, seed: int | tuple[int, int]) -> Result:
+def evaluate(model: Backend, texture: Texture, seed: int | tuple[int, int]) -> Result:
     """Photograph the texture's square corner with an ideal camera, estimate its maps, and compare."""
     rng = np.random.default_rng(seed)
     side = min(texture.planes.shape[1:])
     truth, grid = (
-        as_maps(resize(texture.planes[None, :, :side, :side].float(), (SIZE, SIZE))[0]),
+        Linear(resize(texture.planes[None, :, :side, :side].float(), (SIZE, SIZE))[0]).maps(),
         Grid.whole(SIZE, SIZE),
     )
     as_paper = model.architecture.kind == "paper"  # which knows one distance and one exposure
-    distance = PAPER_DISTANCE if as_paper else log_uniform(rng, 1.6, 5)
-    camera = np.array([*rng.normal(0, 0.18, 2), distance])
-    radiance = Lighting(camera, camera).radiance(truth, grid)
-    gain = 1 if as_paper else meter(radiance, log_uniform(rng, 0.12, 0.4))
-    photo = Processing().develop(radiance * gain, torch.Generator())
-    material = estimate(Capture(to_array(photo[:3]), to_integers(to_array(photo[3:])), (0, 0, distance)), model)
+    distance = PAPER_DISTANCE if as_paper else math.exp(rng.uniform(math.log(1.6), math.log(5)))
+    camera = torch.tensor([*rng.normal(0, 0.18, 2), distance]).float()
+    radiance = render_point(truth, grid.points(), camera, camera)
+    gain = 1 if as_paper else float(meter(radiance, math.exp(rng.uniform(math.log(0.12), math.log(0.4)))))
+    photo = Processing().develop(radiance * gain, torch.zeros(()))
+    material = estimate(Capture(to_array(photo.pixels), to_integers(to_array(photo.clipped)), (0, 0, distance)), model)
 
     # Auto-exposure hides absolute albedo, so the error in exposure is scored apart from the maps.
     ours, error = material_to_maps(material), material.record["exposure"]["gain"] / gain
@@ -67,7 +69,7 @@ def evaluate(model: Model, texture: Texture, seed: int | tuple[int, int]) -> Res
         "exposure": abs(float(np.log2(error))),
     }
     pairs = zip(_shown(ours, views[0][0]), _shown(truth, views[1][0]), strict=True)
-    row = torch.cat([linear_to_srgb(photo[:3]), *(image for pair in pairs for image in pair)], 2)
+    row = torch.cat([linear_to_srgb(photo.pixels), *(image for pair in pairs for image in pair)], 2)
     return Result(scores, to_integers(fit_within(to_array(row), row.shape[2] * 5 // 8)))
 
 

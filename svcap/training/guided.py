@@ -1,84 +1,149 @@
 """How the guided model learns: all its networks together, end to end."""
 
-from functools import lru_cache, partial
-from typing import Any
+from functools import partial
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+import torch.nn.functional as F
+from torch import Tensor
 
-from svcap.errors import SvcapError
-from svcap.estimation.coarse import estimate_coarse
-from svcap.estimation.lift import lift
-from svcap.network.models import LIFTERS, GuidedModel
+from svcap.estimation.stages.coarse import correct_fit
+from svcap.estimation.stages.lift import lift
+from svcap.estimation.stages.strength import texture
+from svcap.estimation.stages.structure import find_structure, split_bands
+from svcap.material.colour import linear_to_srgb
+from svcap.network.architecture import LIFTERS
+from svcap.network.models import GuidedModel
+from svcap.network.precision import computing_in
+from svcap.rendering.filters import double, finest, halve
+from svcap.rendering.grid import Grid
 from svcap.rendering.point import towards
-from svcap.training import parallel
-from svcap.training.batches import Batch, make_batches
+from svcap.training.batches import SYMMETRIES, Batch, PhotoSet, cut, is_metal, shoot, study
 from svcap.training.config import Config
-from svcap.training.library import Library
-from svcap.training.losses import WEIGHTS, map_losses
-from svcap.training.muon import Muon
+from svcap.training.datasets import Source
+from svcap.training.losses import WEIGHTS, map_losses, strength_loss
+from svcap.training.optimiser import Optimiser
+from svcap.training.photo_task import PhotoTask
+from svcap.training.synthesis.dice import DRAWS, Dice, throw, upload
+from svcap.training.teacher import Pupil, Teacher
 
 ROUND = 16  # steps between two uses of the same photos
 WARM_UP_STEPS = 60
 WEIGHT_DECAY = 0.03
-DETAIL_HASTE = 2.5  # the detail networks are residual, and learn best at this multiple of the rate
+LIFTER_SPEED = 2.5  # the relief and detail networks are residual, and learn best at this multiple of the rate
+TEACHER_WEIGHTS, TEACHER_UNTIL = (0.5, 0.1), 0.4  # the first holds for that share of the schedule
+STRENGTH_SCALES = (4.0, 8.0)  # pixels, over which the strength of an octave, and of all broader ones, is measured
+CALIBRATION_PHOTOS = 32
 
 
-def losses(model: GuidedModel, batch: Batch, generator: torch.Generator) -> dict[str, Tensor]:
-    """Each term, averaged over the two-stream network's maps and every lifted crop."""
-    whole, *crops = batch.views
-    estimate, log_exposure = estimate_coarse(model, whole.photo, whole.grid, batch.fit)
-    estimates = [estimate]
-    for crop in crops:
-        estimate = lift(model, estimate.part(crop.grid), crop.photo, batch.fit.flash)
-        estimates.append(estimate)
-    levels = [
-        map_losses(coded, view.truth, towards(batch.camera, grid.points(coded.device))[0], generator)
-        for (coded, _, grid), view in zip(estimates, batch.views, strict=True)
-    ]
-    terms = {name: torch.stack([level[name] for level in levels]).mean() for name in levels[0]}
-    return terms | {"exposure": (log_exposure - batch.log_exposure).abs().mean()}
+class GuidedTraining(PhotoTask):
+    def __init__(
+        self,
+        model: GuidedModel,
+        config: Config,
+        sources: list[Source],
+        teacher: Teacher | None = None,
+        pool: int | None = None,
+    ) -> None:
+        super().__init__(model, config, sources, pool)
+        self.teacher = teacher and teacher.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.pupil = teacher and Pupil(model.structure.encoded_widths).to(self.device)
+        if self.pupil:
+            self.trained["pupil"] = self.pupil
+        parameters = dict(self.trained.named_parameters())
+        optimiser = Optimiser(
+            parameters,
+            {name for name, parameter in parameters.items() if parameter.ndim > 1 and "head." not in name},
+            {name: LIFTER_SPEED for name in parameters if name.split(".")[1] in LIFTERS},
+            weight_decay=WEIGHT_DECAY,
+            longest=1,
+            precision=self.precision,
+        )
+        self.optimisers = {"loss": optimiser}
+        self._shoot, self._terms = shoot, self.terms
+        self._round: dict[int, tuple[PhotoSet, np.ndarray, np.ndarray]] = {}
 
+    def compile(self) -> None:
+        """The losses run as a CUDA graph. The photos do not, since they must outlive the next call."""
+        mode = "reduce-overhead" if self.device.type == "cuda" else None
+        self._shoot = torch.compile(shoot, fullgraph=True, dynamic=False)
+        self._terms = torch.compile(self.terms, fullgraph=True, dynamic=False, mode=mode)
 
-class GuidedTraining:
-    def __init__(self, model: GuidedModel, config: Config, library: Library) -> None:
-        self.model, self.config = model, config
-        self.trained = nn.ModuleDict({"model": model})
-        model.compute_in(torch.bfloat16 if config.bfloat16 else None)
+    def prepare(self, step: int) -> None:
+        stock = self.library.stock(step // (ROUND * self.config.echoes) * ROUND)
+        if self.teacher and self.pupil and step == 0:  # on the same photos in every process
+            rng = np.random.default_rng(self.config.seed)
+            uniforms = upload(rng.random((CALIBRATION_PHOTOS, DRAWS), np.float32), self.device)
+            shot = shoot(stock, uniforms, self._noise(rng), Grid.whole(8, 8).points(self.device)[None])
+            self.pupil.calibrate(self.teacher(linear_to_srgb(shot.whole.photo.pixels)))
 
-        def groups(hidden: bool) -> list[dict[str, Any]]:
-            named = [(n, p) for n, p in model.named_parameters() if (p.ndim > 1 and "head." not in n) == hidden]
-            return [
-                {"params": [p for n, p in named if n.startswith(LIFTERS) == detail], "haste": haste}
-                for detail, haste in ((False, 1), (True, DETAIL_HASTE))
-            ]
+    def _noise(self, rng: np.random.Generator) -> Tensor:
+        side = 4 * self.config.architecture.size
+        return upload(rng.standard_normal((3, side, side), np.float32), self.device)
 
-        self.optimisers: list[torch.optim.Optimizer] = [
-            Muon(groups(hidden=True), WEIGHT_DECAY),
-            torch.optim.AdamW(groups(hidden=False), betas=(0.9, 0.99), weight_decay=0, fused=True),
-        ]
-        self._losses = parallel.synchronised(model, partial(losses, model))
-        self._round = lru_cache(1)(lambda first: [make_batches(library, config, first + n) for n in range(ROUND)])
+    def photos(self, index: int) -> tuple[PhotoSet, np.ndarray, np.ndarray]:
+        """The run's `index`th set of photos; and for each use of it, a window's corner and a symmetry."""
+        config, rng = self.config, np.random.default_rng([self.config.seed, 0, index])
+        fine = Grid.whole(*[8 * config.architecture.size] * 2)
+        corners = rng.integers(0, (fine.width - config.crop) // 8 + 1, (config.echoes, 2)) * 8
+        windows = torch.stack([fine.crop(r, c, config.crop, config.crop).points(self.device) for r, c in corners])
+        shot = self._shoot(self.library.stock(index), throw(rng, config.batch, self.device), self._noise(rng), windows)
+        return study(shot, config.architecture), corners, rng.permutation(len(SYMMETRIES))
 
     def batch(self, step: int) -> Batch:
-        """A function of the seed and the step alone, so a resumed run sees what an unbroken one would."""
         cycle, within = divmod(step, ROUND * self.config.echoes)
-        return self._round(cycle * ROUND)[within % ROUND][within // ROUND]
+        use, first = within // ROUND, cycle * ROUND
+        self._round = {index: photos for index, photos in self._round.items() if index >= first}
+        for index in range(first, first + min(within + 1, ROUND)):
+            self._round[index] = self._round.get(index) or self.photos(index)
+        photos, corners, symmetries = self._round[first + within % ROUND]
+        return cut(photos, use, corners[use], SYMMETRIES[symmetries[use]])
 
     def learning_rate(self, step: int, progress: float) -> float:
         """Warm up, hold, then fall to nothing over the last 70% of the schedule."""
         return self.config.learning_rate * min((step + 1) / WARM_UP_STEPS, 1, (1 - progress) / 0.7)
 
-    def step(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Tensor]:
-        return self.learn(self.batch(step), generator)
+    def losses(self, step: int, progress: float) -> dict[str, Tensor]:
+        batch, rng = self.batch(step), np.random.default_rng([self.config.seed, 1, step])
+        teaching = torch.full((), TEACHER_WEIGHTS[progress > TEACHER_UNTIL], device=self.device)
+        torch.compiler.cudagraph_mark_step_begin()
+        return self._terms(batch, throw(rng, self.config.batch, self.device), teaching)
 
-    def learn(self, batch: Batch, generator: torch.Generator) -> dict[str, Tensor]:
-        terms = self._losses(batch, generator)
-        total = torch.stack([WEIGHTS[name] * term for name, term in terms.items()]).sum()
-        self.model.zero_grad()
-        total.backward()
-        if not nn.utils.clip_grad_norm_(self.model.parameters(), 1.0, foreach=True).isfinite():
-            raise SvcapError("training diverged; start from its weights with a lower --learning-rate")
-        for optimiser in self.optimisers:
-            optimiser.step()
-        return {"loss": total} | terms
+    def terms(self, batch: Batch, uniforms: Tensor, teaching: Tensor) -> dict[str, Tensor]:
+        """Each term, averaged over the coarse network's maps and every crop; and their weighted sum, the "loss"."""
+        model, dice, flash = self.model, Dice(uniforms), batch.fit.flash
+        maps, context, log_exposure = correct_fit(model, batch.inputs, batch.fit)
+        points = Grid.whole(*context.shape[2:]).points(context.device)
+        levels = [map_losses(maps, batch.truth, towards(batch.flash, points)[0], dice)]
+        strengths: list[Tensor] = []
+        terms = {"exposure": (log_exposure - batch.log_exposure).abs().mean()}
+        for octave, crop in enumerate(batch.crops):
+            part, truth = partial(_part, crop.within), crop.truth.coded()
+            context = part(context)
+            maps, band = lift(model, maps.map(part), context, crop.photo, flash, halve(crop.points), octave)
+            context = double(context)
+            weight = batch.resolved.flatten() if crop is batch.crops[-1] else 1
+            if octave == 0 and model.architecture.structure:
+                found = find_structure(model, maps, context, batch.surroundings, batch.fit, batch.mixtures, crop.points)
+                maps, context = found.maps, found.context
+                strengths += map(strength_loss, found.bands, split_bands(truth), STRENGTH_SCALES)
+                metal = is_metal(crop.truth.specular / batch.log_exposure.exp())
+                terms["metal"] = F.binary_cross_entropy_with_logits(found.metal, metal)
+                corrected = (log_exposure + found.log_exposure - batch.log_exposure).abs().mean()
+                terms["exposure"] = (terms["exposure"] + corrected) / 2
+                if self.teacher and self.pupil:
+                    with computing_in(self.precision, context.device):
+                        taught = self.teacher(linear_to_srgb(batch.surroundings.pixels))
+                        terms["teacher"] = self.pupil.loss(found.encoded, taught)
+            elif band is not None:
+                strengths.append(strength_loss(band, finest(texture(truth)), STRENGTH_SCALES[0]) * weight)
+            level = map_losses(maps, crop.truth, towards(batch.flash, crop.points)[0], dice)
+            levels.append({name: term * weight for name, term in level.items()})
+        terms |= {name: torch.stack([level[name] for level in levels]).mean() for name in levels[0]}
+        terms |= {"strength": torch.stack(strengths).mean()} if strengths else {}
+        weights: dict[str, Tensor | float] = {**WEIGHTS, "teacher": teaching}
+        return {"loss": torch.stack([weights[name] * term for name, term in terms.items()]).sum()} | terms
+
+
+def _part(within: Tensor, image: Tensor) -> Tensor:
+    return image.index_select(2, within[0]).index_select(3, within[1])

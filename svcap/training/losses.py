@@ -4,12 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.coded import CHANNELS, decode
-from svcap.estimation.flash import FLOOR, log
-from svcap.rendering.brdf import Maps, dot, reflect, retro_lobe, roughness_to_alpha2, slope_to_normal
-from svcap.rendering.filters import grey, halve
-from svcap.training import parallel
-from svcap.training.texture import as_maps
+from svcap.estimation.flash import lobes
+from svcap.estimation.planes import OFFSET, Coded, Linear, offset_log
+from svcap.estimation.stages.strength import LOG_GAINS, Band
+from svcap.rendering.brdf import Maps, dot, reflect, roughness_to_alpha2, slope_to_normal
+from svcap.rendering.filters import blur, grey, halve
+from svcap.rendering.tensors import constant
+from svcap.training.synthesis.dice import Dice
 
 WEIGHTS = {
     "diffuse": 1.0,
@@ -21,31 +22,32 @@ WEIGHTS = {
     "flash": 1.0,
     "contrast": 0.04,
     "exposure": 0.15,
+    "strength": 0.15,
+    "metal": 0.15,
 }
+FAINTEST = (0.012, 0.004, 0.004)  # the root mean square of a `Band`'s channels below which its strength hardly matters
 
 
-def random_views(like: Tensor, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+def random_views(dice: Dice, count: int) -> tuple[Tensor, Tensor]:
     """Light and view directions, (count, B, 3, 1, 1). Every other pair is near the mirror direction."""
-    batch = len(like) * parallel.WORLD
-    slopes = torch.randn(2, count, batch, 2, 1, 1, generator=generator, device=like.device)
-    light, eye = slopes[:, :, parallel.share(batch)] * 0.35
-    eye[::2] = eye[::2] * 0.5 - light[::2]
-    return slope_to_normal(light), slope_to_normal(eye)
+    light, eye = dice.normal(0.35, 4 * count).unflatten(1, (2, count, 2)).movedim(0, 2)
+    mirrored = (torch.arange(count, device=eye.device) % 2 == 0).view(-1, 1, 1, 1, 1)
+    return slope_to_normal(light), slope_to_normal(torch.where(mirrored, eye * 0.5 - light, eye))
 
 
 def under_flash(maps: Maps, direction: Tensor) -> Tensor:
     cos = dot(maps.normal, direction).clamp(min=0)
-    return maps.diffuse * cos + maps.specular * retro_lobe(cos, roughness_to_alpha2(maps.roughness))
+    return lobes(cos, roughness_to_alpha2(maps.roughness)).radiance(maps.diffuse, maps.specular)
 
 
 def toned(radiance: Tensor) -> Tensor:
     """Roughly as a display shows it, but with highlights compressed and not clipped."""
-    return torch.sqrt((radiance + FLOOR) / (1 + 0.5 * radiance))
+    return torch.sqrt((radiance + OFFSET) / (1 + 0.5 * radiance))
 
 
 def log_contrast(images: Tensor) -> Tensor:
-    """The amount of the finest texture in each 16×16 block."""
-    image = grey(images).flatten(0, 1)
+    """The amount of the finest texture in each 16×16 block, of (N, B, 3, H, W): (B, N, H / 16, W / 16)."""
+    image = grey(images)[:, :, 0].transpose(0, 1)
     variance = halve(image.square()) - halve(image).square()
     return torch.log(F.avg_pool2d(variance, 8, ceil_mode=True) + 0.004**2) / 2
 
@@ -56,27 +58,44 @@ def slope_correlation(a: Tensor, b: Tensor, floor: float = 1e-6) -> Tensor:
     return (a * b).mean(-1) * torch.rsqrt((a.square().mean(-1) + floor**2) * (b.square().mean(-1) + floor**2))
 
 
-def map_losses(coded: Tensor, truth: Tensor, to_flash: Tensor, generator: torch.Generator) -> dict[str, Tensor]:
-    """Unweighted terms for estimated maps against true planes, both at the working level."""
-    log_diffuse, log_specular, roughness, _ = coded.split(CHANNELS, 1)
-    ours, true = decode(coded), as_maps(truth)
-    wi, wo = random_views(coded, 2, generator)
+def _l1(a: Tensor, b: Tensor) -> Tensor:
+    """(B,), of (..., B, C, H, W)."""
+    each = (a - b).abs().mean((-3, -2, -1))
+    return each.mean(0) if each.ndim > 1 else each
+
+
+def map_losses(coded: Coded, truth: Linear, to_flash: Tensor, dice: Dice) -> dict[str, Tensor]:
+    """Unweighted terms for each sample, (B,). Both sets of maps are at the working level."""
+    ours, true = coded.maps(), truth.maps()
+    wi, wo = random_views(dice, 2)
     our_views, true_views = toned(reflect(ours, wi, wo)), toned(reflect(true, wi, wo))
 
     def rms(normal: Tensor) -> Tensor:
         return (normal[:, :2].square().mean((1, 2, 3)) + 1e-6).sqrt()
 
     return {
-        "diffuse": F.l1_loss((log_diffuse.clamp(max=6) / 2).exp(), (true.diffuse + FLOOR).sqrt()),
-        "specular": F.l1_loss(log_specular, log(true.specular)),
-        "roughness": F.l1_loss(roughness, true.roughness),
-        # Squared, as L1 would answer any doubt with a flat map; relative, so that faint relief counts too.
-        "normal": (rms(ours.normal - true.normal) / (rms(true.normal) + 0.025)).mean(),
+        "diffuse": _l1((coded.log_diffuse.clamp(max=6) / 2).exp(), (true.diffuse + OFFSET).sqrt()),
+        "specular": _l1(coded.log_specular, offset_log(true.specular)),
+        "roughness": _l1(coded.roughness, true.roughness),
+        # Squared, as L1 would answer any uncertainty with a flat map; relative, so that faint relief counts too.
+        "normal": rms(ours.normal - true.normal) / (rms(true.normal) + 0.025),
         # That term hardly moves a faint or poor estimate, which this one rewards for any step the right way.
-        "correlation": 1 - slope_correlation(ours.normal, true.normal, floor=0.005).mean(),
-        "render": F.l1_loss(our_views, true_views),
+        "correlation": 1 - slope_correlation(ours.normal, true.normal, floor=0.005),
+        "render": _l1(our_views, true_views),
         # The one view that the photo settles, so its gradient is nearly free of noise.
-        "flash": F.l1_loss(toned(under_flash(ours, to_flash)), toned(under_flash(true, to_flash))),
+        "flash": _l1(toned(under_flash(ours, to_flash)), toned(under_flash(true, to_flash))),
         # Pixel losses reward blur. This one asks for the right amount of texture, wherever it falls.
-        "contrast": F.l1_loss(log_contrast(our_views), log_contrast(true_views)),
+        "contrast": _l1(log_contrast(our_views), log_contrast(true_views)),
     }
+
+
+def strength_loss(band: Band, truth: Tensor, scale: float) -> Tensor:
+    """(B,): how far the band's gains are from those that would give it the local strength of `truth`.
+
+    The truth does not know where the flash was, so neither do maps at that strength. `scale` is in pixels.
+    """
+    with torch.no_grad():
+        floor = constant(FAINTEST, truth).view(3, 1, 1).square()
+        ours, true = (blur(band.variances(values), scale) + floor for values in (band.values, truth))
+        target = ((true / ours).log() / 2).clamp(*LOG_GAINS)
+    return _l1(band.log_gain, target)

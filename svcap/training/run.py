@@ -3,32 +3,22 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-import torch
-from torch import Tensor, nn
+import numpy as np
+from torch import Tensor
 
 from svcap.errors import SvcapError
-from svcap.estimation.fit import FIT_VERSION
 from svcap.files import write_atomically
-from svcap.network.weights import read_tensors, save_weights, write_tensors
-from svcap.training.config import Config
+from svcap.material.images import encode_image
+from svcap.network.weights import read_tensors, write_tensors
+from svcap.training import format_1
+from svcap.training.task import Task
 
-FORMAT = 1
-
-
-class Training(Protocol):
-    """A way to train one kind of model."""
-
-    trained: nn.ModuleDict  # "model", and whatever else learns beside it
-    optimisers: list[torch.optim.Optimizer]
-
-    def learning_rate(self, step: int, progress: float) -> float: ...
-
-    def step(self, step: int, progress: float, generator: torch.Generator) -> dict[str, Tensor]: ...
+FORMAT = 2
 
 
-@dataclass
+@dataclass(frozen=True)
 class Position:
     """How far a run has come."""
 
@@ -37,57 +27,66 @@ class Position:
     samples: int = 0  # including those behind the weights that it started from
 
 
-@dataclass(frozen=True)
+def _state(task: Task) -> dict[str, Tensor]:
+    """Views of every tensor that a checkpoint holds."""
+    state = dict(task.trained.state_dict())
+    for term, optimiser in task.optimisers.items():
+        state |= {f"optimiser.{term}.{name}": value for name, value in optimiser.state().items()}
+    return state
+
+
 class Run:
-    folder: Path
-
-    @property
-    def weights(self) -> Path:
-        return self.folder / "weights.safetensors"
-
-    @property
-    def checkpoint(self) -> Path:
-        return self.folder / "checkpoint.safetensors"
+    def __init__(self, folder: Path, weights: Path | None = None) -> None:
+        self.folder, self.weights = folder, weights or folder / "weights.safetensors"
+        self.checkpoint, self.teacher = folder / "checkpoint.safetensors", folder / "teacher.safetensors"
 
     def require_unused(self) -> None:
         if self.checkpoint.exists():
             raise SvcapError(f"{self.folder} already holds a run; continue it with --resume, or choose another -o")
-        if self.folder.exists() and any(not path.name.startswith(".") for path in self.folder.iterdir()):
+        visible = (path for path in self.folder.glob("*") if not path.name.startswith("."))
+        if any(path != self.teacher for path in visible):
             raise SvcapError(f"{self.folder} is not empty; choose another -o")
 
-    def read_config(self) -> Config:
+    def forget(self) -> None:
+        """Make way for a new run of the same name."""
+        for path in (self.checkpoint, self.folder / "log.jsonl"):
+            path.unlink(missing_ok=True)
+
+    def read_config(self) -> dict[str, Any]:
+        """As `Settings.to_json` gave it."""
         if not self.checkpoint.exists():
             raise SvcapError(f"{self.folder} holds no run to resume")
         _, header = read_tensors(self.checkpoint)
-        if header.get("run_format") != FORMAT:
-            raise SvcapError(f"{self.checkpoint} is not in run format {FORMAT}; a newer svcap may read it")
-        if header["fit_version"] != FIT_VERSION:
-            raise SvcapError(f"{self.folder} was trained for another version of the fit; start from it with --init")
-        return Config.from_json(header["config"])
+        if header.get("run_format") not in (1, FORMAT):
+            raise SvcapError(f"{self.checkpoint} is in a run format after {FORMAT}; a newer svcap may read it")
+        return format_1.config(header["config"]) if header["run_format"] == 1 else header["config"]
 
-    def save(self, training: Training, config: Config, position: Position) -> None:
-        """The checkpoint alone is enough to resume from, and is written first."""
-        tensors = dict(training.trained.state_dict())
-        for number, optimiser in enumerate(training.optimisers):
-            for index, state in optimiser.state_dict()["state"].items():
-                tensors |= {f"optimiser.{number}.{index}.{key}": value for key, value in state.items()}
-        described = {"run_format": FORMAT, "fit_version": FIT_VERSION, "config": asdict(config)}
-        write_tensors(self.checkpoint, tensors, described | {"position": asdict(position)})
-        save_weights(self.weights, training.trained["model"], FIT_VERSION, position.samples)  # type: ignore[arg-type]
+    def save(self, task: Task, position: Position) -> None:
+        """The checkpoint is written first: with the teacher, it is enough to resume from."""
+        described = {"run_format": FORMAT, "config": task.settings.to_json(self.folder)}
+        state = {name: tensor.clone() for name, tensor in _state(task).items()}  # views may not share memory in a file
+        write_tensors(self.checkpoint, state, described | {"position": asdict(position)})
+        task.save_weights(self.weights, position.samples)
         write_atomically(self.folder / "config.json", json.dumps(described, indent=2).encode())
 
-    def restore(self, training: Training) -> Position:
+    def restore(self, task: Task) -> Position:
         tensors, header = read_tensors(self.checkpoint)
-        training.trained.load_state_dict({k: v for k, v in tensors.items() if not k.startswith("optimiser.")})
-        for number, optimiser in enumerate(training.optimisers):
-            saved = optimiser.state_dict()
-            for name, value in tensors.items():
-                if name.startswith(f"optimiser.{number}."):
-                    index, key = name.split(".")[2:]
-                    saved["state"].setdefault(int(index), {})[key] = value
-            optimiser.load_state_dict(saved)
+        state = _state(task)
+        if header["run_format"] == 1:
+            tensors = format_1.state(tensors, task)
+        if {name: tensor.shape for name, tensor in tensors.items()} != {
+            name: view.shape for name, view in state.items()
+        }:
+            raise SvcapError(f"{self.checkpoint} is damaged: its tensors do not match its config")
+        for name, view in state.items():
+            view.copy_(tensors[name])
         return Position(**header["position"])
 
     def log(self, record: dict[str, Any]) -> None:
         with (self.folder / "log.jsonl").open("a") as file:
             file.write(json.dumps(record) + "\n")
+
+    def record_validation(self, position: Position, scores: dict[str, float], picture: np.ndarray | None) -> None:
+        self.log(asdict(position) | {"validation": scores})
+        if picture is not None:
+            write_atomically(self.folder / "validation" / f"{position.step:07}.jpg", encode_image(picture, ".jpg"))

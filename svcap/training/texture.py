@@ -1,28 +1,35 @@
-"""A source material for training, and how samples are cut from it."""
+"""A source material for training."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.coded import CHANNELS
-from svcap.rendering.brdf import Maps, slope_to_normal
+from svcap.estimation.planes import Linear
+from svcap.rendering.brdf import Maps
+from svcap.rendering.filters import gradient, grey
 
 DIELECTRIC = 0.04  # reflectance at normal incidence of a non-metal
 
 
-def as_maps(planes: Tensor) -> Maps:
-    """Planes, (..., 9, H, W), are linear diffuse (3), specular (3), roughness and slope (2)."""
-    diffuse, specular, roughness, slope = planes.split(CHANNELS, -3)
-    return Maps(diffuse, specular, roughness, slope_to_normal(slope))
+class Facts(NamedTuple):
+    """What is known of a texture as a whole; for B textures, each is (B, n, 1, 1)."""
+
+    diffuse: Tensor  # the mean
+    roughness: Tensor  # the mean
+    steepness: Tensor  # the root mean square of each slope
+    grain: Tensor  # the direction across its lines, as a vector at twice that angle; 1 long for perfect lines
+    tileable: Tensor
+
+
+FACT_CHANNELS = (3, 1, 1, 2, 1)
 
 
 @dataclass(frozen=True)
 class Texture:
-    planes: Tensor  # (9, H, W), float16; see `as_maps`
+    planes: Tensor  # (9, H, W) in float16, as in `Linear`
     tileable: bool
 
     @classmethod
@@ -36,30 +43,13 @@ class Texture:
         specular = DIELECTRIC * (1 - metal) + colour * metal
         return cls.from_arrays(colour * (1 - metal), specular, roughness, slope, tileable=True)
 
-    def to(self, device: torch.device) -> "Texture":
-        return Texture(self.planes.to(device), self.tileable)
+    def maps(self) -> Maps:
+        return Linear(self.planes.float()).maps()
 
-
-class Placement:
-    """A texture laid on the sample: turned by `turn`, a 2×2 orthogonal matrix, and shifted by `shift`.
-
-    `span` is the sample's longer side over the texture's shorter one. `shift` is in half-widths of the texture.
-    """
-
-    def __init__(self, texture: Texture, span: float, turn: np.ndarray, shift: np.ndarray) -> None:
-        self.planes = texture.planes[None].float()
-        self.turn, self.shift = self.planes.new_tensor(turn), self.planes.new_tensor(shift)
-        height, width = self.planes.shape[-2:]
-        self.scale = self.planes.new_tensor([1 / width, -1 / height]) * span * min(height, width)
-        self.texels = span * min(height, width) / 2  # in a unit length of the sample
-
-    def sample(self, points: Tensor, pixel: float) -> Tensor:
-        """Planes, (9, H, W), at `points` (3, H, W) that are `pixel` apart."""
-        planes = self.planes
-        if (shrink := int(self.texels * pixel / 1.25)) > 1:
-            planes = F.avg_pool2d(planes, shrink)
-        at = points[:2].permute(1, 2, 0) @ (self.turn.T * self.scale) + self.shift
-        wrapped = torch.remainder(at + 1, 2) - 1
-        planes = F.grid_sample(planes, wrapped[None], padding_mode="border", align_corners=False)[0]
-        planes[7:] = (self.turn.T @ planes[7:].flatten(1)).view_as(planes[7:])
-        return planes
+    def facts(self) -> Tensor:
+        """`Facts`, end to end."""
+        maps = Linear(self.planes[None, :, ::2, ::2].float())
+        x, y = gradient(grey(maps.diffuse + maps.specular))[0]
+        grain = torch.stack([(x * x - y * y).mean(), 2 * (x * y).mean()]) / ((x * x + y * y).mean() + 1e-8)
+        means = maps.diffuse.mean((0, 2, 3)), maps.roughness.mean(), maps.slope.square().mean().sqrt()
+        return torch.hstack([*means, grain, torch.tensor(float(self.tileable))])

@@ -11,7 +11,6 @@ from PIL import Image, ImageSequence
 from support import ROOT, as_material, contents, procedural, uniform
 
 from svcap.rendering.brdf import slope_to_normal
-from svcap.training import guided, library, loop
 
 
 def saved(maps, folder):
@@ -68,10 +67,7 @@ def test_eval_prints_the_columns_of_table_1(svcap, tmp_path):
     assert 0 < report["mean"]["render"] < 0.06
 
 
-def test_train_with_no_data_resume_and_use_the_weights(svcap, photo, tmp_path, monkeypatch):
-    monkeypatch.setattr(guided, "ROUND", 1)
-    monkeypatch.setattr(library, "POOL", 2)
-    monkeypatch.setattr(loop, "RECIPES", ["plaster"])
+def test_train_with_no_data_resume_and_use_the_weights(svcap, photo, tmp_path, small_training):
     run = tmp_path / "run"
     assert (
         "2 samples"
@@ -81,20 +77,23 @@ def test_train_with_no_data_resume_and_use_the_weights(svcap, photo, tmp_path, m
     assert "4 samples" in svcap("train", "-o", run, "--resume").stdout
     assert "finished" in svcap("train", "-o", run, "--resume").stderr
     weights = run / "weights.safetensors"
-    assert "5 samples" in svcap("train", "-o", tmp_path / "more", "--init", weights, "--steps", 1, "--batch", 1).stdout
+    said = svcap("train", "-o", tmp_path / "more", "--init", weights, "--steps", 1, "--batch", 1).stdout
+    assert "100% of the parameters" in said
+    assert "5 samples" in said
     assert svcap("infer", photo, "-o", tmp_path / "m", "--weights", weights, "--no-previews").exit_code == 0
 
 
 def test_two_processes_train_one_model_without_the_photo_libraries(tmp_path):
     script = (
         "import sys; sys.modules.update(dict.fromkeys(['OpenEXR', 'rawpy', 'pillow_heif', 'onnxruntime']))\n"
-        "from svcap.training import guided, loop; guided.ROUND = 1; loop.RECIPES = ['plaster']\n"
-        "step = guided.GuidedTraining.step\n"
+        "from svcap.training import guided, photo_task; guided.ROUND = 1; photo_task.RECIPES = ['plaster']\n"
+        "from svcap.training.synthesis import library; library.POOL = 2\n"
+        "step = guided.GuidedTraining.losses\n"
         "def shown(self, *arguments):\n"
         "    terms = step(self, *arguments)\n"
         "    print(terms['loss'].item(), self.model.head.weight.sum().item())\n"
         "    return terms\n"
-        "guided.GuidedTraining.step = shown\n"
+        "guided.GuidedTraining.losses = shown\n"
         "from svcap.cli import main; main()"
     )
     with socket.create_server(("127.0.0.1", 0)) as probe:

@@ -2,9 +2,10 @@ import pytest
 import torch
 from support import photograph, procedural, uniform
 
-from svcap.estimation.fit import fit_highlight
+from svcap.estimation.fitting.uniform import Expectation, fit_uniform
 from svcap.estimation.flash import Flash, shade
 from svcap.estimation.halo import radial_trend
+from svcap.estimation.planes import Observed
 from svcap.rendering.brdf import Maps, slope_to_normal
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_tensor
@@ -12,16 +13,20 @@ from svcap.rendering.tensors import to_tensor
 
 def fit(capture, expected=None):
     photo = torch.cat([to_tensor(capture.pixels), to_tensor(capture.clipped) / 255])[None]
-    position, known = torch.tensor([expected or capture.camera]).float(), torch.tensor([expected is not None])
-    return fit_highlight(photo, Grid.whole(*photo.shape[2:]), position, known)
+    position, known = torch.tensor([expected or capture.camera]).float(), torch.tensor([[expected is not None]])
+    return fit_uniform(
+        Observed(photo),
+        Grid.whole(*photo.shape[2:]),
+        Expectation(position, torch.zeros(1, 2), known, torch.zeros(1, 1)),
+    )
 
 
 @pytest.mark.parametrize("roughness", [0.15, 0.3, 0.5])
 @pytest.mark.parametrize("camera", [(0.3, -0.2, 1.6), (-0.5, 0.1, 3.0)])
 def test_a_uniform_material_is_recovered_through_a_clipped_highlight(roughness, camera):
     result = fit(photograph(uniform((96, 128), roughness=roughness), camera, gain=2))
-    scale = float(result.brightness) / 2
-    assert result.position[0].tolist() == pytest.approx(camera, abs=0.03)
+    scale = float(result.flash.brightness) / 2
+    assert result.flash.position[0].tolist() == pytest.approx(camera, abs=0.03)
     assert float(result.roughness) == pytest.approx(roughness, abs=0.035)
     assert (result.diffuse[0] * scale).tolist() == pytest.approx([0.3, 0.2, 0.1], abs=0.015)
     assert (result.specular[0] * scale).tolist() == pytest.approx([0.04] * 3, rel=0.45)
@@ -31,19 +36,21 @@ def test_a_second_colour_is_not_taken_for_a_highlight():
     maps = uniform((128, 128), (0.08, 0.1, 0.15), roughness=0.3)
     maps.diffuse[:, :50] = 0.6
     result = fit(photograph(maps, (0.2, -0.3, 3)))
-    assert result.position[0].tolist() == pytest.approx((0.2, -0.3, 3), abs=0.1)
+    assert result.flash.position[0].tolist() == pytest.approx((0.2, -0.3, 3), abs=0.1)
 
 
 def test_a_measured_position_holds_when_the_highlight_misses_the_sample():
     result = fit(photograph(procedural("stone", 1, 128), (2, 0.5, 2.5)), expected=(2, 0.5, 2.5))
-    assert result.position[0].tolist() == pytest.approx((2, 0.5, 2.5), abs=0.15)
+    assert result.flash.position[0].tolist() == pytest.approx((2, 0.5, 2.5), abs=0.15)
 
 
 def test_sensitivity_is_the_gradient_of_log_radiance():
     slope = (torch.randn(1, 2, 8, 8) * 0.1).requires_grad_()
     maps = Maps(*(image[None] for image in uniform((8, 8))[:3]), slope_to_normal(slope))
     shading = shade(
-        maps, Flash(torch.tensor([[0.2, 0.1, 2]]), torch.ones(1, 1), torch.ones(1, 1)), Grid.whole(8, 8).points()
+        maps,
+        Flash(torch.tensor([[0.2, 0.1, 2]]), torch.zeros(1, 2), torch.ones(1, 1), torch.ones(1, 1)),
+        Grid.whole(8, 8).points(),
     )
     (gradient,) = torch.autograd.grad(shading.radiance.mean(1).log().sum(), slope)
     assert torch.allclose(shading.sensitivity, gradient, rtol=1e-3, atol=1e-3)
@@ -52,7 +59,7 @@ def test_sensitivity_is_the_gradient_of_log_radiance():
 def test_the_radial_trend_is_found_despite_a_patch():
     points, flash = (
         Grid.whole(64, 64).points(),
-        Flash(torch.tensor([[0.3, 0.2, 2]]), torch.zeros(1, 1), torch.ones(1, 1)),
+        Flash(torch.tensor([[0.3, 0.2, 2]]), torch.zeros(1, 2), torch.zeros(1, 1), torch.ones(1, 1)),
     )
     halo = 0.5 * torch.exp(-((points[0] - 0.3) ** 2 + (points[1] - 0.2) ** 2) / 0.4)[None, None]
     image = halo.clone()

@@ -10,7 +10,6 @@ from support import SHARED, needs_shared
 
 import svcap
 from svcap.training.datasets import find_sources
-from svcap.training.texture import as_maps
 
 pytestmark = [pytest.mark.slow, needs_shared]
 
@@ -42,8 +41,8 @@ def test_four_real_photos_beat_one(monkeypatch, tmp_path, poses, limit):
 
 def test_tilted_photos_of_test_materials_give_the_normals(tmp_path):
     correlations = []
-    for source in find_sources([SHARED / "materials/test"])[::3]:
-        floor = Floor(as_maps(source.load().planes.float()), tmp_path, (640, 480), 1.2)
+    for source in find_sources([SHARED / "materials/test"])[0][::3]:
+        floor = Floor(source.load().maps(), tmp_path, (640, 480), 1.2)
         correlations.append(floor.normal_correlation(svcap.infer(floor.four(), crop="none")))
         print(source.name, round(correlations[-1], 2))
     print(f"mean {np.mean(correlations):.3f}, median {np.median(correlations):.3f}")

@@ -10,13 +10,22 @@ from svcap.multiplex.decoders import Design, Network
 from svcap.multiplex.evaluate import evaluate
 from svcap.multiplex.rig import cube
 from svcap.multiplex.weights import read_network
+from svcap.training import loop
+from svcap.training.run import Run
 
 RIG = cube().coarsened(8)
-SMALL = train.Recipe(Design(2, 32, 1, 1), batch=64, echoes=4, learning_rate=0.01)
+SMALL = train.Recipe(rig=RIG.to_json(), design=Design(2, 32, 1, 1), batch=64, echoes=4, learning_rate=0.01)
 
 
-def trained(path, recipe=SMALL, device="cpu", **options):
-    list(train.train(path, RIG, recipe, torch.device(device), minutes=1, **options))
+def reports_of(path, device="cpu", init=None, **options):
+    task = train.PatternTraining(replace(SMALL, **options), torch.device(device), init)
+    run = Run(path.with_suffix(".run"), path)
+    run.forget()
+    return loop.train(run, task)
+
+
+def trained(path, **options):
+    list(reports_of(path, **options))
     return read_network(path)[0]
 
 
@@ -48,11 +57,26 @@ def test_the_four_terms_reach_every_decoder_and_the_patterns(preset):
 
 
 def test_an_interrupted_run_keeps_its_weights_and_another_carries_on(tmp_path):
-    reports = train.train(tmp_path / "a", RIG, SMALL, torch.device("cpu"), minutes=5)
+    reports = reports_of(tmp_path / "a", minutes=5)
     next(reports)
     reports.close()
     trained(tmp_path / "b", steps=2, init=tmp_path / "a")
     assert read_network(tmp_path / "b")[1]["samples"] == 3 * 64
+
+
+def test_training_never_draws_the_points_that_score_it():
+    for entropy in ((0,), (0, 0, 0, 0), (2**20, 1, 5, 0)):
+        train.seed_torch(*entropy)
+        assert torch.initial_seed() % 2**32 > 2**20  # a CPU's generator drops the higher bits
+
+
+def test_the_command_resumes(svcap, tmp_path):
+    reports = reports_of(tmp_path / "w", steps=3)
+    next(reports)
+    reports.close()
+    assert svcap("multiplex", "train", "--resume", "--seed", 1, "-o", tmp_path / "w").exit_code == 2
+    assert "192 samples" in svcap("multiplex", "train", "--resume", "-o", tmp_path / "w").output
+    assert "multiplex train" in svcap("train", "--resume", "-o", tmp_path / "w.run").output
 
 
 def test_a_screen_of_ones_own(svcap, tmp_path, monkeypatch):

@@ -8,11 +8,11 @@ import torch
 from support import TINY, TINY_PAPER, largest_difference, needs_cuda, photograph, procedural
 
 from svcap.errors import SvcapError
-from svcap.estimation.fit import FIT_VERSION
 from svcap.estimation.infer import Estimator
 from svcap.files import sha256
+from svcap.network.architecture import LIFTERS
 from svcap.network.models import build
-from svcap.network.onnx_runtime import has_cuda, load_onnx
+from svcap.network.onnx_runtime import OnnxModel, has_cuda
 from svcap.network.weights import save_weights, shipped
 
 SHIPPED_ONNX = shipped().with_suffix(".onnx")
@@ -35,7 +35,7 @@ def test_the_back_ends_agree(estimator, capture):
 
 def test_half_precision_as_on_a_gpu_costs_no_accuracy(estimator):
     half = Estimator(device="cpu")
-    half.model.compute_in(torch.float16)
+    half.model.compute_in(torch.float16, LIFTERS)
     small = photograph(procedural("tiles", 1, 300), gain=1.5)
     assert 0 < largest_difference(estimator(small), half(small)) < 2.01 / 255
 
@@ -46,7 +46,7 @@ def test_any_weights_export_with_free_height_and_width(svcap, tmp_path, architec
     for name, parameter in model.named_parameters():
         if "head." in name:
             torch.nn.init.normal_(parameter, std=0.03)
-    save_weights(weights, model, FIT_VERSION, 0)
+    save_weights(weights, model, 0)
     assert svcap("export-onnx", "--weights", weights, "-o", exported).exit_code == 0
     assert svcap("export-onnx", "--weights", weights, "-o", exported).exit_code == 1
     assert b"site-packages" not in exported.read_bytes()
@@ -65,8 +65,6 @@ def test_what_cannot_be_run_is_refused(tmp_path, monkeypatch):
     ]:
         with pytest.raises(SvcapError, match=cause):
             Estimator(*arguments)
-    with pytest.raises(SvcapError, match="version 1 of the fit"):
-        load_onnx(SHIPPED_ONNX, 99, torch.device("cpu"))
     monkeypatch.delitem(sys.modules, "svcap.network.onnx_runtime")
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(SvcapError, match=r"\[onnx\] extra"):
@@ -76,7 +74,7 @@ def test_what_cannot_be_run_is_refused(tmp_path, monkeypatch):
 @pytest.mark.skipif(has_cuda(), reason="this ONNX Runtime has CUDA")
 def test_cuda_is_never_quietly_the_cpu():
     with pytest.raises(SvcapError, match="onnx-cuda"):
-        load_onnx(SHIPPED_ONNX, FIT_VERSION, torch.device("cuda"))
+        OnnxModel(SHIPPED_ONNX, torch.device("cuda"))
 
 
 @needs_cuda

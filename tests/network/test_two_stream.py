@@ -7,10 +7,11 @@ import torch
 from support import TINY, TINY_PAPER
 
 from svcap.network.architecture import PAPER
-from svcap.network.detail import DetailNetwork
+from svcap.network.detail import DetailNetwork, reach
 from svcap.network.layers import FeatureSelection, GatedConv, HighlightAwareConv, Inception, StandardConv, instance_norm
 from svcap.network.models import build
 from svcap.network.two_stream import Branch, TwoStream
+from svcap.rendering.brdf import Maps
 
 
 def footprint(module, size=97, channels=4):
@@ -65,16 +66,16 @@ def test_a_closed_mask_passes_nothing_but_the_inception_block():
 
 def test_the_dilated_block_widens_the_view():
     branch = Branch(StandardConv, 4, (8,) * 9)
-    dilated = footprint(branch, 161)
+    dilated = footprint(lambda x: branch(x)[0], 161)
     branch.down[6].conv.dilation = branch.down[6].conv.padding = (1, 1)
-    assert dilated == footprint(branch, 161) + 16
+    assert dilated == footprint(lambda x: branch(x)[0], 161) + 16
 
 
 @pytest.mark.parametrize(("cut", "passes"), [(5, True), (3, True), (2, False)])
 def test_skips_bypass_the_bottleneck_but_not_the_first_blocks(cut, passes):
     branch = Branch(StandardConv, 4, (8,) * 9)
     torch.nn.init.zeros_(branch.down[cut].conv.weight)
-    assert bool(branch(torch.randn(1, 4, 32, 32)).std() > 1e-3) == passes
+    assert bool(branch(torch.randn(1, 4, 32, 32))[0].std() > 1e-3) == passes
 
 
 def test_attention_scales_whole_channels_by_what_the_whole_image_shows():
@@ -88,7 +89,7 @@ def test_attention_scales_whole_channels_by_what_the_whole_image_shows():
 
 @pytest.mark.parametrize("single", [False, True])
 def test_each_map_has_a_decoder_of_its_own_fed_by_both_streams(single):
-    network = TwoStream(3, (3, 3, 1, 2), replace(TINY, single_decoder=single))
+    network = TwoStream(3, (3, 3, 1, 2), TINY.coarse, replace(TINY, single_decoder=single))
     network(torch.randn(1, 3, 16, 16))[0][2].square().sum().backward()
     touched = [bool(decoder.half_size.conv.weight.grad.any()) for decoder in network.decoders]
     assert touched == ([True] if single else [False, False, True, False])
@@ -108,16 +109,18 @@ def test_each_map_has_a_decoder_of_its_own_fed_by_both_streams(single):
 def test_variants_lack_their_part_and_run_at_any_size(switch, gone):
     whole, variant = build(TINY_PAPER), build(replace(TINY_PAPER, **switch))
     assert [any(gone in name for name in model.state_dict()) for model in (whole, variant)] == [True, False]
-    assert [tuple(m.shape[1:]) for m in variant(torch.rand(1, 3, 37, 50))] == [(c, 37, 50) for c in (3, 3, 1, 3)]
+    assert [tuple(m.shape[1:]) for m in variant.run("paper", torch.rand(1, 3, 37, 50)).values()] == [
+        (c, 37, 50) for c in (3, 3, 1, 3)
+    ]
 
 
 def test_the_full_size_network_gives_valid_maps():
     with torch.no_grad():
-        maps = build(PAPER)(torch.rand(1, 3, 32, 32))
+        maps = Maps(**build(PAPER).run("paper", torch.rand(1, 3, 32, 32)))
     assert all(((image >= 0) & (image <= 1)).all() for image in maps[:3])
     assert torch.allclose(maps.normal.norm(dim=1), torch.ones(1), atol=1e-5)
 
 
 def test_the_detail_network_is_as_local_as_it_says():
     network = DetailNetwork(1, 4, 1, width=8, blocks=2)
-    assert footprint(lambda x: network(torch.zeros(1, 1, 64, 64), x), 32) == 2 * network.reach + 1
+    assert footprint(lambda x: network(torch.zeros(1, 1, 64, 64), x), 32) == 2 * reach(2) + 1

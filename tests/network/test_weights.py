@@ -5,9 +5,11 @@ import torch
 from support import TINY, TINY_PAPER
 
 from svcap.errors import SvcapError
-from svcap.estimation.fit import FIT_VERSION
 from svcap.network import models
-from svcap.network.weights import initialise_from, load_weights, read_tensors, save_weights, shipped, write_tensors
+from svcap.network.growth import initialise_from
+from svcap.network.signals import TABLES, Signal
+from svcap.network.weights import load_weights, read_tensors, save_weights, shipped, write_tensors
+from svcap.training.config import LARGE
 
 
 @pytest.fixture
@@ -15,70 +17,90 @@ def saved(tmp_path):
     model = models.build(TINY)
     for parameter in model.parameters():
         torch.nn.init.normal_(parameter, std=0.1)
-    save_weights(tmp_path / "w.safetensors", model, 1, samples=7)
+    save_weights(tmp_path / "w.safetensors", model, samples=7)
     return model, tmp_path / "w.safetensors"
 
 
 def test_round_trip(saved):
-    loaded = load_weights(saved[1], 1)
+    loaded = load_weights(saved[1])
     assert loaded.architecture == TINY
     assert all(torch.equal(tensor, saved[0].state_dict()[name]) for name, tensor in loaded.state_dict().items())
 
 
 def test_the_shipped_weights_suit_this_code_and_are_small():
-    assert load_weights(shipped(), FIT_VERSION).architecture.kind == "guided"
+    assert load_weights(shipped()).architecture.kind == "guided"
     assert shipped().stat().st_size < 16 * 2**20
 
 
-def test_another_fit_or_other_inputs_are_refused(saved, monkeypatch):
-    with pytest.raises(SvcapError, match="version 1 of the fit, not 2"):
-        load_weights(saved[1], 2)
-    monkeypatch.setattr(models, "IMAGE_INPUTS", dict(reversed(models.IMAGE_INPUTS.items())))
-    with pytest.raises(SvcapError, match="other inputs"):
-        load_weights(saved[1], 1)
+def outputs(model):
+    """Of every network, for inputs that depend only on their names."""
+    architecture, found = model.architecture, {}
+    for network, port in architecture.ports.items():
+        values = {}
+        for table, side in port.inputs.values():
+            for name, channels, *_ in architecture.tables[table]:
+                generator = torch.Generator().manual_seed(sum(name.encode()))
+                values[name] = torch.randn(1, channels, side * 16 or 1, side * 16 or 1, generator=generator) / 4
+        found |= {(network, name): value for name, value in models.evaluate(model, network, values).items()}
+    return found
+
+
+def test_weights_are_run_by_their_own_scales(saved, monkeypatch):
+    before = outputs(saved[0])
+    for name, table in list(TABLES.items()):
+        monkeypatch.setitem(TABLES, name, tuple(signal._replace(scale=7) for signal in table))
+    assert all(torch.equal(value, before[name]) for name, value in outputs(load_weights(saved[1])).items())
+
+
+def test_a_signal_that_this_code_does_not_compute_is_refused(saved, monkeypatch):
+    monkeypatch.setitem(TABLES, "image", TABLES["image"][:-1])
+    with pytest.raises(SvcapError, match="'grain'"):
+        load_weights(saved[1])
 
 
 def test_damage_is_refused(saved):
     path = saved[1]
     tensors, header = read_tensors(path)
     for changed, entries, cause in [
-        ({}, {"format": 2}, "newer svcap"),
+        ({}, {"format": 3}, "newer svcap"),
         ({}, {"architecture": {"wings": 2}}, "architecture"),
         ({"head.bias": torch.zeros(9)}, {}, "architecture"),
         ({"head.bias": torch.full((4,), torch.nan)}, {}, "not numbers"),
     ]:
         write_tensors(path, tensors | changed, header | entries)
         with pytest.raises(SvcapError, match=cause):
-            load_weights(path, 1)
+            load_weights(path)
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(SvcapError, match="damaged"):
-        load_weights(path, 1)
+        load_weights(path)
 
 
-def test_init_ignores_a_new_input_until_it_is_trained(saved, monkeypatch):
+def test_init_ignores_new_inputs_outputs_and_blocks_until_they_are_trained(saved):
     old, path = saved
-    summary, image = (
-        torch.randn(1, sum(t.values()), s, s) for t, s in ((models.SUMMARY_INPUTS, 1), (models.IMAGE_INPUTS, 16))
-    )
-    monkeypatch.setattr(models, "SUMMARY_INPUTS", {"new": 2} | models.SUMMARY_INPUTS)
-    new = models.build(TINY)
-    assert initialise_from(new, path) == 7
-    (*before, overall_before), (*after, overall_after) = (
-        old(summary, image),
-        new(torch.cat([torch.randn(1, 2, 1, 1), summary], 1), image),
-    )
-    assert torch.allclose(torch.cat(before, 1), torch.cat(after, 1), atol=1e-5)
-    assert torch.allclose(overall_before, overall_after, atol=1e-5)
+    tables = {name: (Signal(f"new_{name}", 2), *reversed(table)) for name, table in TABLES.items()}
+    new = models.build(replace(TINY, tables=tables, structure=replace(TINY.structure, depth=3)))
+    assert initialise_from(new, path)[::2] == (7, [])
+    before, after = outputs(old), outputs(new)
+    assert all(torch.allclose(value, after[name], atol=1e-4) for name, value in before.items())
+    assert not any(value.any() for (_, name), value in after.items() if name.startswith("new"))
 
 
-def test_init_carries_over_what_still_fits(saved):
-    wider = models.build(replace(TINY, detail_width=16))
-    initialise_from(wider, saved[1])
-    assert torch.equal(wider.two_stream.stem.conv.weight, saved[0].two_stream.stem.conv.weight)
-    with pytest.raises(SvcapError, match="no tensor"):
-        initialise_from(
-            models.build(
-                replace(TINY_PAPER, stem=6, stream=(6,) * 9, fusion=(6, 6), single_decoder=True, attention=False)
-            ),
-            saved[1],
-        )
+def test_init_loads_a_network_whole_or_not_at_all(saved):
+    wider = models.build(replace(TINY, detail_width=16, coarse=replace(TINY.coarse, stem=12)))
+    _, share, untrained = initialise_from(wider, saved[1])
+    assert untrained == ["detail", "two-stream"]
+    assert torch.equal(wider.relief.stem.weight, saved[0].relief.stem.weight)
+    assert not any(p.any() for p in (wider.head.weight, wider.two_stream.decoders[0].head.weight))
+    loaded = sum(p.numel() for network in (wider.relief, wider.structure) for p in network.parameters())
+    assert share == pytest.approx(loaded / sum(p.numel() for p in wider.parameters()))
+    with pytest.raises(SvcapError, match="no network"):
+        initialise_from(models.build(TINY_PAPER), saved[1])
+
+
+def test_the_large_preset_starts_as_the_shipped_model_and_fits_a_small_file(tmp_path):
+    large, small = models.build(LARGE), load_weights(shipped())
+    initialise_from(large, shipped())
+    after = outputs(large)
+    assert all(torch.allclose(value, after[name], atol=1e-4) for name, value in outputs(small).items())
+    save_weights(tmp_path / "large", large, 0)
+    assert (tmp_path / "large").stat().st_size < 16 * 2**20

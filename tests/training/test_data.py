@@ -2,29 +2,14 @@ import numpy as np
 import OpenEXR
 import pytest
 import torch
-from support import TINY, uniform
+from support import curl_share
 
 from svcap.errors import SvcapError
 from svcap.material.colour import linear_to_srgb
 from svcap.material.images import encode_image, to_integers
-from svcap.rendering.grid import Grid
-from svcap.rendering.point import render_point
-from svcap.training import batches
-from svcap.training.camera import Lighting, Processing, meter
-from svcap.training.config import Config
 from svcap.training.datasets import find_sources
-from svcap.training.library import Library
 from svcap.training.procedural import RECIPES, generate
 from svcap.training.procedural.fields import height_to_slope
-from svcap.training.swatch import random_placement
-from svcap.training.texture import as_maps
-
-
-def curl_share(slope):
-    """0 for the slopes of a height field, and about 1 if either is mirrored."""
-    x, y = slope
-    across, up = y[1:-1, 2:] - y[1:-1, :-2], x[:-2, 1:-1] - x[2:, 1:-1]
-    return float((across - up).norm() / (across.norm() + up.norm()))
 
 
 @pytest.mark.parametrize("kind", RECIPES)
@@ -44,50 +29,6 @@ def test_a_hills_slopes_point_away_from_its_top_with_y_up():
     slope = height_to_slope(-(x**2 + y**2).astype(np.float32))
     assert slope[8, 12, 0] > 0
     assert slope[4, 8, 1] > 0
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_turning_a_texture_turns_its_slopes(seed):
-    grid, texture = Grid.whole(512, 512), generate(1, 512, "plaster")
-    planes = random_placement(texture, np.random.default_rng(seed)).sample(grid.points(), grid.dx)
-    assert curl_share(planes[7:]) < 0.3
-
-
-@pytest.mark.parametrize("index", [0, 1])
-def test_every_view_of_a_batch_is_a_photo_of_its_own_truth(monkeypatch, index):
-    monkeypatch.setattr(Lighting, "random", lambda rng, tilted: Lighting(*[np.array([0.4, -0.2, 2.0])] * 2))
-    monkeypatch.setattr(Processing, "random", lambda rng: Processing(white=2))
-    library = Library([], 1, 0, torch.device("cpu"))
-    monkeypatch.setattr(library, "draw", lambda *_: generate(3, 256, "plaster"))
-    for batch in batches.make_batches(library, Config(architecture=TINY, batch=1, echoes=8), index):
-        assert torch.allclose(batch.fit.position, batch.camera, atol=0.3)
-        for view in batch.views[2:]:
-            expected = render_point(as_maps(view.truth), view.grid.points(), batch.camera, batch.camera)
-            assert torch.allclose(
-                batch.fit.flash.split(view.photo)[0],
-                expected.clamp(max=2 / float(batch.fit.brightness)),
-                rtol=0.04,
-                atol=0.005,
-            )
-        outer, inner = batch.views[-2:]
-        shared = outer.truth[..., *outer.grid.window(inner.grid)]
-        assert (shared - inner.halved().truth)[:, 7:].abs().mean() < 0.4 * shared[:, 7:].abs().mean()
-
-
-def test_slopes_that_average_away_become_roughness():
-    truth = torch.zeros(1, 9, 2, 2)
-    truth[:, 6], truth[:, 7] = 0.3, torch.tensor([0.2, -0.2])
-    halved = batches.View(torch.zeros(1, 6, 2, 2), truth, Grid.whole(2, 2)).halved().truth.flatten()
-    assert halved[6:].tolist() == pytest.approx([(0.3**4 + 0.2**2) ** 0.25, 0, 0])
-
-
-def test_the_camera_meters_and_reports_clipping():
-    radiance = Lighting(*[np.array([0, 0, 2.0])] * 2).radiance(
-        uniform((64, 64), 0.05, roughness=0.2), Grid.whole(64, 64)
-    )
-    photo = Processing().develop(radiance * meter(radiance, 0.3), torch.Generator())
-    assert float(photo[:3].mean()) == pytest.approx(0.3, abs=0.02)
-    assert (photo[3, 32, 32], photo[3, 0, 0]) == (1, 0)
 
 
 COLOUR, ROUGH, METAL, NORMAL = (0.5, 0.25, 0.1), 0.4, 0.6, (0.36, 0.48, 0.8)
@@ -123,6 +64,10 @@ LAYOUTS = {
         "a_arm_1k.png": "arm",
         "._a_arm_1k.png": "other",
     },
+    **{
+        f"Poly Haven's {word}": {f"a_{word}_1k.png": "colour", "a_nor_gl_1k.png": "gl", "a_arm_1k.png": "arm"}
+        for word in ("col1", "coll1", "diff_png")
+    },
     "MatSynth": {
         "basecolor.png": "colour",
         "diffuse.png": "other",
@@ -144,20 +89,20 @@ def test_collections_as_downloaded(tmp_path, layout):
             OpenEXR.File({}, {"RGB": image} if image.shape[2] == 3 else {"Y": image[..., 0]}).write(str(path))
         else:
             path.write_bytes(encode_image(to_integers(image), path.suffix))
-    (source,) = find_sources([tmp_path])
+    (source,), _ = find_sources([tmp_path])
     colour = np.array(COLOUR)
     expected = [*colour * (1 - METAL), *colour * METAL + 0.04 * (1 - METAL), ROUGH, 0.45, 0.6]
     assert source.load().planes[:, 5, 5].tolist() == pytest.approx(expected, abs=0.015)
 
 
-def test_deschaintre_strips_are_linear(tmp_path):
+def test_deschaintre_strips_are_linear_and_their_diffuse_yields_to_specular(tmp_path):
     parts = [(1, 1, 1), VALUES["gl"], COLOUR, [ROUGH] * 3, (0.2, 0.1, 0.05)]
     strip = np.hstack([np.tile(part, (16, 16, 1)) for part in parts])
     (tmp_path / "0000001;wood_a Xleather_b;0X1.png").write_bytes(encode_image(to_integers(strip)))
-    (source,) = find_sources([tmp_path])
+    (source,), _ = find_sources([tmp_path])
     assert not source.load().tileable
     assert source.load().planes[:, 5, 5].tolist() == pytest.approx(
-        [*COLOUR, 0.2, 0.1, 0.05, ROUGH, 0.45, 0.6], abs=0.01
+        [*np.multiply(COLOUR, (0.8, 0.9, 0.95)), 0.2, 0.1, 0.05, ROUGH, 0.45, 0.6], abs=0.01
     )
 
 

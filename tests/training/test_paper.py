@@ -3,19 +3,21 @@
 from copy import deepcopy
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
 from support import TINY_PAPER, procedural, uniform
 
 from svcap.errors import SvcapError
+from svcap.material.images import encode_image, to_integers
 from svcap.network.models import build, highlight_mask
 from svcap.rendering.brdf import Maps
 from svcap.training.adversary import Discriminators, Perception
 from svcap.training.config import configure
-from svcap.training.library import Library
+from svcap.training.datasets import find_sources
 from svcap.training.paper import PaperTraining, map_loss, render_loss
-from svcap.training.procedural import generate
+from svcap.training.synthesis.dice import DRAWS, Dice
 
 
 def batched(maps):
@@ -23,16 +25,14 @@ def batched(maps):
 
 
 @pytest.fixture
-def training(tmp_path, monkeypatch):
+def training(tmp_path, small_training):
     save_file(Perception().state_dict(), tmp_path / "vgg.safetensors")
-    library = Library([], 1, 0, torch.device("cpu"))
-    monkeypatch.setattr(library, "draw", lambda *_: generate(0, 64, "plastic"))
 
-    def make(*variants):
+    def make(*variants, sources=()):
         config = replace(
-            configure("paper", list(variants)), architecture=TINY_PAPER, batch=2, vgg=str(tmp_path / "vgg.safetensors")
+            configure("paper", list(variants)), architecture=TINY_PAPER, batch=2, vgg=tmp_path / "vgg.safetensors"
         )
-        return PaperTraining(build(TINY_PAPER), config, library)
+        return PaperTraining(build(TINY_PAPER), config, sources)
 
     return make
 
@@ -40,7 +40,7 @@ def training(tmp_path, monkeypatch):
 def test_the_rendering_loss_weighs_an_error_by_how_it_looks():
     def losses(specular):
         a, b = (batched(uniform((4, 4), specular=specular, roughness=r)) for r in (0.3, 0.5))
-        return float(map_loss(a, b)), float(render_loss(a, b, torch.Generator().manual_seed(0)))
+        return float(map_loss(a, b)), float(render_loss(a, b, Dice(torch.rand(1, DRAWS))))
 
     (map_matte, render_matte), (map_shiny, render_shiny) = losses(0.0), losses(0.5)
     assert map_matte == map_shiny == pytest.approx(0.2 / 4)
@@ -90,7 +90,8 @@ def test_discriminators_join_in_after_sixty_epochs(training):
     paper = training()
     for epoch, joined in ((59, False), (61, True)):
         before = deepcopy(paper.trained)
-        terms = paper.step(0, epoch / 90, torch.Generator())
+        terms, gradients = paper.gradients(0, epoch / 90)
+        paper.update(gradients, 1e-3)
         moved = {
             k: any(not torch.equal(*pair) for pair in zip(m.parameters(), before[k].parameters(), strict=True))
             for k, m in paper.trained.items()
@@ -100,11 +101,30 @@ def test_discriminators_join_in_after_sixty_epochs(training):
         assert ("adversarial" in terms) == joined
 
 
+def test_given_the_papers_strips_it_learns_from_their_photos_cropped_and_flipped(training, tmp_path):
+    (tmp_path / "strips").mkdir()
+    ramp = np.linspace(0, 1, 40)[:, None] * np.ones((40, 40, 3))
+    for n in range(4):
+        parts = ramp * [1, 1, 0] + [0, 0, n / 4], 0 * ramp + [0.8, 0.5, 0.9], ramp, 0 * ramp + 0.5, 0 * ramp + 0.2
+        (tmp_path / f"strips/{n}.png").write_bytes(encode_image(to_integers(np.hstack(parts))))
+    paper = training(sources=find_sources([tmp_path / "strips"])[0])
+    photos, truths = zip(*map(paper.batch, range(6)), strict=True)
+    photo, slope = torch.cat(photos), torch.cat([truth.slope[:, 0, 0, 0] for truth in truths])
+    assert photo.shape == (12, 3, 32, 32)
+    assert all(sorted(epoch) == [0, 1, 2, 3] for epoch in (photo[:, 2, 0, 0] * 4).round().view(3, 4).tolist())
+    assert torch.allclose(torch.cat([truth.diffuse[:, 0] for truth in truths]), 0.8 * photo[:, 0], atol=0.01)
+    rising = (photo[:, 0, 0, -1] - photo[:, 0, 0, 0]).sign()
+    assert set(rising.tolist()) == {-1, 1}
+    assert torch.allclose(slope, 0.75 * rising, atol=0.02)
+    assert len(photo[:, 0, 0].amin(1).unique()) > 3
+    assert torch.equal(paper.batch(3)[0], photos[3])
+
+
 def test_discriminator_variants(training):
     assert set(training("no-global-discriminator").discriminators) == {"local_diffuse", "local_normal"}
     assert set(training("no-local-discriminator").discriminators) == {"global_diffuse", "global_normal"}
     neither = training("no-global-discriminator", "no-local-discriminator")
-    assert set(neither.step(0, 0.9, torch.Generator())) == {"map", "render", "loss"}
+    assert set(neither.losses(0, 0.9)) == {"map", "render", "loss"}
 
 
 @pytest.mark.parametrize(

@@ -8,53 +8,55 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 
-from svcap.network.architecture import PAPER, Architecture
+from svcap.multiplex.decoders import Design
+from svcap.multiplex.rig import cube
+from svcap.multiplex.train import PatternTraining, Recipe
+from svcap.network.architecture import PAPER, Architecture, Streams
 from svcap.network.models import build
-from svcap.training import parallel
+from svcap.training import loop, parallel
 from svcap.training.adversary import Perception
 from svcap.training.config import Config
 from svcap.training.guided import GuidedTraining
-from svcap.training.library import Library
 from svcap.training.paper import PaperTraining
+from svcap.training.run import Run
 
-NARROW = {"stem": 8, "stream": (8,) * 9, "fusion": (8, 8)}
+NARROW = Streams(8, (8,) * 9, (8, 8))
 
 
-def updates(folder):
-    """How three steps of each kind of training, the paper's with its discriminators, change every parameter."""
-    changes = {}
+def gradients(folder):
+    """Of each kind of photo training, the paper's with its discriminators."""
+    found = {}
     for kind, architecture in (
-        (GuidedTraining, Architecture(**NARROW)),
-        (PaperTraining, replace(PAPER, **NARROW, size=32)),
+        (GuidedTraining, Architecture(coarse=NARROW, structure=NARROW)),
+        (PaperTraining, replace(PAPER, coarse=NARROW, size=32)),
     ):
         torch.manual_seed(0)
-        config = Config(architecture=architecture, batch=4, vgg=str(folder / "vgg"))
-        library = Library([], 1, 0, torch.device("cpu"), pool=2)
-        training = kind(build(architecture), config, library)
-        # Plain descent, since Adam would blow the rounding error of a zero gradient up to a whole step.
-        training.optimisers = [
-            torch.optim.SGD([p for group in each.param_groups for p in group["params"]], 1e-3)
-            for each in training.optimisers
-        ]
-        before = torch.cat([p.detach().flatten() for p in training.trained.parameters()])
-        for step in range(3):
-            training.step(step, 0.9, torch.Generator().manual_seed(step))
-        changes[kind.__name__] = torch.cat([p.detach().flatten() for p in training.trained.parameters()]) - before
-    return changes
+        model = build(architecture)
+        for name, parameter in model.named_parameters():
+            if "head." in name:  # from zero, they would pass nothing back
+                torch.nn.init.normal_(parameter, std=0.01)
+        task = kind(model, Config(architecture=architecture, batch=4, vgg=folder / "vgg"), [], pool=2)
+        found |= {f"{kind.__name__}.{name}": flat for name, flat in task.gradients(0, 0.9)[1].items()}
+    return found
 
 
-def test_two_processes_give_the_update_of_one_with_the_doubled_batch(tmp_path, monkeypatch):
-    monkeypatch.setattr("svcap.training.guided.ROUND", 1)
+def test_two_processes_give_the_update_of_one_with_the_doubled_batch(tmp_path):
     save_file(Perception().state_dict(), tmp_path / "vgg")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     subprocess.run([*torchrun, "--nproc-per-node=2", __file__, tmp_path], check=True, timeout=300)
     first, second = (load_file(tmp_path / f"{rank}.safetensors") for rank in range(2))
-    for name, alone in updates(tmp_path).items():
+    for name, alone in gradients(tmp_path).items():
         assert torch.equal(first[name], second[name])
         assert (first[name] - alone).norm() < 0.01 * alone.norm()
+    # Light patterns: each process has its own lumitexels, and both end with the weights that were saved.
+    assert not torch.equal(first["lumitexels"], second["lumitexels"])
+    assert torch.equal(second["patterns"], load_file(tmp_path / "run/weights.safetensors")["encoder.signed"])
 
 
 if __name__ == "__main__":
-    sys.modules["svcap.training.guided"].ROUND = 1
-    parallel.join(torch.device("cpu"))
-    save_file(updates(Path(sys.argv[1])), Path(sys.argv[1], f"{parallel.RANK}.safetensors"))
+    folder = Path(sys.argv[1])
+    recipe = Recipe(rig=cube().coarsened(8).to_json(), design=Design(2, 16, 1, 1), batch=8, echoes=2, steps=3)
+    task = PatternTraining(recipe, torch.device("cpu"))
+    list(loop.train(Run(folder / "run"), task))
+    own = {"patterns": task.patterns.detach(), "lumitexels": task.fresh(0).normal}
+    save_file(gradients(folder) | own, folder / f"{parallel.RANK}.safetensors")

@@ -1,13 +1,14 @@
 """`svcap multiplex train`."""
 
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from svcap.cli.options import Bfloat16Option, Device, DeviceOption, ForceOption, positive
-from svcap.cli.terminal import progress, say
+from svcap.cli.training import refuse_changes, watch
 from svcap.errors import SvcapError
 
 
@@ -18,40 +19,46 @@ class Preset(StrEnum):
 
 def command(
     output: Annotated[Path, Option("--output", "-o", help="The weights file to write.")],
-    rig: Annotated[str, Option(help="cube, screen or a rig file.")] = "cube",
-    preset: Annotated[Preset, Option(help="small trains on a CPU; paper is the published size.")] = Preset.small,
-    minutes: Annotated[float, Option(callback=positive, help="The run's length.")] = 10,
+    rig: Annotated[str | None, Option(help="cube (the default), screen or a rig file.")] = None,
+    preset: Annotated[
+        Preset | None, Option(help="small (the default) trains on a CPU; paper is the published size.")
+    ] = None,
+    minutes: Annotated[float | None, Option(callback=positive, help="The run's length; 10 by default.")] = None,
     steps: Annotated[int | None, Option(min=1, help="The run's length in steps, not time.")] = None,
     init: Annotated[Path | None, Option(help="Weights to start from.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue an interrupted run.")] = False,
     fixed_patterns: Annotated[
         bool, Option("--fixed-patterns", help="Train only the decoders, for random patterns or those of --init.")
     ] = False,
-    seed: Annotated[int, Option(min=0, max=2**20, help="Decides the first weights and every sample.")] = 0,
+    seed: Annotated[int | None, Option(min=0, max=2**20, help="Decides the first weights and every sample.")] = None,
     bfloat16: Bfloat16Option = None,
     device: DeviceOption = Device.auto,
     force: ForceOption = False,
 ) -> None:
     """Learn light patterns for a rig, and their decoders. Needs no data."""
-    if output.is_dir() or (output.exists() and not force):
-        raise SvcapError(f"{output} exists; choose another -o, or replace a file with --force")
+    folder = output.with_name(f"{output.name}.run")
+    if resume:
+        refuse_changes(rig, preset, steps, init, seed, fixed_patterns or None)
+    elif output.is_dir() or (output.exists() and not force):
+        raise SvcapError(f"{output} exists; choose another -o, continue with --resume, or replace a file with --force")
 
     from svcap.multiplex.rig import find_rig
-    from svcap.multiplex.train import PRESETS, train
+    from svcap.multiplex.train import PRESETS, PatternTraining, Recipe
     from svcap.network.device import choose_device
+    from svcap.training.run import Run
 
-    reports = train(
-        output,
-        find_rig(rig),
-        PRESETS[preset],
-        choose_device(device),
-        minutes=minutes,
-        steps=steps,
-        seed=seed,
-        init=init,
-        fixed_patterns=fixed_patterns,
-        bfloat16=bool(bfloat16),
-    )
-    with progress() as show:
-        for report in reports:
-            show(f"{report.samples:,} samples, normals {report.normal_error_degrees:.1f}° off", report.done)
-    say(f"{output}: {report.samples:,} samples seen")
+    run = Run(folder, weights=output)
+    changes: dict[str, Any] = {"bfloat16": bfloat16}
+    if resume:
+        recipe = Recipe.from_json(run.read_config())
+    else:
+        recipe = replace(
+            PRESETS[preset or "small"], rig=find_rig(rig or "cube").to_json(), fixed_patterns=fixed_patterns
+        )
+        changes |= {"minutes": minutes, "steps": steps, "seed": seed}
+    recipe = replace(recipe, **{name: value for name, value in changes.items() if value is not None})
+    task = PatternTraining(recipe, choose_device(device), init)
+    if not resume:
+        run.forget()
+    limit, again = minutes if resume else None, f"svcap multiplex train --resume -o {output}"
+    watch(run, task, limit, False, again, lambda terms: f"normals {terms['normal_degrees']:.1f}° off")

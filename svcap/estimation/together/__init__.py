@@ -6,20 +6,20 @@ import torch
 from torch import Tensor
 
 from svcap.errors import SvcapError
-from svcap.estimation.coarse import TEXTURE_POWER
-from svcap.estimation.coded import DIFFUSE, SPECULAR
-from svcap.estimation.flash import Flash, log
+from svcap.estimation.finish.store import Store
+from svcap.estimation.flash import Flash
+from svcap.estimation.planes import Coded, offset_log
 from svcap.estimation.pyramid import tiles
-from svcap.estimation.store import Store
 from svcap.estimation.together.joint import calibrate, first_lights
 from svcap.estimation.together.per_pixel import photo_doubt, refine
 from svcap.estimation.together.prior import fuse
 from svcap.estimation.together.views import Lights, Seen, Views
 from svcap.material.material import Material
-from svcap.network.models import GuidedModel, Model
+from svcap.network.models import Backend
+from svcap.network.signals import TEXTURE_SHARE
 from svcap.photo.series import Series
 from svcap.progress import Progress, quiet, tracked
-from svcap.rendering.filters import blur, double, grey, halve
+from svcap.rendering.filters import blur, double, finest, grey
 from svcap.rendering.grid import Grid
 
 PRIOR_PIXELS = 1_500_000  # at most, in the octave where the networks stop
@@ -34,10 +34,10 @@ class Result(NamedTuple):
 
 
 @torch.no_grad()
-def estimate_together(series: Series, model: Model, progress: Progress = quiet) -> Result:
-    if not isinstance(model, GuidedModel):
+def estimate_together(series: Series, model: Backend, progress: Progress = quiet) -> Result:
+    if model.architecture.kind != "guided":
         raise SvcapError("--together needs a guided model; the paper's takes one photo")
-    views = Views(series, model.architecture.size, next(model.parameters()).device)
+    views = Views(series, model.architecture.size, model.device)
     joint, top, last = views.joint, views.pyramids[0].octave_within(PRIOR_PIXELS), len(views.grids) - 1
 
     # The networks do better once they are told where each flash was, and the room's light is out of the way.
@@ -45,19 +45,21 @@ def estimate_together(series: Series, model: Model, progress: Progress = quiet) 
     lights = first_lights(views, joint)
     rough = fuse(model, views, lights, joint)[0][0]
     if views.room:  # broad shadows in the first estimate are the room's until the photos say otherwise
-        rough[:, :6] += rough[:, :6].mean((2, 3), keepdim=True) - blur(rough[:, :6], max(rough.shape[2:]) / 16)
+        for albedo in (rough.log_diffuse, rough.log_specular):
+            albedo += albedo.mean((2, 3), keepdim=True) - blur(albedo, max(albedo.shape[2:]) / 16)
     lights, _ = calibrate(views, joint, rough, lights)
     priors, exposure = fuse(model, views, lights, top, progress)
     progress("solving for gloss", 0)
-    lights, coded = calibrate(views, joint, priors[0], lights)
+    lights, solved = calibrate(views, joint, priors[0], lights)
+    coded = solved.tensor
 
-    def problem(octave: int, below: Tensor, part: Grid) -> tuple[Tensor, Seen, Flash, Grid]:
+    def problem(octave: int, below: Tensor, part: Grid) -> tuple[Coded, Seen, Flash, Grid]:
         grid, seen = views.grids[octave], views.observe(octave, lights, part)
         if octave == joint:
-            return below[..., *grid.window(part)], seen, lights.flash, part
+            return Coded(below[..., *grid.window(part)]), seen, lights.flash, part
         prior = double(below[..., *grid.scaled(0.5).window(part)])
-        prior += _finest(priors[octave - joint][..., *grid.window(part)]) if octave <= top else _texture(seen)
-        return prior, seen, lights.flash, part
+        prior += finest(priors[octave - joint].tensor[..., *grid.window(part)]) if octave <= top else _texture(seen)
+        return Coded(prior), seen, lights.flash, part
 
     store = Store(views.whole, exposure, views.device)
     for octave in range(joint, last + 1):
@@ -70,24 +72,18 @@ def estimate_together(series: Series, model: Model, progress: Progress = quiet) 
         for tile, padded in tracked(
             tiles(grid, views.device, MARGIN, smaller=4), f"refining at {max(grid.shape)} px", progress
         ):
-            refined = refine(*problem(octave, below, padded), doubt, views.whole.dx)[..., *padded.window(tile)]
+            refined = refine(*problem(octave, below, padded), doubt, views.whole.dx).tensor[..., *padded.window(tile)]
             if octave < last:
                 coded[..., *grid.window(tile)] = refined
             else:
-                store.put(refined, tile)
+                store.put(Coded(refined), tile)
     return Result(Material(store.arrays(), record=_record(series, lights, exposure)), _from_one_spot(lights))
-
-
-def _finest(image: Tensor) -> Tensor:
-    return image - double(halve(image))
 
 
 def _texture(seen: Seen) -> Tensor:
     """Where the networks stop, the albedos start with the detail that the photos have in common."""
-    detail = TEXTURE_POWER * (_finest(log(seen.pixels)) * seen.weight).sum(0) / (seen.weight.sum(0) + 1e-3)
-    coded = detail.new_zeros(1, 9, *detail.shape[1:])
-    coded[:, DIFFUSE], coded[:, SPECULAR] = detail, grey(detail)
-    return coded
+    detail = TEXTURE_SHARE * (finest(offset_log(seen.pixels)) * seen.weight).sum(0) / (seen.weight.sum(0) + 1e-3)
+    return Coded.of(detail, grey(detail).expand_as(detail), torch.zeros_like(detail)).tensor
 
 
 def _from_one_spot(lights: Lights) -> bool:

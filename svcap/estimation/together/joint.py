@@ -2,11 +2,12 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
 
-from svcap.estimation.coded import decode
-from svcap.estimation.flash import MEAN_LEVEL, log, shade
+from svcap.estimation.flash import shade
+from svcap.estimation.planes import Coded, offset_log
+from svcap.estimation.pyramid import without_room
 from svcap.estimation.together.views import Lights, Seen, Views
+from svcap.network.signals import MEAN_LEVEL
 from svcap.rendering.filters import blur, grey
 
 ITERATIONS = 100
@@ -36,26 +37,26 @@ def _room_by_exif(views: Views) -> list[float] | None:
 def first_lights(views: Views, octave: int) -> Lights:
     """A flash that was not measured starts over the spot where its photo most outshines the others."""
     photos, weight, room = views.read(octave)
-    pixels, grid = photos[:, :3], views.grids[octave]
+    pixels, grid = photos.pixels, views.grids[octave]
     share = torch.zeros_like(pixels[:, :, 0, 0])
     if views.without_flash:
         most = (pixels / (room + 1e-4)).flatten(2).quantile(0.05, 2)  # the room cannot outshine room and flash
         by_exif = _room_by_exif(views)
         share = 0.4 * most if by_exif is None else torch.minimum(most.new_tensor(by_exif)[:, None], 0.9 * most)
-        pixels = (pixels - share[..., None, None] * room).clamp(min=0)
+        pixels = without_room(photos, room, share).pixels
     level = (pixels * weight).sum((2, 3)) / weight.sum((2, 3))
     log_gain = (level.mean(1, keepdim=True) / MEAN_LEVEL).clamp(min=1e-4).log().expand(-1, 3)
 
     position = pixels.new_tensor([capture.camera for capture in views.captures])
     if not views.captures[0].posed:
-        bright = blur(grey(log(pixels / log_gain.exp()[..., None, None])), grid.width / 16)
+        bright = blur(grey(offset_log(pixels / log_gain.exp()[..., None, None])), grid.width / 16)
         peak = (bright - 0.85 * bright.amin(0)).flatten(1)
         likely = torch.softmax(peak * 12 / (peak.amax(1) - peak.amin(1) + 1e-6)[:, None], 1)
         position[:, :2] = likely @ grid.points(views.device)[:2].flatten(1).T
     return Lights(position, pixels.new_tensor(0.2), log_gain, share, torch.zeros_like(pixels))
 
 
-def calibrate(views: Views, octave: int, prior: Tensor, start: Lights) -> tuple[Lights, Tensor]:
+def calibrate(views: Views, octave: int, prior: Coded, start: Lights) -> tuple[Lights, Coded]:
     """The most probable lights and coded maps. Every unknown is in units of its doubt, so its prior is its square."""
     grid, count, posed = views.grids[octave], len(views.captures), views.captures[0].posed
     points, (photos, weight, room) = grid.points(views.device), views.read(octave)
@@ -63,12 +64,12 @@ def calibrate(views: Views, octave: int, prior: Tensor, start: Lights) -> tuple[
     sizes = [(count, 3), (count, 4), (count,), (), *((1, 10, *shape) for shape in shapes)]
     unknowns = [torch.zeros(size, device=views.device, requires_grad=True) for size in sizes]
     doubts = [
-        prior.new_tensor(row).repeat_interleave(prior.new_tensor([3, 1, 3, 1, 2]).long()).view(10, 1, 1)
+        weight.new_tensor(row).repeat_interleave(weight.new_tensor([3, 1, 3, 1, 2]).long()).view(10, 1, 1)
         for row in DOUBTS
     ]
     room_doubt = 1 if _room_by_exif(views) is None else 0.1
 
-    def solution() -> tuple[Lights, Tensor]:
+    def solution() -> tuple[Lights, Coded]:
         place, gain, lamps, vignette, *corrections = unknowns
         height = place[:, 2:] * (0.003 if posed else 0.05)
         position = torch.cat(
@@ -85,7 +86,7 @@ def calibrate(views: Views, octave: int, prior: Tensor, start: Lights) -> tuple[
         for correction, doubt in zip(corrections, doubts, strict=True):
             change = F.interpolate(change, correction.shape[-2:], mode="bilinear") + correction * doubt
         diffuse, specular, tint, rest = F.interpolate(change, grid.shape, mode="bilinear").split((3, 1, 3, 3), 1)
-        return lights, prior + torch.cat([diffuse, specular + tint, rest], 1)
+        return lights, Coded(prior.tensor + torch.cat([diffuse, specular + tint, rest], 1))
 
     optimiser = torch.optim.Adam(unknowns, betas=(0.85, 0.98))
     for iteration in range(ITERATIONS):
@@ -94,8 +95,8 @@ def calibrate(views: Views, octave: int, prior: Tensor, start: Lights) -> tuple[
             lights, coded = solution()
             # Room light is added to the model: taking it from the photos would reward taking too little.
             scale = (-lights.log_gain).exp()[..., None, None]
-            radiance = shade(decode(coded), lights.flash, points).radiance + lights.room[..., None, None] * room * scale
-            residual, counts = Seen(photos[:, :3] * scale, photos[:, 3:], weight).misfit(radiance)
+            radiance = shade(coded.maps(), lights.flash, points).radiance + lights.room[..., None, None] * room * scale
+            residual, counts = Seen(photos.pixels * scale, photos.clipped, weight).misfit(radiance)
             error = (counts * ((1 + (residual / OUTLIER).square()).sqrt() - 1)).mean()
             misfit = (error + 1e-3).log() * count * INDEPENDENT_PIXELS / 2  # for residuals of unknown scale
             optimiser.zero_grad()

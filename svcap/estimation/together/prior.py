@@ -3,20 +3,19 @@
 from dataclasses import replace
 
 import torch
-from torch import Tensor
 
-from svcap.estimation.coded import CHANNELS, decode, encode
 from svcap.estimation.flash import shade
 from svcap.estimation.pipeline import run_networks
+from svcap.estimation.planes import MAP_CHANNELS, Coded, Linear
 from svcap.estimation.together.views import Lights, Views
-from svcap.network.models import GuidedModel
+from svcap.network.models import Backend
 from svcap.progress import Progress, quiet, tracked
 from svcap.rendering.filters import grey, halve
 
 
 def fuse(
-    model: GuidedModel, views: Views, lights: Lights, top: int, progress: Progress = quiet
-) -> tuple[list[Tensor], float]:
+    model: Backend, views: Views, lights: Lights, top: int, progress: Progress = quiet
+) -> tuple[list[Coded], float]:
     """Coded maps at the working level, for each octave from `views.joint` to `top`; and that level over reflectance.
 
     Diffuse is taken from the photos in which a pixel is far from the highlight, and gloss from those where it is near.
@@ -27,16 +26,16 @@ def fuse(
         pyramid = pyramid.less(views.room, lights.room[index]) if views.room else pyramid
         placed = replace(capture, camera=tuple(lights.position[index].tolist()), posed=True)
         own = min(top, views.finest(capture)) if index else top
-        (coded, _, grid), fit, exposure, source = run_networks(model, placed, pyramid, own)
-        maps, scale = decode(coded), fit.brightness / gain
+        coded, grid, fit, exposure, source = run_networks(model, placed, pyramid, own)
+        maps, scale = coded.maps(), fit.flash.brightness / gain
         exposures.append((exposure * float(scale.log().mean().exp()), source))
         shiny = shade(maps, fit.flash, grid.points(views.device)).specular_share
-        trust = views.reach(capture, grid) * (1.02 - grey(pyramid.photo(own)[:, 3:])) + 1e-4
+        trust = views.reach(capture, grid) * (1.02 - grey(pyramid.photo(own).clipped)) + 1e-4
         kinds = (1.05 - shiny) ** 2, shiny + 0.2, shiny + 0.2, shiny + 0.5
-        weight = trust * torch.cat([kind.expand(1, n, -1, -1) for kind, n in zip(kinds, CHANNELS, strict=True)], 1)
-        values = encode(maps.diffuse * scale, maps.specular * scale, maps.roughness, coded[:, 7:])
+        weight = trust * torch.cat([kind.expand(1, n, -1, -1) for kind, n in zip(kinds, MAP_CHANNELS, strict=True)], 1)
+        values = Linear.of(maps.diffuse * scale, maps.specular * scale, maps.roughness, coded.slope).coded().tensor
         for octave in range(own, views.joint - 1, -1):
             sums[octave] += torch.cat([weight * values, weight])
             values, weight = halve(values), halve(weight)
     guesses = torch.tensor([value for value, source in exposures if source == exposures[0][1]])
-    return [total[:1] / total[1:] for total in sums[views.joint :]], float(guesses.log().mean().exp())
+    return [Coded(total[:1] / total[1:]) for total in sums[views.joint :]], float(guesses.log().mean().exp())

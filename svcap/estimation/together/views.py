@@ -6,8 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from svcap.estimation.flash import MEAN_LEVEL, Flash, log
-from svcap.estimation.pyramid import Pyramid, resample
+from svcap.estimation.flash import Flash, censored_residual
+from svcap.estimation.planes import Observed, offset_log
+from svcap.estimation.pyramid import Pyramid, resample, without_room
+from svcap.network.signals import MEAN_LEVEL
 from svcap.photo.capture import Capture
 from svcap.photo.series import Series
 from svcap.rendering.filters import blur
@@ -30,7 +32,7 @@ class Lights(NamedTuple):
     @property
     def flash(self) -> Flash:
         ones = torch.ones_like(self.position[:, :1])
-        return Flash(self.position, self.vignette * ones, ones)
+        return Flash(self.position, torch.zeros_like(self.position[:, :2]), self.vignette * ones, ones)
 
 
 class Seen(NamedTuple):
@@ -40,9 +42,9 @@ class Seen(NamedTuple):
 
     def misfit(self, radiance: Tensor) -> tuple[Tensor, Tensor]:
         """Log residuals, and how much each counts: dark pixels less, and clipped ones only as lower bounds."""
-        residual = log(self.pixels) - log(radiance)
+        residual, counts = censored_residual(offset_log(self.pixels), radiance, (1 - self.clipped).square())
         level = ((self.pixels + radiance.detach()) / (2 * MEAN_LEVEL) + 0.05).clamp(max=5) ** 0.7
-        return residual, level * self.weight * torch.maximum((1 - self.clipped).square(), residual.detach().sign())
+        return residual, level * self.weight * counts
 
 
 class Views:
@@ -65,17 +67,17 @@ class Views:
         feathered = (blur(mask, FEATHER) * 2 - 1).clamp(min=0).square() * mask
         return resample(feathered[None, None], self.whole.resized(*mask.shape), grid)
 
-    def read(self, octave: int, part: Grid | None = None) -> tuple[Tensor, Tensor, Tensor]:
-        """The photos, (N, 6, H, W); their weights; and the pixels of the one without flash, or zeros."""
+    def read(self, octave: int, part: Grid | None = None) -> tuple[Observed, Tensor, Tensor]:
+        """The N photos; their weights; and the pixels of the one without flash, or zeros."""
         grid = part or self.grids[octave]
-        photos = torch.cat([pyramid.photo(octave, grid) for pyramid in self.pyramids])
+        photos = Observed(torch.cat([pyramid.photo(octave, grid).tensor for pyramid in self.pyramids]))
         weight = torch.cat([self.reach(c, grid) * (octave <= self.finest(c)) for c in self.captures])
-        return photos, weight, self.room.photo(octave, grid)[:, :3] if self.room else photos.new_zeros(())
+        return photos, weight, self.room.photo(octave, grid).pixels if self.room else weight.new_zeros(())
 
     def observe(self, octave: int, lights: Lights, part: Grid | None = None) -> Seen:
         photos, weight, room = self.read(octave, part)
-        pixels = (photos[:, :3] - lights.room[..., None, None] * room).clamp(min=0)
+        pixels = without_room(photos, room, lights.room).pixels
         drift = resample(lights.drift.flatten(0, 1)[None], self.grids[self.joint], part or self.grids[octave])
         return Seen(
-            pixels * (-lights.log_gain[..., None, None] - drift.reshape(pixels.shape)).exp(), photos[:, 3:], weight
+            pixels * (-lights.log_gain[..., None, None] - drift.reshape(pixels.shape)).exp(), photos.clipped, weight
         )

@@ -116,7 +116,7 @@ class Canvas:
         """`field` as a height whose slopes have that root mean square."""
         return field * (steepness / (math.sqrt(2 * np.mean(height_to_slope(field) ** 2)) + 1e-9))
 
-    def _wrapped(self, sheet: np.ndarray) -> Field:
+    def wrapped(self, sheet: np.ndarray) -> Field:
         """Fold a drawing twice the tile's size onto the tile."""
         return sheet.reshape(2, self.size, 2, self.size).max((0, 2)).astype(np.float32) / 255
 
@@ -127,7 +127,7 @@ class Canvas:
             path = start + self.rng.normal(0, 0.02, 2) * np.arange(6)[:, None] + self.rng.normal(0, 0.001, (6, 2))
             line, width = (path * self.size).astype(np.int32), max(self.size // 512, 1)
             cv2.polylines(sheet, [line], False, self.between(60, 255), width, cv2.LINE_AA)
-        return self._wrapped(sheet)
+        return self.wrapped(sheet)
 
     def motifs(self) -> Field:
         """A mask of lettering, dots, stars, boxes or curls."""
@@ -150,4 +150,4 @@ class Canvas:
                 cv2.polylines(sheet, [outline], bool(kind != 4), 255, stroke, cv2.LINE_AA)
             else:
                 cv2.fillPoly(sheet, [outline], 255, cv2.LINE_AA)
-        return self._wrapped(sheet)
+        return self.wrapped(sheet)

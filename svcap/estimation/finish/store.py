@@ -4,8 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from svcap.estimation.coded import DIFFUSE, RANGE, ROUGHNESS, SLOPE, SPECULAR
-from svcap.estimation.flash import exp
+from svcap.estimation.planes import RANGE, Coded, offset_exp
 from svcap.material.colour import linear_to_srgb
 from svcap.rendering.brdf import MIN_ROUGHNESS
 from svcap.rendering.grid import Grid
@@ -22,18 +21,18 @@ class Store:
             name: torch.empty(*whole.shape, c, dtype=kind, device=device) for name, (c, kind) in kinds.items()
         }
         levels = torch.arange(RANGE[0] * STEPS, RANGE[1] * STEPS + 1, device=device) + 0.5
-        self._srgb = (linear_to_srgb(exp(levels / STEPS) / exposure) * 255).round().byte()
+        self._srgb = (linear_to_srgb(offset_exp(levels / STEPS) / exposure) * 255).round().byte()
 
-    def put(self, coded: Tensor, tile: Grid) -> None:
-        """`coded` is (1, 9, H, W), and may run past the right and bottom edges."""
+    def put(self, coded: Coded, tile: Grid) -> None:
+        """`coded` may run past the right and bottom edges."""
         targets = {name: image[self.whole.window(tile)] for name, image in self._maps.items()}
         height, width, _ = targets["normal"].shape
-        coded = coded[0, :, :height, :width].clamp(*RANGE)
-        for name, channels in (("diffuse", DIFFUSE), ("specular", SPECULAR)):
-            index = coded[channels].sub_(RANGE[0]).mul_(STEPS).int()
+        coded = coded.map(lambda planes: planes[0, :, :height, :width].clamp(*RANGE))
+        for name, log_albedo in (("diffuse", coded.log_diffuse), ("specular", coded.log_specular)):
+            index = log_albedo.sub_(RANGE[0]).mul_(STEPS).int()
             _interleave(self._srgb.index_select(0, index.flatten()).view_as(index), targets[name])
-        _interleave(coded[ROUGHNESS].clamp_(MIN_ROUGHNESS, 1).mul_(65535).add_(0.5), targets["roughness"])
-        x, y = coded[SLOPE]
+        _interleave(coded.roughness.clamp_(MIN_ROUGHNESS, 1).mul_(65535).add_(0.5), targets["roughness"])
+        x, y = coded.slope
         z = (x * x).addcmul_(y, y).add_(1).rsqrt_().mul_(32767.5)
         _interleave(torch.stack([x * z, y * z, z]).add_(32768).clamp_(max=65535), targets["normal"])
 

@@ -5,9 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.flash import squash
+from svcap.estimation.stages.readings import QUIET
 from svcap.rendering.filters import double, gradient, grey
-
-QUIET = 1e-4  # a variance of log brightness that counts as no texture
 
 
 def grain(log_full: Tensor, log_half: Tensor, log_quarter: Tensor, direction: Tensor) -> Tensor:
@@ -26,10 +25,10 @@ def grain(log_full: Tensor, log_half: Tensor, log_quarter: Tensor, direction: Te
         power, skew, with_colour, xx, yy, xy = pooled.split(1, 1)
         radial = (xx - yy) * (x * x - y * y) + 4 * xy * x * y
         statistics += [
-            (power + QUIET).log() * 0.5 + 3,
-            skew / (power + QUIET) * 2,
-            ((with_colour - power).clamp(min=0) + QUIET / 10).log() * 0.5 + 4.5,
-            (xx + yy + QUIET).log() * 0.5 + 2,
-            radial / (xx + yy + QUIET) * 2,
+            (power + QUIET).log() / 2,
+            skew / (power + QUIET),
+            ((with_colour - power).clamp(min=0) + QUIET / 10).log() / 2,
+            (xx + yy + QUIET).log() / 2,
+            radial / (xx + yy + QUIET),
         ]
     return torch.cat(statistics, 1)

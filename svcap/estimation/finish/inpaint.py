@@ -5,7 +5,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from svcap.estimation.fit import Fit
+from svcap.estimation.fitting.uniform import Fit
 from svcap.material.images import fit_within, to_float
 from svcap.material.material import Material
 from svcap.rendering.grid import Grid
@@ -14,15 +14,17 @@ from svcap.rendering.tensors import to_array
 Box = tuple[slice, slice]
 SIZE = 256  # at which the hole is outlined and its donor is chosen
 TEXTURE_SCALE = 4.0  # in those pixels; around the hole, only finer detail than this is added
-GLARE = 0.3  # of white: where the fitted highlight is fainter, what clipped was a light colour, and is kept
 SMALLEST, LARGEST = 12 / SIZE**2, 0.1  # of the sample: less is only a glint, and more is too much to invent
 
 
-def fill_highlight(material: Material, clipped: np.ndarray, fit: Fit) -> None:
-    """Patch the hole, in place, from the part of the sample that best matches its surroundings."""
+def fill_highlight(material: Material, clipped: np.ndarray, fit: Fit, grid: Grid, least_glare: float) -> None:
+    """Patch the hole, in place, from the part of the sample that best matches its surroundings.
+
+    Where the fitted highlight is fainter than `least_glare`, what clipped was a light colour, and is kept.
+    """
     clipped = fit_within(clipped, SIZE)
-    glare = fit.shading(Grid.whole(*clipped.shape[:2]).points(fit.position.device)).highlight * fit.brightness
-    hole = _hole(clipped * (to_array(glare[0]) > GLARE))
+    glare = fit.shading(grid.resized(*clipped.shape[:2]).points(fit.diffuse.device)).highlight * fit.flash.brightness
+    hole = _hole(clipped * (to_array(glare[0]) > least_glare))
     if hole is None:
         return
     diffuse = to_float(fit_within(material.stored["diffuse"], SIZE)).mean(2)

@@ -1,0 +1,49 @@
+"""What the two commands that train have in common."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import typer
+
+from svcap.cli.terminal import progress, say
+from svcap.errors import SvcapError
+
+if TYPE_CHECKING:
+    from svcap.training.run import Run
+    from svcap.training.task import Task
+
+
+def refuse_changes(*options: object) -> None:
+    """Those that `--resume` takes from the run."""
+    if any(value is not None for value in options):
+        raise typer.BadParameter(
+            "keeps the run's settings; to change them, start a run with --init", param_hint="--resume"
+        )
+
+
+def watch(
+    run: "Run",
+    task: "Task",
+    minutes: float | None,
+    compiled: bool,
+    resume: str,
+    figure: Callable[[dict[str, float]], str],
+) -> None:
+    """Train, and say how it goes. `resume` is the command that would go on, and `figure` words the recent terms."""
+    from svcap.training import loop, parallel
+
+    leader, report = parallel.RANK == 0, None
+    with progress(shown=leader) as show:
+        try:
+            for count, report in enumerate(loop.train(run, task, minutes, compiled), 1):
+                status = f"step {report.step}, {figure(report.terms)}, {report.samples_per_second:.1f} samples/s"
+                show(status + f", {report.skipped} skipped" * bool(report.skipped), report.done)
+                if leader and count == loop.EAGER_STEPS:
+                    say(status + "; compiling" * compiled)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"interrupted; continue with: {resume}") from None
+    if report is None:
+        raise SvcapError(f"{run.folder} has finished its schedule; train on with --init {run.weights} and another -o")
+    if leader:
+        skipped = f"; {report.skipped} steps with a bad gradient were skipped" * bool(report.skipped)
+        say(f"{run.weights}: {report.samples:,} samples seen{skipped}")

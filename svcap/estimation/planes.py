@@ -1,0 +1,104 @@
+"""The three kinds of image that estimation works on. Each is one (B, C, H, W) tensor with named channels.
+
+Estimation works in the photo's own exposure, scaled so that its mean is `MEAN_LEVEL`: the working level.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from svcap.rendering.brdf import MIN_ROUGHNESS, Maps, slope_to_normal
+
+OFFSET = 0.01  # added before every logarithm, so that noise in the blacks does not look like texture
+RANGE = (-8, 6)  # of coded values: far beyond any real map, but one wild pixel must not overflow the rest
+MAP_CHANNELS = (3, 3, 1, 2)  # diffuse, specular, roughness, slope
+
+
+def offset_log(value: Tensor) -> Tensor:
+    return torch.log(value + OFFSET)
+
+
+def offset_exp(value: Tensor) -> Tensor:
+    """The inverse of `offset_log`."""
+    return (torch.exp(value) - OFFSET).clamp(min=0)
+
+
+@dataclass(frozen=True)
+class Planes:
+    """The named channels are views, through which the tensor can be changed."""
+
+    tensor: Tensor
+
+    @classmethod
+    def of(cls, *channels: Tensor) -> Self:
+        return cls(torch.cat(channels, -3))
+
+    def map(self, filter_: Callable[[Tensor], Tensor]) -> Self:
+        """With all channels resampled or cut alike."""
+        return type(self)(filter_(self.tensor))
+
+    def _channels(self, start: int, stop: int) -> Tensor:
+        return self.tensor[..., start:stop, :, :]
+
+
+class Observed(Planes):
+    """A photo."""
+
+    @property
+    def pixels(self) -> Tensor:
+        """Linear RGB."""
+        return self._channels(0, 3)
+
+    @property
+    def clipped(self) -> Tensor:
+        """For each colour, the share of the pixel that was clipped."""
+        return self._channels(3, 6)
+
+
+class _MapPlanes(Planes):
+    @property
+    def roughness(self) -> Tensor:
+        return self._channels(6, 7)
+
+    @property
+    def slope(self) -> Tensor:
+        return self._channels(7, 9)
+
+
+class Linear(_MapPlanes):
+    """Maps in the form in which they can be averaged."""
+
+    @property
+    def diffuse(self) -> Tensor:
+        return self._channels(0, 3)
+
+    @property
+    def specular(self) -> Tensor:
+        return self._channels(3, 6)
+
+    def maps(self) -> Maps:
+        return Maps(self.diffuse, self.specular, self.roughness, slope_to_normal(self.slope))
+
+    def coded(self) -> "Coded":
+        return Coded.of(offset_log(self.diffuse), offset_log(self.specular), self.roughness, self.slope)
+
+
+class Coded(_MapPlanes):
+    """Maps in the form in which corrections add: the albedos are under `offset_log`."""
+
+    @property
+    def log_diffuse(self) -> Tensor:
+        return self._channels(0, 3)
+
+    @property
+    def log_specular(self) -> Tensor:
+        return self._channels(3, 6)
+
+    def maps(self) -> Maps:
+        diffuse, specular, roughness, slope = self.tensor.clamp(*RANGE).split(MAP_CHANNELS, -3)
+        return Maps(
+            offset_exp(diffuse), offset_exp(specular), roughness.clamp(MIN_ROUGHNESS, 1), slope_to_normal(slope)
+        )

@@ -1,0 +1,44 @@
+"""Steps 3 and 4: a local network lifts the maps by an octave, guided by the photo."""
+
+import torch
+from torch import Tensor
+
+from svcap.estimation.flash import Flash
+from svcap.estimation.planes import Coded, Observed
+from svcap.estimation.stages.readings import examine, weighed
+from svcap.estimation.stages.strength import Band, texture
+from svcap.network import detail as detail_network
+from svcap.network.architecture import Architecture
+from svcap.network.models import Backend, evaluate
+from svcap.rendering.filters import double, gradient, grey
+
+TRAINED_OCTAVES = 3  # above the coarse network's size; finer ones are treated like the last
+RELIEF_OCTAVES = 2  # those that the larger network lifts
+
+
+def reach(architecture: Architecture) -> int:
+    """How many coarse pixels, on each side, a lifted pixel depends on."""
+    return detail_network.reach(max(architecture.relief_blocks, architecture.detail_blocks)) + 3
+
+
+def lift(
+    model: Backend, maps: Coded, context: Tensor, photo: Observed, flash: Flash, points: Tensor, octave: float
+) -> tuple[Coded, Band | None]:
+    """Maps at twice the size, as `photo` is, and their new band if the model knows its strength.
+
+    `points` are the pixels of `maps`, which are `octave` octaves finer than the coarse network's.
+    """
+    inputs, octave = examine(maps, photo, flash, points).inputs, min(octave, TRAINED_OCTAVES - 1)
+    inputs |= {"maps": maps.tensor, "context": context, "octave": torch.full_like(inputs["contrast"], octave)}
+    outputs = evaluate(model, "relief" if octave < RELIEF_OCTAVES - 0.5 else "detail", inputs)
+
+    shade = grey(inputs["detail"])
+    colour = inputs["detail"] - shade
+    change = Coded.of(
+        weighed(outputs, "diffuse", shade=shade, colour=colour, error=double(inputs["error"])),
+        weighed(outputs, "specular", shade=shade, colour=colour),
+        weighed(outputs, "roughness", shade=shade),
+        weighed(outputs, "slope", shading=shade * inputs["fine_sensitivity"], gradient=gradient(shade)),
+    )
+    band = Band(texture(change), outputs["log_gain"], double(inputs["light"])) if "log_gain" in outputs else None
+    return Coded(double(maps.tensor) + change.tensor), band

@@ -1,0 +1,85 @@
+"""Ready-made readings of the photo, which the networks weigh.
+
+Colour and texture therefore need not pass through the networks' narrow layers.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from svcap.estimation.fitting.uniform import Fit
+from svcap.estimation.flash import Flash, Shading, censored_residual, shade, squash
+from svcap.estimation.planes import Coded, Observed, offset_log
+from svcap.network.signals import compress
+from svcap.rendering.filters import double, grey, halve
+
+QUIET = 1e-4  # a variance of log brightness that counts as no texture
+SENSITIVITY_KNEE = 1.0
+ERROR_KNEE = 0.1  # in log brightness, beyond which an error is compressed as evidence of a slope
+DECISIVE_ODDS = 10  # in their logarithm
+
+
+def weighed(outputs: dict[str, Tensor], name: str, **readings: Tensor) -> Tensor:
+    """The output `name`, plus each reading times its own output. Older weights lack some of those."""
+    total = outputs[name]
+    for key, reading in readings.items():
+        if (weight := outputs.get(f"{name}_from_{key}")) is not None:
+            total = torch.addcmul(total, reading, weight)
+    return total
+
+
+def remainder(pixels: Tensor, shading: Shading) -> Tensor:
+    """The log diffuse that is left when the highlight is subtracted."""
+    return offset_log((pixels - shading.highlight).clamp(min=0) / shading.irradiance)
+
+
+def summary(fit: Fit) -> dict[str, Tensor]:
+    """The inputs that describe the fit, each (B, C, 1, 1)."""
+    values = {
+        "fit_diffuse": offset_log(fit.diffuse),
+        "fit_specular": offset_log(fit.specular),
+        "fit_roughness": fit.roughness,
+        "fit_error": fit.error.log(),
+        "distance": fit.flash.position[:, 2:].log(),
+        "brightness": fit.flash.brightness.clamp(min=0.1).log(),
+        "metal_odds": (fit.metal_odds / DECISIVE_ODDS).tanh(),
+        "metal_given": fit.metal_given,
+    }
+    return {name: value[..., None, None] for name, value in values.items()}
+
+
+class Evidence(NamedTuple):
+    """Maps, held against a photo of twice their size."""
+
+    inputs: dict[str, Tensor]
+    shading: Shading
+    halved: Observed
+
+
+@torch.no_grad()
+def examine(maps: Coded, photo: Observed, flash: Flash, points: Tensor) -> Evidence:
+    """The inputs that the networks after the first have in common. `points` are the maps' pixels."""
+    halved, shading = photo.map(halve), shade(maps.maps(), flash, points)
+    log_photo = flash.log_pixels(halved)
+    detail = flash.log_pixels(photo) - double(log_photo)
+    error = torch.mul(*censored_residual(log_photo, shading.radiance, 1 - halved.clipped))
+    sensitivity = squash(shading.sensitivity, SENSITIVITY_KNEE)
+    contrast = (F.avg_pool2d(halve(grey(detail).square()), 3, 1, 1, count_include_pad=False) + QUIET).sqrt()
+    pattern, fine_sensitivity = grey(detail) / double(contrast), double(sensitivity)
+    inputs = {
+        "detail": detail,
+        "pattern": pattern,
+        "fine_sensitivity": fine_sensitivity,
+        "slope_evidence": pattern * fine_sensitivity,
+        "clipped": grey(photo.clipped),
+        "photo": log_photo,
+        "error": error,
+        "error_evidence": sensitivity * compress(grey(error) / ERROR_KNEE),
+        "light": shading.direction[:, :2],
+        "specular_share": shading.specular_share,
+        "sensitivity": sensitivity,
+        "contrast": contrast.log(),
+    }
+    return Evidence(inputs, shading, halved)

@@ -1,0 +1,11 @@
+"""The one precision policy: networks may compute in a 16-bit type, and all around them stays in 32 bits."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+
+
+def computing_in(precision: torch.dtype | None, device: torch.device) -> AbstractContextManager[object]:
+    """Around a network's layers. None is float32."""
+    usable = precision is not None and torch.amp.autocast_mode.is_autocast_available(device.type)
+    return torch.autocast(device.type, precision) if usable else nullcontext()

@@ -1,0 +1,40 @@
+"""A run of format 1, as later formats hold it. It kept the state of torch's optimisers, by each parameter's index."""
+
+from dataclasses import asdict
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from svcap.network import format_1
+from svcap.training.task import Task
+
+KEYS = {"velocity": "momentum", "exp_avg": "momentum", "exp_avg_sq": "variance"}
+
+
+def config(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"architecture": asdict(format_1.architecture(fields["architecture"]))}
+
+
+def _numbering(task: Task) -> list[tuple[str, list[str]]]:
+    """For each of format 1's optimisers: the term of the one that does its work now, and its parameters in order."""
+    names = [name for name, _ in task.trained.named_parameters()]
+    if "discriminators" in task.trained:
+        return [(term, [name for name in names if name in each.parameters]) for term, each in task.optimisers.items()]
+    names.sort(key=lambda name: name.startswith(("model.relief", "model.detail")))
+    hidden = [name for name in names if task.trained.get_parameter(name).ndim > 1 and "head." not in name]
+    return [("loss", hidden), ("loss", [name for name in names if name not in hidden])]
+
+
+def state(tensors: dict[str, Tensor], task: Task) -> dict[str, Tensor]:
+    """An optimiser that had taken no step had no state, which is the same as zeros."""
+    migrated = {name: tensor for name, tensor in tensors.items() if not name.startswith("optimiser.")}
+    for term, optimiser in task.optimisers.items():
+        migrated |= {f"optimiser.{term}.{name}": torch.zeros_like(view) for name, view in optimiser.state().items()}
+    numbering = _numbering(task)
+    for name in (name for name in tensors if name.startswith("optimiser.")):
+        _, number, index, key = name.split(".")
+        term, parameters = numbering[int(number)]
+        new = f"optimiser.{term}.steps" if key == "step" else f"optimiser.{term}.{KEYS[key]}.{parameters[int(index)]}"
+        migrated[new] = tensors[name].view(migrated[new].shape)
+    return migrated

@@ -1,0 +1,90 @@
+"""Tileable outlines as signed distances, from which a swatch makes bevelled shapes of any width and steepness."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from svcap.training.procedural.fields import Canvas, Field, height_to_slope
+
+Outline = tuple[Field, Field]  # a field that is positive inside the shapes, and a value in [0, 1) for each shape
+
+
+def cells(c: Canvas) -> Outline:
+    found = c.cells(c.count(3, 22), c.between(0.3, 1), c.scale(0.005, 0.15))
+    inside = found.edge - c.scale(0.04, 0.3)
+    return np.minimum(inside, c.between(0.45, 0.7) - found.centre) if c.chance(0.4) else inside, found.label
+
+
+def _lattice(c: Canvas, columns: int, rows: int) -> tuple[Field, Field, Field]:
+    """Distances from each cell's centre, as shares of the tile, and the cells' labels."""
+    u, v = c.wobbled(c.scale(0.0001, 0.003), c.scale(5, 25))
+    u, v = (u + v, u - v) if columns == rows and c.chance(0.2) else (u, v)
+    row = v * rows
+    column = u * columns + (np.floor(row) % 2 / 2 if rows % 2 == 0 and c.chance(0.5) else 0)
+    return abs(column % 1 - 0.5) / columns, abs(row % 1 - 0.5) / rows, c.per_cell(column, row, columns, rows)
+
+
+def tiles(c: Canvas) -> Outline:
+    columns = c.count(1, 12)
+    rows = columns * int(c.rng.choice([1, 1, 1, 2, 3, 4]))
+    x, y, label = _lattice(c, columns, rows)
+    return np.minimum(0.5 / columns - x, 0.5 / rows - y) - c.scale(0.01, 0.12) / rows - 0.001, label
+
+
+def studs(c: Canvas) -> Outline:
+    count, power = c.count(3, 24), float(c.rng.choice([1, 2, 2, 2, 4]))
+    x, y, label = _lattice(c, count, count)
+    return c.between(0.15, 0.45) / count - (x**power + (y * c.scale(1, 2) ** c.chance(0.3)) ** power) ** (
+        1 / power
+    ), label
+
+
+def ribs(c: Canvas) -> Outline:
+    count = c.count(1, 24)
+    v = (c.v + c.noise(c.scale(1, 5)) * c.scale(0.0001, 0.02)) * count
+    return c.between(0.1, 0.46) - abs(v % 1 - 0.5), c.per_cell(c.u, v, 1, count)
+
+
+def lettering(c: Canvas) -> Outline:
+    return c.motifs() - 0.5, c.constant(0.5)
+
+
+def ellipses(c: Canvas) -> Outline:
+    sheet, radius = np.zeros((2 * c.size,) * 2, np.uint8), c.scale(0.015, 0.12)
+    for _ in range(round(c.between(0.05, 0.6) / radius**2)):
+        axes = 2 * radius * c.size * c.between(0.4, 1.2) * np.array([1, c.between(0.3, 1)])
+        box = (c.rng.uniform(0.5, 1.5, 2) * c.size).tolist(), axes.tolist(), c.between(0, 180)
+        cv2.ellipse(sheet, box, int(c.rng.integers(1, 255)), -1)
+        cv2.ellipse(sheet, box, 0, 2)  # so that one lies on another
+    label = c.wrapped(sheet)
+    return label - 1e-3, label
+
+
+def blobs(c: Canvas) -> Outline:
+    return c.noise(c.scale(1, 14), c.between(2.5, 5), c.scale(1, 2)) - c.between(-0.8, 0.8), c.constant(0.5)
+
+
+OUTLINES: tuple[Callable[[Canvas], Outline], ...] = (
+    cells,
+    cells,
+    tiles,
+    tiles,
+    studs,
+    ribs,
+    lettering,
+    ellipses,
+    blobs,
+)
+
+
+def generate_stencil(seed: int, size: int = 512) -> np.ndarray:
+    """(4, size, size): the distance to the outline in texels, positive inside; its gradient; and each shape's label."""
+    c = Canvas(size, np.random.default_rng([seed, 1]))
+    field, label = OUTLINES[c.rng.integers(len(OUTLINES))](c)
+    pad = size // 4
+    inside = np.pad(field > 0, pad, mode="wrap").astype(np.uint8)
+    inward, outward = (cv2.distanceTransform(m, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) for m in (inside, 1 - inside))
+    signed = np.where(inside, inward - 0.5, 0.5 - outward)[pad:-pad, pad:-pad].clip(-pad, pad)
+    distance = c.blur(signed, 1 / size)  # which takes the pixels' steps out of the gradient
+    return np.stack([distance, *np.moveaxis(height_to_slope(distance) / -size, 2, 0), label]).astype(np.float16)

@@ -1,0 +1,49 @@
+"""From a config to a task that is ready for the loop."""
+
+from pathlib import Path
+
+import torch
+
+from svcap.errors import SvcapError
+from svcap.network.device import tune_cpu
+from svcap.network.growth import Inherited, initialise_from
+from svcap.network.models import GuidedModel, build
+from svcap.training import parallel
+from svcap.training.config import Config
+from svcap.training.datasets import Source
+from svcap.training.guided import GuidedTraining
+from svcap.training.paper import PaperTraining
+from svcap.training.photo_task import PhotoTask
+from svcap.training.run import Run
+from svcap.training.teacher import Teacher
+
+
+def start(
+    run: Run,
+    config: Config,
+    device: torch.device,
+    sources: list[Source],
+    init: Path | None = None,
+    teacher: Path | str | None = None,
+) -> tuple[PhotoTask, Inherited | None]:
+    """`teacher` is where a new run gets its own copy of one from."""
+    if config.teacher and not config.architecture.structure:
+        raise SvcapError("a teacher teaches the structure network, which this model lacks")
+    device = parallel.join(device)
+    tune_cpu()
+    torch.manual_seed(config.seed)
+    model = build(config.architecture)
+    inherited = initialise_from(model, init) if init else None
+    model.to(device)
+    task: PhotoTask
+    if isinstance(model, GuidedModel):
+        frozen = Teacher() if config.teacher else None
+        if frozen and teacher and parallel.RANK == 0:
+            frozen.keep(teacher, run.teacher)
+        elif frozen:
+            frozen.load(teacher or run.teacher)
+        task = GuidedTraining(model, config, sources, frozen)
+    else:
+        task = PaperTraining(model, config, sources)
+    task.inherited_samples = inherited.samples if inherited else 0
+    return task, inherited

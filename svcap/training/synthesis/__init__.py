@@ -1,0 +1,1 @@
+"""Photos of made-up samples, a batch at a time, on the training device."""

@@ -1,0 +1,97 @@
+"""Without a GPU, what shows that a step can keep one busy. On torch's meta device, to read any value is an error."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from safetensors.torch import save_file
+from support import TINY, TINY_PAPER
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from svcap.network.models import build
+from svcap.training import guided
+from svcap.training.adversary import Perception
+from svcap.training.config import PRESETS
+from svcap.training.guided import GuidedTraining
+from svcap.training.paper import PaperTraining
+from svcap.training.teacher import Teacher
+
+pytestmark = pytest.mark.usefixtures("small_training")
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names, self.from_the_host, self.types = [], [], set()
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        result = function(*arguments, **options or {})
+        tensors = [leaf for leaf in tree_leaves((arguments, options, result)) if isinstance(leaf, torch.Tensor)]
+        self.names.append(function.__name__)
+        if {tensor.device.type for tensor in tensors if tensor.ndim} == {"cpu", "meta"}:
+            self.from_the_host.append(function.__name__)
+        if function.__name__.startswith("convolution."):
+            self.types.add(result.dtype)
+        return result
+
+
+@pytest.fixture(scope="module")
+def vgg(tmp_path_factory):
+    save_file(Perception().state_dict(), path := tmp_path_factory.mktemp("vgg") / "vgg")
+    return path
+
+
+def make_task(config, device, vgg):
+    model = build(config.architecture).to(device)
+    if config.preset == "paper":
+        with pytest.warns(UserWarning, match="meta") if device == "meta" else torch.no_grad():
+            return PaperTraining(model, replace(config, vgg=vgg), [])
+    return GuidedTraining(model, config, [], Teacher())
+
+
+def whole_step(task, step):
+    """Synthesis, fit, networks, losses and optimiser; late enough for the paper's discriminators."""
+    task.library.stock(step)
+    with Operations() as operations:
+        task.update(task.gradients(step, 0.9)[1], 1e-3)
+    return operations
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_whole_step_never_waits_for_the_device_and_uploads_only_random_numbers(monkeypatch, vgg, preset):
+    monkeypatch.setattr(guided, "ROUND", 2)
+    task = make_task(PRESETS[preset], "meta", vgg)
+    whole_step(task, 0)
+    operations = whole_step(task, 1)
+    assert "_embedding_bag_forward_only.default" in operations.names  # photos were made
+    assert (
+        operations.from_the_host == ["_to_copy.default"] * 3
+    )  # the photos' parameters and noise, and the losses' views
+
+
+@pytest.mark.parametrize("preset", ["small", "paper"])
+def test_the_number_of_operations_does_not_grow_with_the_batch(vgg, preset):
+    counts = []
+    for batch in (2, 2, 64):  # the first also makes the constants
+        counts.append(len(whole_step(make_task(replace(PRESETS[preset], batch=batch), "meta", vgg), 0).names))
+    assert counts[2] <= counts[1]
+
+
+@pytest.mark.parametrize(("preset", "architecture"), [("small", TINY), ("paper", TINY_PAPER)])
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_one_precision_covers_every_network(vgg, preset, architecture, bfloat16):
+    task = make_task(replace(PRESETS[preset], architecture=architecture, batch=1, bfloat16=bfloat16), "cpu", vgg)
+    assert whole_step(task, 0).types == {torch.bfloat16 if bfloat16 else torch.float32}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("preset", "architecture"), [("small", TINY), ("paper", TINY_PAPER)])
+def test_compiling_changes_no_loss(vgg, preset, architecture):
+    eager, compiled = (
+        make_task(replace(PRESETS[preset], architecture=architecture, batch=2), "cpu", vgg) for _ in range(2)
+    )
+    compiled.trained.load_state_dict(eager.trained.state_dict())
+    compiled.compile()
+    terms = [task.gradients(0, 0)[0] for task in (eager, compiled)]
+    assert float(terms[1]["loss"]) == pytest.approx(float(terms[0]["loss"]), rel=0.01)

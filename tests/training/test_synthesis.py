@@ -1,0 +1,166 @@
+from itertools import pairwise
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from support import TINY, curl_share, uniform
+
+from svcap.estimation.flash import Flash
+from svcap.estimation.planes import Linear
+from svcap.material.colour import linear_to_srgb
+from svcap.network.models import build
+from svcap.rendering.filters import halve
+from svcap.rendering.grid import Grid
+from svcap.rendering.point import render_point
+from svcap.rendering.tensors import to_array, to_tensor
+from svcap.training import batches
+from svcap.training.config import Config
+from svcap.training.guided import GuidedTraining
+from svcap.training.procedural import generate
+from svcap.training.procedural.stencils import generate_stencil
+from svcap.training.synthesis import library
+from svcap.training.synthesis.bank import Bank, Placement
+from svcap.training.synthesis.camera import Lighting, Pose, meter
+from svcap.training.synthesis.dice import Dice, throw
+from svcap.training.synthesis.processing import Processing, jpeg
+from svcap.training.synthesis.swatch import Swatch
+
+CPU, CAMERA = torch.device("cpu"), torch.tensor([0, 0, 2.0])
+
+
+def dice(count, seed=0):
+    return Dice(throw(np.random.default_rng(seed), count, CPU))
+
+
+@pytest.fixture(scope="module")
+def stock():
+    return library.Library([], 1, 0, CPU, pool=9).stock(0)
+
+
+def test_a_bank_gives_back_its_image_and_wraps():
+    bank, image = Bank.empty(2, 8, 1, 0, CPU), torch.rand(1, 4, 8).half()
+    bank.put(1, image, torch.zeros(0))
+    centre = torch.tensor([4.0 - 2.5, 2 + 4]).view(1, 2, 1, 1)
+    placed = Placement(bank, torch.tensor([1]), torch.eye(2)[None], torch.full((1, 1, 1, 1), 4.0), centre)
+    expected = (image.roll(2, 2) + image.roll(3, 2)).float() / 2
+    assert torch.allclose(placed.sample(Grid.whole(4, 8).points()).view(1, 4, 8), expected, atol=1e-3)
+
+
+def test_what_is_in_stock_depends_only_on_the_number_of_renewals(monkeypatch):
+    monkeypatch.setattr(library, "generate", lambda seed: generate(seed, 32))
+    monkeypatch.setattr(library, "generate_stencil", lambda seed: generate_stencil(seed, 32))
+    steady, resumed = (library.Library([], 1, 0, CPU, pool=3) for _ in range(2))
+    seen = [steady.stock(n).textures.facts.clone() for n in range(5)]
+    assert [int((a != b).any(1).sum()) for a, b in pairwise(seen)] == [1] * 4
+    for ours, theirs in zip(steady.stock(4)[:2], resumed.stock(4)[:2], strict=True):
+        assert torch.equal(ours.texels[:, : 32 * 32], theirs.texels[:, : 32 * 32])
+
+
+def test_swatches_are_valid_height_fields_however_turned_and_bevelled(stock):
+    swatch, grid = Swatch.random(stock, dice(24), 256), Grid.whole(1024, 1024).crop(400, 400, 192, 192)
+    truth = swatch.truth(grid.points(), grid.dx)
+    assert 0 <= truth.tensor[:, :7].min() <= (truth.diffuse + truth.specular).max() <= 1
+    assert np.median([curl_share(slope) for slope in truth.slope]) < 0.3
+    walls = [slope for slope in swatch.shapes.cut(grid.points(), grid.dx)[1] if slope.any()]
+    assert len(walls) > 4
+    assert max(map(curl_share, walls)) < 0.45
+
+
+def test_a_wall_rises_by_its_width_times_its_steepness_at_any_resolution(stock):
+    bank = Bank.empty(1, 64, 4, 0, CPU)
+    distance = (torch.arange(64.0) - 31.5).expand(64, 64)
+    bank.put(0, torch.stack([distance, distance * 0 + 1, distance * 0, distance * 0]), torch.zeros(0))
+    one = torch.ones(1, 1, 1, 1)
+    placed = Placement(bank, torch.tensor([0]), torch.eye(2)[None], 24 * one, 32 * one.expand(1, 2, 1, 1))
+    shapes = Swatch.random(stock, dice(1), 256).shapes._replace(placement=placed, wall=3 * one, steepness=0.5 * one)
+    for grid in (Grid.whole(8, 8), Grid.whole(200, 200)):
+        slope = shapes.cut(grid.points(), grid.dx)[1]
+        assert float(slope[0, 0, 0].sum() * grid.dx) == pytest.approx(-0.5 * 3 / 24, rel=0.02)
+
+
+def test_a_larger_photo_shows_more_of_a_texture_and_not_larger_texels(stock):
+    small, large = (Swatch.random(stock, dice(8), side).density * 2 / side for side in (256, 512))
+    assert torch.allclose(small, large)
+
+
+def test_cameras_include_off_centre_windows_and_highlights_that_miss():
+    pose = Pose.random(dice(2000))
+    outside = pose.camera[:, :2].abs().amax(1) > 1
+    assert 0.05 < outside.float().mean() < 0.25
+    assert (pose.aim[pose.posed[:, 0]].abs().amax(1) > 0.5).float().mean() > 0.15
+
+
+def test_the_plain_camera_is_the_renderer_in_a_cone_around_its_axis():
+    maps, points, aim = generate(1, 64, "tiles").maps(), Grid.whole(64, 64).points(), torch.tensor([0.7, -0.4])
+    cone = Flash(CAMERA, aim, torch.tensor([3.0]), torch.ones(1)).log_vignette(points).exp()
+    ours = Lighting(CAMERA, CAMERA, aim, vignette=3).radiance(maps, points)
+    assert torch.allclose(ours, render_point(maps, points, CAMERA, CAMERA) * cone, rtol=0.01, atol=1e-4)
+
+
+def test_room_light_needs_no_vignette():
+    maps, points = uniform((8, 8)), Grid.whole(8, 8).points()
+    with_room, without = (Lighting(CAMERA, CAMERA, room=room).radiance(maps, points) for room in (0.1, 0))
+    assert torch.allclose(with_room - without, 0.1 * (maps.diffuse + maps.specular), atol=1e-6)
+
+
+def test_a_highlight_stretches_by_its_factor():
+    maps, grid = uniform((201, 201), 0, roughness=0.25), Grid.whole(201, 201)
+    light = Lighting(CAMERA, CAMERA, stretch=3).radiance(maps, grid.points())[0]
+    bright = light > light.max() / 4
+    assert float(bright[100].sum() / bright[:, 100].sum()) == pytest.approx(3, rel=0.15)
+
+
+def test_the_camera_meters_and_reports_clipping():
+    radiance = Lighting(CAMERA, CAMERA).radiance(uniform((64, 64), 0.05, roughness=0.2), Grid.whole(64, 64).points())
+    photo = Processing().develop(radiance * meter(radiance, 0.3), torch.zeros(()))
+    assert float(photo.pixels.mean()) == pytest.approx(0.3, abs=0.02)
+    assert (photo.clipped[0, 32, 32], photo.clipped[0, 0, 0]) == (1, 0)
+
+
+def test_colours_clip_one_by_one_and_shift_their_hue():
+    orange = torch.tensor([1, 0.45, 0.1]).view(3, 1, 1) * torch.tensor([0.3, 8]).repeat_interleave(8).expand(8, 16)
+    photo = Processing(shoulder=0.5).develop(orange, torch.zeros(()))
+    red, green, _ = photo.pixels[:, 0, ::15]
+    assert (green / red).tolist() == pytest.approx([0.45, 0.96], abs=0.04)
+    assert photo.clipped[:, 0, 15].tolist() == [1, 1, 0]
+
+
+@pytest.mark.parametrize("quality", [75, 92])
+def test_the_simulated_jpeg_loses_about_what_a_real_one_does(quality):
+    image = (linear_to_srgb(generate(2, 128, "stone").maps().diffuse) * 255).round() / 255
+    stored = np.uint8(to_array(image)[..., ::-1] * 255 + 0.5)
+    real = cv2.imdecode(cv2.imencode(".jpg", stored, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], cv2.IMREAD_COLOR)
+    ours, theirs = jpeg(image, torch.full((1, 1, 1), quality)), to_tensor(real[..., ::-1]) / 255
+    assert float((ours - image).std() / (theirs - image).std()) == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize("crop", [64, 128])
+def test_every_crop_of_a_batch_is_a_photo_of_its_own_truth(monkeypatch, small_training, crop):
+    camera, false = torch.tensor([[0.4, -0.2, 2.0]]), torch.tensor([[False]])
+    monkeypatch.setattr(Pose, "random", lambda dice: Pose(camera, 0 * camera[:, :2], false))
+    monkeypatch.setattr(Lighting, "random", lambda *_: Lighting(camera, camera))
+    monkeypatch.setattr(Processing, "random", lambda dice: Processing(white=2))
+    monkeypatch.setattr(library, "generate", lambda seed: generate(3, 256, "plaster"))
+    monkeypatch.setattr(Dice, "chance", lambda self, probability: self.uniform() < 0)
+    training = GuidedTraining(build(TINY), Config(architecture=TINY, batch=1, echoes=8, crop=crop), [])
+    for batch in map(training.batch, range(8)):
+        flash = batch.fit.flash
+        assert torch.allclose(flash.position, batch.flash, atol=0.3)
+        for each in batch.crops[1:]:
+            expected = render_point(each.truth.maps(), each.points, batch.flash, batch.flash)
+            expected = expected.clamp(max=2 / float(flash.brightness))
+            assert torch.allclose(flash.levelled(each.photo.pixels), expected, rtol=0.04, atol=0.005)
+        assert torch.allclose(halve(batch.surroundings.tensor), batch.crops[0].photo.tensor, atol=1e-6)
+        for outer, inner in zip((batch.truth, *(each.truth for each in batch.crops)), batch.crops, strict=False):
+            shared = outer.slope[:, :, inner.within[0]][..., inner.within[1]]
+            assert (shared - halve(inner.truth.slope)).abs().mean() < 0.4 * shared.abs().mean()
+        direction = flash.incident(Grid.whole(64, 64).points())[0]
+        assert torch.allclose(batch.inputs["light"], direction, atol=1e-5)
+
+
+def test_slopes_that_average_away_become_roughness():
+    truth = Linear(torch.zeros(1, 9, 2, 2))
+    truth.roughness[:], truth.slope[:, 0] = 0.3, torch.tensor([0.2, -0.2])
+    halved = batches.halve_truth(truth).tensor.flatten()
+    assert halved[6:].tolist() == pytest.approx([(0.3**4 + 0.2**2) ** 0.25, 0, 0])
