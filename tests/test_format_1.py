@@ -30,7 +30,7 @@ def test_weights_compute_what_they_did():
     """This also fails if an input's or an output's meaning is changed under its old name."""
     model, old = load_weights(STORED / "guided/weights.safetensors"), load_file(STORED / "stages.safetensors")
     photo, grid, zero = Observed(old["photo"].float()), Grid.whole(64, 64), torch.zeros(1, 1)
-    flash = Flash(old["position"], torch.zeros(1, 2), old["vignette"], old["brightness"])
+    flash = Flash(old["position"], torch.zeros(1, 2), old["vignette"], zero, old["brightness"])
     fit = Fit(flash, old["diffuse"], old["specular"], old["roughness"], old["error"], zero, zero)
     maps, context, log_exposure = correct_fit(model, coarse_inputs(photo, grid, fit), fit)
     lifted, _ = lift(model, maps, context, photo.map(halve), flash, grid.scaled(0.25).points(), -2)

@@ -24,8 +24,10 @@ def command(
 ) -> None:
     """Print the time of each stage of `infer`, its peak memory, and the speed of training."""
     from svcap.estimation.infer import Estimator
+    from svcap.network.device import tune_cpu
     from svcap.training import benchmark
 
+    tune_cpu()
     estimator = Estimator(weights, device, backend)
     sections = {"inference": benchmark.inference(estimator, photo, size)}
     if paper:

@@ -21,6 +21,7 @@ from svcap.photo.series import prepare_series
 class Conversion:
     estimator: Estimator
     framing: Framing
+    metal: bool | None
     tileable: bool
     previews: bool
     force: bool
@@ -52,7 +53,7 @@ class Conversion:
             self._check(folder, series.captures[0].record["photo"]["sha256"])
             for line in series.warnings:
                 say(line)
-            material, from_one_spot = self.estimator.together(series, show)
+            material, from_one_spot = self.estimator.together(series, show, self.metal)
             show("writing", 1)
             previews = {"crop.jpg": series.crop_preview} if self.previews else {}
             if self.previews:
@@ -67,7 +68,7 @@ class Conversion:
             photo = read_photo(path)
         self._check(folder, photo.sha256)
         capture, notes, advice = prepare(photo, self.framing)
-        material = self.estimator(capture)
+        material = self.estimator(capture, metal=self.metal)
         previews = (
             make_previews(material, capture) | {"crop.jpg": crop_preview(photo, capture)} if self.previews else {}
         )

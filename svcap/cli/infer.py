@@ -25,6 +25,12 @@ class Crop(StrEnum):
     none = "none"
 
 
+class Metal(StrEnum):
+    auto = "auto"
+    yes = "yes"
+    no = "no"
+
+
 def command(
     photos: Annotated[list[Path], Argument(help="Flash photos, or folders of them.", readable=False)],
     output: Annotated[Path, Option("--output", "-o", help="The material's folder; several get one each inside it.")],
@@ -37,6 +43,7 @@ def command(
     ] = None,
     size: Annotated[int | None, Option(min=32, help="The maps' longer side, in place of the crop's own.")] = None,
     width_cm: Annotated[float | None, Option(callback=positive, help="The crop's real width.")] = None,
+    metal: Annotated[Metal, Option(help="Whether the sample is bare metal, if you know.")] = Metal.auto,
     tileable: Annotated[bool, Option("--tileable", help="Cut the maps so that they repeat without a seam.")] = False,
     together: Annotated[bool, Option("--together", help="The photos show one sample: make one material.")] = False,
     poses: Annotated[Path | None, Option(help="With --together, the flash's positions over rectified photos.")] = None,
@@ -53,11 +60,15 @@ def command(
     listed = list_photos(photos)
 
     from svcap.cli.conversion import Conversion
-    from svcap.estimation.infer import Estimator
+    from svcap.estimation.infer import METAL, Estimator
+    from svcap.network.device import tune_cpu
     from svcap.photo.prepare import Framing
 
+    tune_cpu()
     framing = Framing(crop.value, points, fov, size, width_cm)
-    conversion = Conversion(Estimator(weights, device, backend), framing, tileable, not no_previews, force)
+    conversion = Conversion(
+        Estimator(weights, device, backend), framing, METAL[metal], tileable, not no_previews, force
+    )
     if together:
         conversion.together(listed, poses, output)
     elif len(photos) == 1 and not photos[0].is_dir():

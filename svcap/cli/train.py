@@ -1,5 +1,6 @@
 """`svcap train`."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -46,6 +47,8 @@ def command(
         refuse_changes(preset, variant, init, schedule_minutes, teacher, *chosen.values())
     if crop and crop % 16:
         raise typer.BadParameter("must be a multiple of 16", param_hint="--crop")
+
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch asks for huge pages, and spares a batch its page faults
 
     from svcap.network.device import choose_device
     from svcap.training import parallel

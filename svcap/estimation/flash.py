@@ -18,14 +18,16 @@ class Flash(NamedTuple):
     position: Tensor  # (B, 3)
     aim: Tensor  # (B, 2): where the camera's axis meets the sample's plane
     vignette: Tensor  # (B, 1): the flash's cone and the lens's shading together; see `log_vignette`
+    spill: Tensor  # (B, 1): how soon that falloff levels off, as stray light fills the frame's corners
     brightness: Tensor  # (B, 1): the photo's mean over MEAN_LEVEL
 
     def log_vignette(self, points: Tensor) -> Tensor:
-        """−vignette × tan² of the angle from the camera's axis, as for a camera that faces the sample."""
+        """−u / (1 + spill × u), where u is vignette × tan² of the angle from the axis of a level camera."""
         aim = F.pad(self.aim, (0, 1))
         strength = self.vignette / (self.position - aim).square().sum(-1, keepdim=True)
         offset = points - aim[..., None, None]
-        return -strength[..., None, None] * dot(offset, offset)
+        falloff = strength[..., None, None] * dot(offset, offset)
+        return -falloff / (1 + self.spill[..., None, None] * falloff)
 
     def incident(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """Directions to the flash, and its strength at each point."""

@@ -14,7 +14,6 @@ from svcap.files import sha256
 from svcap.material.material import Material
 from svcap.material.tiling import make_tileable
 from svcap.network.backend import load_model
-from svcap.network.device import tune_cpu
 from svcap.network.weights import shipped
 from svcap.photo.capture import Capture
 from svcap.photo.prepare import Framing, prepare
@@ -22,22 +21,23 @@ from svcap.photo.read import read_photo
 from svcap.photo.series import Series, prepare_series
 from svcap.progress import Progress, quiet
 
+METAL = {"auto": None, "yes": True, "no": False}  # what the user knows
+
 
 class Estimator:
     """A model, loaded once for any number of photos."""
 
     def __init__(self, weights: str | PathLike[str] | None = None, device: str = "auto", backend: str = "auto") -> None:
-        tune_cpu()
         path = Path(weights) if weights else None
         self.model = load_model(path, backend, device)
         self.device = self.model.device
         self._weights = {"shipped": weights is None, "sha256": sha256((path or shipped()).read_bytes())}
 
-    def __call__(self, capture: Capture, progress: Progress = quiet) -> Material:
-        return self._signed(estimate(capture, self.model, progress))
+    def __call__(self, capture: Capture, progress: Progress = quiet, metal: bool | None = None) -> Material:
+        return self._signed(estimate(capture, self.model, progress, metal))
 
-    def together(self, series: Series, progress: Progress = quiet) -> Result:
-        material, from_one_spot = estimate_together(series, self.model, progress)
+    def together(self, series: Series, progress: Progress = quiet, metal: bool | None = None) -> Result:
+        material, from_one_spot = estimate_together(series, self.model, progress, metal)
         return Result(self._signed(material), from_one_spot)
 
     def _signed(self, material: Material) -> Material:
@@ -53,6 +53,7 @@ def infer(
     fov: float | None = None,
     size: int | None = None,
     width_cm: float | None = None,
+    metal: Literal["auto", "yes", "no"] = "auto",
     tileable: bool = False,
     weights: str | PathLike[str] | None = None,
     backend: str = "auto",
@@ -62,15 +63,17 @@ def infer(
 
     The arguments are the options of `svcap infer`. Raises `SvcapError` for bad input, and warns of a photo left out.
     """
+    if metal not in METAL:
+        raise SvcapError("metal must be auto, yes or no")
     framing, estimator = Framing(crop, corners, fov, size, width_cm), Estimator(weights, device, backend)
     if isinstance(photo, str | PathLike):
         if poses:
             raise SvcapError("poses need a list of photos")
         with naming(photo):
-            material = estimator(prepare(read_photo(Path(photo)), framing).capture)
+            material = estimator(prepare(read_photo(Path(photo)), framing).capture, metal=METAL[metal])
     else:
         series = prepare_series([*map(Path, photo)], framing, Path(poses) if poses else None)
         for line in series.warnings:
             warnings.warn(line, stacklevel=2)
-        material = estimator.together(series).material
+        material = estimator.together(series, metal=METAL[metal]).material
     return make_tileable(material) if tileable else material

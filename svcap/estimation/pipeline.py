@@ -1,6 +1,5 @@
 """From a `Capture` to a `Material`: the steps of docs/method.md, in order."""
 
-import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,48 +10,150 @@ from svcap.errors import SvcapError
 from svcap.estimation.finish.agree import REACH, agree
 from svcap.estimation.finish.imprint import flash_imprint
 from svcap.estimation.finish.inpaint import fill_highlight
+from svcap.estimation.finish.reflectance import constrain, settle_exposure
 from svcap.estimation.finish.sharpen import MARGIN, Sharpener
 from svcap.estimation.finish.store import Store
-from svcap.estimation.fitting.uniform import Expectation, Fit, fit_uniform
-from svcap.estimation.flash import Flash
-from svcap.estimation.planes import Coded, Observed
+from svcap.estimation.fitting.uniform import Fit, fit_uniform
+from svcap.estimation.octaves import Estimate, lifted, onto_pyramid, structured
+from svcap.estimation.planes import Coded
 from svcap.estimation.pyramid import Pyramid, resample, tiles
-from svcap.estimation.stages.coarse import Coarse, coarse_inputs, correct_fit
-from svcap.estimation.stages.lift import lift, reach
+from svcap.estimation.scene import Scene
+from svcap.estimation.stages.coarse import coarse_inputs, correct_fit
+from svcap.estimation.stages.strength import add_texture
 from svcap.material.colour import linear_to_srgb
 from svcap.material.material import Material
+from svcap.network.architecture import Finish
 from svcap.network.models import Backend
-from svcap.network.signals import TEXTURE_SHARE
 from svcap.photo.capture import Capture
 from svcap.progress import Progress, quiet, tracked
-from svcap.rendering.filters import double, grey, halve
+from svcap.rendering.filters import halve
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array, to_tensor
 
 PAPER_MAX_PIXELS = 2048 * 2048  # its instance norm needs the whole image in memory at once
 NETWORK_PIXELS = 2_400_000  # the most in an octave that a network lifts to; see `svcap.estimation.finish.sharpen`
-BRIGHTEST_ALBEDO = 0.92
+SURE = 4  # how sharply the odds of metal decide
 
 
-class Estimate(NamedTuple):
-    maps: Coded
-    context: Tensor
-    grid: Grid
+class Survey(NamedTuple):
+    """What is found on the whole scene, and so does not depend on the crop."""
+
+    fit: Fit
+    exposure: float  # the working level over reflectance
+    metal: tuple[Tensor, Grid] | None  # in [0, 1]; None if neither the model nor the user tells
+    imprint: tuple[Coded, Grid] | None
 
 
 @torch.no_grad()
-def estimate(capture: Capture, model: Backend, progress: Progress = quiet) -> Material:
-    """Maps at the capture's resolution, computed on the model's device."""
+def estimate(capture: Capture, model: Backend, progress: Progress = quiet, metal: bool | None = None) -> Material:
+    """Maps at the capture's resolution, computed on the model's device. `metal` is what the user knows."""
     if model.architecture.kind == "paper":
         progress("network", 0)
-        material = _unaided(capture, model)
-    else:
-        material = _guided(capture, model, progress)
-    return replace(material, record=capture.record | material.record)
+        return _unaided(capture, model, metal)
+    progress("pyramid", 0)
+    scene = Scene.of(capture, model.architecture.size, model.device)
+    top = scene.sample.octave_within(NETWORK_PIXELS)
+    maps, survey = run_networks(model, scene, top, metal, progress)
+    material = Material(_at_full_size(maps, top, scene.sample, survey, progress), record=_record(scene, survey))
+    progress("clipped highlight", 1)
+    if (glare := model.architecture.finish.glare) is not None:
+        fill_highlight(material, capture.clipped, survey.fit, scene.sample.whole, glare)
+    return material
 
 
-def _unaided(capture: Capture, model: Backend) -> Material:
+def run_networks(
+    model: Backend, scene: Scene, top: int, metal: bool | None = None, progress: Progress = quiet
+) -> tuple[Coded, Survey]:
+    """The sample's maps on its octave `top`, at the working level."""
+    last = min(scene.last_octave, top)
+    current, survey = _survey(model, scene, last, metal, progress)
+    progress("detail", 0.1)
+    current = current.part(scene.sample.grids[last])
+    for octave in range(last + 1, top + 1):
+        current = lifted(model, current, scene.sample, octave, survey.fit.flash, last=octave == top)
+    return _finished(current, scene.sample, top, survey, model.architecture.finish), survey
+
+
+def _survey(model: Backend, scene: Scene, last: int, told: bool | None, progress: Progress) -> tuple[Estimate, Survey]:
+    """Steps 1 to 3, and the scene's maps on the octave `last`."""
+    architecture, pyramid = model.architecture, scene.around
+    small = pyramid.whole.scaled(architecture.size / max(pyramid.whole.shape))
+    # Instance norm needs more than one pixel at an eighth of this size; only a sliver of a photo is stretched for it.
+    overview = small.resized(*(4 * max(side, 4) for side in small.shape))
+    photo = pyramid.resampled(overview)
+    progress("highlight fit", 0.05)
+    fit = fit_uniform(photo, overview, scene.expectation(told), architecture.fit)
+
+    progress("two-stream networks", 0.08)
+    coarse = correct_fit(model, coarse_inputs(photo, overview, fit), fit)
+    current = onto_pyramid(coarse, overview.scaled(0.25), photo.map(halve).map(halve), pyramid, fit.flash)
+    current, log_exposure, metal = lifted(model, current, pyramid, 1, fit.flash), coarse.log_exposure, None
+    if architecture.structure:
+        current, found = structured(model, current, pyramid, fit)
+        log_exposure, metal = log_exposure + found.log_exposure, (found.metal * SURE).sigmoid()
+    if told is not None:
+        metal = torch.full_like(current.maps.roughness, told)
+
+    measured, grid = scene.capture.exposure, current.grid
+    exposure = (
+        measured / float(fit.flash.brightness)
+        if measured
+        else settle_exposure(current.maps, metal, float(log_exposure.exp()))
+    )
+    for octave in range(2, last + 1):
+        current = lifted(model, current, pyramid, octave, fit.flash)
+    boldest = architecture.finish.imprint
+    imprint = None if boldest is None else flash_imprint(current.maps, current.grid, fit.flash, boldest)
+    return current, Survey(fit, exposure, None if metal is None else (metal, grid), imprint)
+
+
+def _finished(current: Estimate, pyramid: Pyramid, octave: int, survey: Survey, finish: Finish) -> Coded:
+    """Step 5, on the last octave that a network lifted."""
+    grid, planes = pyramid.grids[octave], torch.empty_like(current.maps.tensor)
+    for tile, padded in tiles(grid, pyramid.device, REACH):
+        part = current.part(padded)
+        maps = part.maps.map(torch.clone)
+        add_texture(maps, part.shortfall)
+        maps.slope.mul_(finish.relief_gain)
+        if finish.agreement:
+            agree(
+                maps, pyramid.photo(octave, padded), survey.fit.flash, padded.points(pyramid.device), finish.agreement
+            )
+        maps = Coded(maps.tensor[..., *padded.window(tile)])
+        if survey.imprint:
+            maps.tensor.sub_(resample(survey.imprint[0].tensor, survey.imprint[1], tile))
+        if survey.metal:
+            constrain(maps, resample(*survey.metal, tile), survey.exposure, bare=bool(survey.fit.metal_given > 0))
+        planes[..., *grid.window(tile)] = maps.tensor
+    return Coded(planes)
+
+
+def _at_full_size(maps: Coded, top: int, pyramid: Pyramid, survey: Survey, progress: Progress) -> dict[str, Any]:
+    """From the octave `top` to the integers of the material's files."""
+    store, factor = Store(pyramid.whole, survey.exposure, pyramid.device), 2 ** (len(pyramid.grids) - 1 - top)
+    if factor == 1:
+        store.put(maps, pyramid.grids[top])
+        return store.arrays()
+    sharpener = Sharpener(maps, pyramid.grids[top], pyramid.photo(top), survey.fit.flash)
+    for tile, padded in tracked(tiles(pyramid.grids[-1], pyramid.device, MARGIN * factor), "full size", progress):
+        store.put(Coded(sharpener(padded, pyramid.pixels(padded)).tensor[..., *padded.window(tile)]), tile)
+    return store.arrays()
+
+
+def _record(scene: Scene, survey: Survey) -> dict[str, Any]:
+    flash, source = scene.on_the_sample(survey.fit.flash), "sheet" if scene.capture.exposure else "estimated"
+    described = {
+        name: getattr(flash, name)[0].squeeze().double().round(decimals=4).tolist()
+        for name in ("position", "aim", "vignette", "spill")
+    }
+    exposure = {"gain": survey.exposure * float(flash.brightness), "source": source}
+    return scene.capture.record | {"flash": described, "exposure": exposure}
+
+
+def _unaided(capture: Capture, model: Backend, metal: bool | None) -> Material:
     """The paper's Section 6.3: the network alone, fully convolutionally."""
+    if metal is not None:
+        raise SvcapError("--metal needs a guided model; the paper's takes only the photo")
     if capture.pixels[..., 0].size > PAPER_MAX_PIXELS:
         raise SvcapError("the paper's network cannot work in tiles, and this is too large for it; use --size 2048")
     maps = model.run("paper", linear_to_srgb(to_tensor(capture.pixels).to(model.device))[None])
@@ -61,109 +162,4 @@ def _unaided(capture: Capture, model: Backend) -> Material:
         "flash": {"position": list(capture.camera), "vignette": 0.0},
         "exposure": {"gain": 1.0, "source": "assumed"},
     }
-    return replace(material, record=record)
-
-
-def run_networks(
-    model: Backend, capture: Capture, pyramid: Pyramid, top: int, progress: Progress = quiet
-) -> tuple[Coded, Grid, Fit, float, str]:
-    """The four steps, up to the octave `top`; with the fit, and the exposure and its source as `_exposure` gives."""
-    coarse = pyramid.whole.scaled(model.architecture.size / max(pyramid.whole.shape))
-    # Instance norm needs more than one pixel at an eighth of this size; only a sliver of a photo is stretched for it.
-    overview = coarse.resized(*(4 * max(side, 4) for side in coarse.shape))
-    photo = pyramid.resampled(overview)
-    new = photo.tensor.new_tensor
-    progress("highlight fit", 0.05)
-    expected = Expectation(
-        new([capture.camera]), new([[0, 0]]), new([[capture.posed]]).bool(), new([[0]]), capture.vignette
-    )
-    fit = fit_uniform(photo, overview, expected, model.architecture.fit)
-    progress("two-stream network", 0.08)
-    first = correct_fit(model, coarse_inputs(photo, overview, fit), fit)
-    exposure, source = _exposure(capture, fit, first.maps, float(first.log_exposure.exp()))
-
-    progress("detail", 0.1)
-    current = _onto_pyramid(first, overview.scaled(0.25), photo.map(halve).map(halve), pyramid, fit.flash)
-    for octave in range(1, top):
-        current = _lifted(model, current, pyramid, octave, fit.flash)
-    imprint = flash_imprint(current.maps, current.grid, fit.flash, model.architecture.finish.imprint)
-    current = _lifted(model, current, pyramid, top, fit.flash, imprint)
-    return current.maps, current.grid, fit, exposure, source
-
-
-def _guided(capture: Capture, model: Backend, progress: Progress) -> Material:
-    progress("pyramid", 0)
-    pyramid = Pyramid(capture, model.architecture.size, model.device)
-    top = pyramid.octave_within(NETWORK_PIXELS)
-    maps, grid, fit, exposure, source = run_networks(model, capture, pyramid, top, progress)
-    store = Store(pyramid.whole, exposure, model.device)
-    if top == len(pyramid.grids) - 1:
-        store.put(maps, grid)
-    else:
-        sharpener, factor = Sharpener(maps, grid, pyramid.photo(top), fit.flash), 2 ** (len(pyramid.grids) - 1 - top)
-        for tile, padded in tracked(tiles(pyramid.grids[-1], model.device, MARGIN * factor), "full size", progress):
-            store.put(Coded(sharpener(padded, pyramid.pixels(padded)).tensor[..., *padded.window(tile)]), tile)
-    progress("clipped highlight", 1)
-    material = Material(store.arrays(), record=_record(fit, exposure, source))
-    if (glare := model.architecture.finish.glare) is not None:
-        fill_highlight(material, capture.clipped, fit, pyramid.whole, glare)
-    return material
-
-
-def _exposure(capture: Capture, fit: Fit, first: Coded, guess: float) -> tuple[float, str]:
-    """The working level over reflectance, and where it came from."""
-    if capture.exposure:
-        return capture.exposure / float(fit.flash.brightness), "sheet"
-    maps = first.maps()
-    brightest = max(
-        float(albedo.amax(1).quantile(share)) for albedo, share in ((maps.diffuse, 0.995), (maps.specular, 0.9))
-    )
-    return max(guess, brightest / BRIGHTEST_ALBEDO), "estimated"
-
-
-def _onto_pyramid(first: Coarse, own: Grid, seen: Observed, pyramid: Pyramid, flash: Flash) -> Estimate:
-    """Move the maps to the pyramid's coarsest grid, restoring from the photo the texture that resampling blurs."""
-    grid = pyramid.grids[0]
-    planes, context, blurred = (
-        resample(i, own, grid) for i in (first.maps.tensor, first.context, flash.log_pixels(seen))
-    )
-    maps, lost = Coded(planes), TEXTURE_SHARE * (flash.log_pixels(pyramid.photo(0)) - blurred)
-    maps.log_diffuse.add_(lost)
-    maps.log_specular.add_(grey(lost))
-    return Estimate(maps, context, grid)
-
-
-def _lifted(
-    model: Backend,
-    below: Estimate,
-    pyramid: Pyramid,
-    octave: int,
-    flash: Flash,
-    imprint: tuple[Coded, Grid] | None = None,
-) -> Estimate:
-    """Step 3 for one octave; given the flash's `imprint`, step 4 too. With a margin, tiles leave no trace."""
-    grid, architecture = pyramid.grids[octave], model.architecture
-    planes = below.context.new_empty(1, 9, *grid.shape)
-    for tile, padded in tiles(grid, pyramid.device, 2 * reach(architecture) + REACH):
-        photo, window = pyramid.photo(octave, padded), below.grid.window(padded)
-        points = padded.scaled(0.5).points(model.device)
-        level = math.log2(2 / below.grid.dx / architecture.size)
-        maps, _ = lift(
-            model, Coded(below.maps.tensor[..., *window]), below.context[..., *window], photo, flash, points, level
-        )
-        if imprint:
-            maps.slope.mul_(architecture.finish.relief_gain)
-            agree(maps, photo, flash, padded.points(model.device), architecture.finish.agreement)
-        lifted = maps.tensor[..., *padded.window(tile)]
-        planes[..., *grid.window(tile)] = lifted - resample(imprint[0].tensor, imprint[1], tile) if imprint else lifted
-    return Estimate(Coded(planes), below.context if imprint else double(below.context), grid)
-
-
-def _record(fit: Fit, exposure: float, source: str) -> dict[str, Any]:
-    return {
-        "flash": {
-            "position": [round(v, 4) for v in fit.flash.position[0].tolist()],
-            "vignette": round(float(fit.flash.vignette), 4),
-        },
-        "exposure": {"gain": exposure * float(fit.flash.brightness), "source": source},
-    }
+    return replace(material, record=capture.record | record)

@@ -24,8 +24,12 @@ DISTANT_GRAZING = (-600.0, 800.0, 300.0)
 PANEL = 384  # in the overview
 
 
-def _as_photographed(position: list[float], vignette: float, aim: Sequence[float] = (0.0, 0.0)) -> Light:
-    flash = Flash(torch.tensor(position), torch.tensor(aim), torch.tensor([vignette]), torch.ones(1))
+def _as_photographed(
+    position: list[float], vignette: float, aim: Sequence[float] = (0.0, 0.0), spill: float = 0.0
+) -> Light:
+    flash = Flash(
+        torch.tensor(position), torch.tensor(aim), torch.tensor([vignette]), torch.tensor([spill]), torch.ones(1)
+    )
 
     def light(surface: Surface) -> Tensor:
         return point_light(position, position)(surface) * flash.log_vignette(surface.points).exp()

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.planes import Observed
-from svcap.photo.capture import Capture
+from svcap.photo.capture import Capture, Surround
 from svcap.rendering.filters import halve
 from svcap.rendering.grid import Grid
 
@@ -43,18 +43,21 @@ def without_room(photo: Observed, room: Tensor, share: Tensor) -> Observed:
 
 
 class Pyramid:
-    """Octave 0 is within √2 of `coarsest` on its longer side, and the last has the photo's own pixels.
+    """Octave 0 has within √2 of `coarsest` pixels across [-1, 1], and the last has the photo's own pixels.
 
     The photo is continued past its right and bottom edges until it halves exactly, so that no octave is resampled
     and every map lines up with it.
     """
 
-    def __init__(self, capture: Capture, coarsest: int, device: torch.device) -> None:
+    def __init__(
+        self, capture: Capture | Surround, coarsest: int, device: torch.device, whole: Grid | None = None
+    ) -> None:
+        """`whole` is where the pixels lie, if they do not span [-1, 1]."""
         self.device = device
         self._pixels, self._clipped = (torch.from_numpy(a).to(device) for a in (capture.pixels, capture.clipped))
         self._room: tuple[Pyramid, Tensor] | None = None
-        self.whole = Grid.whole(*capture.pixels.shape[:2])
-        halvings = max(round(math.log2(max(self.whole.shape) / coarsest)), 1)
+        self.whole = whole or Grid.whole(*capture.pixels.shape[:2])
+        halvings = max(round(math.log2(2 / self.whole.dx / coarsest)), 1)
         height, width = (math.ceil(side / 2**halvings) * 2**halvings for side in self.whole.shape)
         self.grids = [self.whole.crop(0, 0, height, width).scaled(0.5**n) for n in range(halvings, -1, -1)]
 

@@ -31,6 +31,9 @@ def metal_rough(diffuse: np.ndarray, specular: np.ndarray) -> MetalRough:
     dielectric = np.minimum(gloss, MAX_DIELECTRIC) * (1 - metallic) + 0.04 * metallic
     # Reflectance that a dielectric cannot hold goes to the base colour, so that no light is lost.
     surplus = np.maximum(specular - dielectric * (1 - metallic), 0) * (gloss > MAX_DIELECTRIC)
+    # A non-metal's takes the hue of its diffuse: grey or tinted gloss would make it another colour.
+    in_hue = surplus.mean(2, keepdims=True) * (diffuse + 1e-4) / (matte + 1e-4)
+    surplus = in_hue + (surplus - in_hue) * smoothstep(metallic, 0, 0.25)
     return MetalRough(np.minimum(diffuse + surplus, 1), metallic, dielectric)
 
 

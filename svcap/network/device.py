@@ -15,7 +15,10 @@ def choose_device(name: str) -> torch.device:
 
 
 def tune_cpu() -> None:
-    """Avoid two things that make work on many mid-sized tensors several times slower."""
+    """Avoid two things that make work on many mid-sized tensors several times slower.
+
+    It changes the whole process, so it is for commands and training runs, and not for `svcap.infer`.
+    """
     torch.set_flush_denormal(True)  # saturated gates and Gaussian tails make subnormal numbers
     # glibc gives freed memory back to the system, to be faulted in again, up to twice the largest block yet freed.
     torch.empty(31 << 20, dtype=torch.uint8)

@@ -25,10 +25,15 @@ def leaky(x: Tensor) -> Tensor:
     return F.leaky_relu(x, LEAK)
 
 
+def spatial_mean(x: Tensor) -> Tensor:
+    """(B, C, 1, 1). The gradient of `mean` is a whole image, and not channels-last, which slows all that it meets."""
+    return x.sum((2, 3), keepdim=True) / (x.shape[2] * x.shape[3])
+
+
 def instance_norm(x: Tensor) -> Tensor:
     """Eq. 3. torch's own leaves channels-last, and its group norm is ten times as slow to differentiate on a CPU."""
-    centred = x - x.mean((2, 3), keepdim=True)
-    return centred * torch.rsqrt((centred * centred).mean((2, 3), keepdim=True) + 1e-3)
+    centred = x - spatial_mean(x)
+    return centred * torch.rsqrt(spatial_mean(centred * centred) + 1e-3)
 
 
 class StandardConv(nn.Module):
@@ -104,4 +109,4 @@ class FeatureSelection(nn.Module):
         self.mlp = nn.Sequential(nn.Linear(channels, hidden), nn.LeakyReLU(LEAK), nn.Linear(hidden, channels))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * torch.sigmoid(self.mlp(x.mean((2, 3))))[..., None, None]
+        return x * torch.sigmoid(self.mlp(spatial_mean(x).flatten(1)))[..., None, None]

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from svcap.network.architecture import MAP_NAMES, Architecture
 from svcap.network.detail import DetailNetwork
-from svcap.network.layers import space_to_depth
+from svcap.network.layers import space_to_depth, spatial_mean
 from svcap.network.precision import computing_in
 from svcap.network.signals import pack, unpack, width
 from svcap.network.two_stream import TwoStream
@@ -100,7 +100,7 @@ class GuidedModel(Model):
         names = self.architecture.ports[network].outputs
         if network == "coarse":
             maps, fused, _ = self.two_stream(torch.cat([first.expand(-1, -1, *second.shape[-2:]), second], 1))
-            overall = self.head(self.overall(torch.cat([fused.mean((2, 3)), first.flatten(1)], 1)))
+            overall = self.head(self.overall(torch.cat([spatial_mean(fused), first], 1).flatten(1)))
             return dict(zip(names, (*maps, overall.float()[..., None, None]), strict=True))
         if network == "structure":
             maps, _, encoded = self.structure(space_to_depth(first, second))

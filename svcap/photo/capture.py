@@ -9,6 +9,15 @@ CLIPPED = 0.975  # stored values from here up count as clipped: compression and 
 
 
 @dataclass(frozen=True)
+class Surround:
+    """A larger rectangle of the same material around the sample, at a lower resolution. The images are as below."""
+
+    pixels: np.ndarray
+    clipped: np.ndarray
+    box: tuple[float, ...]  # its left, top, right and bottom on the sample's plane
+
+
+@dataclass(frozen=True)
 class Capture:
     """Rectified pixels and where they were seen from. The sample's longer side spans [-1, 1]."""
 
@@ -16,6 +25,8 @@ class Capture:
     clipped: np.ndarray  # (H, W, 3) uint8: the share of the pixel that was clipped, 255 for all of it
     camera: tuple[float, float, float]  # and the flash, which is beside the lens
     posed: bool = False  # whether the camera's x and y were measured, or only its distance
+    aim: tuple[float, float] = (0, 0)  # where the camera's axis meets the sample's plane
+    surround: Surround | None = None
     exposure: float | None = None  # what a white matte surface would read straight below the flash, if measured
     vignette: float | None = None  # if measured; see `svcap.estimation.flash.Flash`
     seen: np.ndarray | None = None  # small, over the whole sample: 0 where the photo does not reach; None for 1

@@ -78,7 +78,8 @@ def read_light(photo: Photo, matrix: np.ndarray, pose: Pose) -> Light | None:
 
     # The flash's cone and the lens darken the frame's edge, where the paper is. The paper lies at several distances
     # from the axis, so the median slope between pairs of places carries its level in to the centre.
-    radius2 = (points**2).sum(1) / (pose.camera**2).sum()
+    aim = pose.aim(photo.pixels.shape)
+    radius2 = ((points - aim) ** 2).sum(1) / ((pose.camera - [*aim, 0]) ** 2).sum()
     r, level = radius2[white], np.log(values[white].mean(1))
     apart = r[:, None] - r > 0.25 * np.ptp(radius2)
     slopes = (level[:, None] - level)[apart] / (r[:, None] - r)[apart]

@@ -17,6 +17,7 @@ from svcap.photo.capture import Capture
 from svcap.photo.outline import find_outline
 from svcap.photo.read import FULL_FRAME_DIAGONAL_MM, MAX_PIXELS, MIN_SIDE, Photo
 from svcap.photo.rectify import Pose, order_corners, recover_pose, rectify
+from svcap.photo.surround import find_surround
 
 PHONE_FOCAL_LENGTH_MM = 26  # a phone's main camera, as its 35 mm equivalent
 EVEN = 0.3  # see `unevenness`
@@ -66,6 +67,14 @@ def focal_length(photo: Photo, fov: float | None) -> tuple[float, str]:
     return relative * math.hypot(height, width), "exif" if photo.focal_length else "assumed"
 
 
+def describe_lens(fov: float, source: str, doubt: str | None) -> str:
+    """Roughness trades against distance, so a wrong field of view is a wrong material."""
+    if source == "given" or (source == "exif" and not doubt):
+        return f"field of view {fov:.0f}°"
+    guess = "may be wrong" if source == "exif" else "is assumed, as for a phone's main camera"
+    return f"field of view {fov:.0f}° {guess}: {doubt or 'no focal length in EXIF'}; if you know it, give --fov"
+
+
 def choose_crop(photo: Photo, framing: Framing) -> tuple[str, np.ndarray | None, np.ndarray | None]:
     """A key of `CROPS`, the ordered corners, and the sheet's homography."""
     shape = photo.pixels.shape
@@ -88,12 +97,13 @@ def prepare(photo: Photo, framing: Framing) -> Prepared:
     focal, focal_source = focal_length(photo, framing.fov)
     longest = max(photo.pixels.shape[:2])
     crop, corners, matrix = choose_crop(photo, framing)
-    notes = [CROPS[crop]]
-    if focal_source == "assumed":
-        notes.append(f"no focal length in EXIF, so a phone's main camera ({PHONE_FOCAL_LENGTH_MM} mm) is assumed")
+    fov = math.degrees(2 * math.atan(longest / 2 / focal))
+    notes = [CROPS[crop], describe_lens(fov, focal_source, photo.lens_doubt)]
 
     pose = None if corners is None else recover_pose(corners, photo.pixels.shape, focal)
     capture = head_on(photo, pose) if pose else Capture(photo.pixels, photo.clipped, (0, 0, 2 * focal / longest))
+    if pose and crop == "corners" and matrix is None:  # an outline or a sheet's window is where the material ends
+        capture = replace(capture, surround=find_surround(photo, pose))
     # With no EXIF at all, the photo may be a small crop from far away, which a flash lights almost evenly.
     no_exif = photo.flash_fired is None and focal_source == "assumed"
     fired = True if no_exif and unevenness(capture) > EVEN else photo.flash_fired
@@ -114,7 +124,7 @@ def prepare(photo: Photo, framing: Framing) -> Prepared:
         "corners": pose and pose.corners.round(2).tolist(),
         "camera": [round(value, 4) for value in capture.camera],
         "tilt_degrees": pose and round(pose.tilt, 2),
-        "fov_degrees": round(math.degrees(2 * math.atan(longest / 2 / focal)), 2),
+        "fov_degrees": round(fov, 2),
         "fov_source": focal_source,
     }
     size_cm = width_cm and [round(width_cm, 3), round(width_cm * height / width, 3)]
@@ -127,8 +137,8 @@ def prepare(photo: Photo, framing: Framing) -> Prepared:
 def head_on(photo: Photo, pose: Pose, shape: tuple[int, ...] | None = None) -> Capture:
     pixels = rectify(photo.pixels, pose, cv2.INTER_CUBIC, shape)
     np.maximum(pixels, 0, out=pixels)  # cubic interpolation overshoots
-    x, y, z = pose.camera.tolist()
-    return Capture(pixels, rectify(photo.clipped, pose, cv2.INTER_LINEAR, shape), (x, y, z), posed=True)
+    (x, y, z), (aim_x, aim_y) = pose.camera.tolist(), pose.aim(photo.pixels.shape).tolist()
+    return Capture(pixels, rectify(photo.clipped, pose, cv2.INTER_LINEAR, shape), (x, y, z), True, (aim_x, aim_y))
 
 
 def _resized(capture: Capture, size: int | None) -> Capture:

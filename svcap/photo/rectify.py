@@ -27,6 +27,10 @@ class Pose(NamedTuple):
         """The homography from the sample's (x, y) to the photo."""
         return homography(SQUARE * self.half_size, self.corners)
 
+    def aim(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Where the axis of the lens meets the sample's plane, for a photo of that shape."""
+        return project(np.linalg.inv(self.to_photo), np.array([shape[1] / 2, shape[0] / 2]))
+
     @property
     def shape(self) -> tuple[int, int]:
         """Height and width of a head-on image with as many pixels as the sample has in the photo."""

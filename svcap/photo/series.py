@@ -92,12 +92,12 @@ def _reference(group: Group, framing: Framing, rectified: bool) -> tuple[Capture
         square = head_on_corners(first.shape, intrinsics(first.shape, first.focal), lenses)
     with naming(first.path):
         framing = framing if square is None else replace(framing, corners=square.tolist())
-        capture, (crop, *assumed), _ = prepare(group.photo, framing)
-    if assumed and not posed:
+        capture, (crop, lens), _ = prepare(group.photo, framing)
+    if capture.record["capture"]["fov_source"] == "assumed" and not posed:
         capture = replace(capture, camera=(0, 0, RECTIFIED_DISTANCE))
-        assumed = [f"no focal length in EXIF, so these are taken for crops, {RECTIFIED_DISTANCE / 2:g} widths away"]
+        lens = f"no focal length in EXIF, so these are taken for crops, {RECTIFIED_DISTANCE / 2:g} widths away"
     crop = crop if square is None else "the largest head-on rectangle in the first photo"
-    return replace(capture, posed=bool(posed)), [crop] if rectified else [crop, *assumed]
+    return replace(capture, posed=bool(posed)), [crop] if rectified else [crop, lens]
 
 
 def _without_flash(captures: dict[Path, Capture], fired: dict[Path, bool | None], posed: bool) -> list[Path]:

@@ -28,6 +28,20 @@ class Grid:
     def shape(self) -> tuple[int, int]:
         return self.height, self.width
 
+    @property
+    def right(self) -> float:
+        return self.left + self.width * self.dx
+
+    @property
+    def bottom(self) -> float:
+        return self.top - self.height * self.dy
+
+    def seen_from(self, x: float, y: float, unit: float) -> Self:
+        """In coordinates that have their origin at (x, y), and that unit of length."""
+        return replace(
+            self, left=(self.left - x) / unit, top=(self.top - y) / unit, dx=self.dx / unit, dy=self.dy / unit
+        )
+
     def points(self, device: torch.device | None = None) -> Tensor:
         """Pixel centres, (3, H, W)."""
         points = torch.zeros(3, *self.shape, device=device)

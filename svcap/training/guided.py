@@ -12,25 +12,25 @@ from svcap.estimation.stages.lift import lift
 from svcap.estimation.stages.strength import texture
 from svcap.estimation.stages.structure import find_structure, split_bands
 from svcap.material.colour import linear_to_srgb
-from svcap.network.architecture import LIFTERS
+from svcap.network.growth import COARSE_PARTS
 from svcap.network.models import GuidedModel
 from svcap.network.precision import computing_in
 from svcap.rendering.filters import double, finest, halve
 from svcap.rendering.grid import Grid
-from svcap.rendering.point import towards
 from svcap.training.batches import SYMMETRIES, Batch, PhotoSet, cut, is_metal, shoot, study
 from svcap.training.config import Config
 from svcap.training.datasets import Source
-from svcap.training.losses import WEIGHTS, map_losses, strength_loss
+from svcap.training.losses import WEIGHTS, map_losses, random_views, strength_loss
 from svcap.training.optimiser import Optimiser
 from svcap.training.photo_task import PhotoTask
 from svcap.training.synthesis.dice import DRAWS, Dice, throw, upload
 from svcap.training.teacher import Pupil, Teacher
 
 ROUND = 16  # steps between two uses of the same photos
+VIEWS = 2  # in each level's rendering loss
 WARM_UP_STEPS = 60
 WEIGHT_DECAY = 0.03
-LIFTER_SPEED = 2.5  # the relief and detail networks are residual, and learn best at this multiple of the rate
+LATER_SPEED = 2.5  # all that comes after the coarse network learns best at this multiple of the rate
 TEACHER_WEIGHTS, TEACHER_UNTIL = (0.5, 0.1), 0.4  # the first holds for that share of the schedule
 STRENGTH_SCALES = (4.0, 8.0)  # pixels, over which the strength of an octave, and of all broader ones, is measured
 CALIBRATION_PHOTOS = 32
@@ -50,24 +50,29 @@ class GuidedTraining(PhotoTask):
         self.pupil = teacher and Pupil(model.structure.encoded_widths).to(self.device)
         if self.pupil:
             self.trained["pupil"] = self.pupil
-        parameters = dict(self.trained.named_parameters())
+        parameters, coarse = dict(self.trained.named_parameters()), tuple(f"model.{part}" for part in COARSE_PARTS)
         optimiser = Optimiser(
             parameters,
             {name for name, parameter in parameters.items() if parameter.ndim > 1 and "head." not in name},
-            {name: LIFTER_SPEED for name in parameters if name.split(".")[1] in LIFTERS},
+            {name: LATER_SPEED for name in parameters if not name.startswith(coarse)},
             weight_decay=WEIGHT_DECAY,
             longest=1,
             precision=self.precision,
         )
         self.optimisers = {"loss": optimiser}
-        self._shoot, self._terms = shoot, self.terms
+        self._shoot, self._terms, self._map_losses = shoot, self.terms, map_losses
         self._round: dict[int, tuple[PhotoSet, np.ndarray, np.ndarray]] = {}
 
     def compile(self) -> None:
-        """The losses run as a CUDA graph. The photos do not, since they must outlive the next call."""
-        mode = "reduce-overhead" if self.device.type == "cuda" else None
+        """On a GPU the networks and losses run as a CUDA graph. The photos do not, as they must outlive the next call.
+
+        On a CPU, compiled networks are slower than eager ones.
+        """
         self._shoot = torch.compile(shoot, fullgraph=True, dynamic=False)
-        self._terms = torch.compile(self.terms, fullgraph=True, dynamic=False, mode=mode)
+        if self.device.type == "cuda":
+            self._terms = torch.compile(self.terms, fullgraph=True, dynamic=False, mode="reduce-overhead")
+        else:
+            self._map_losses = torch.compile(map_losses, fullgraph=True, dynamic=False)
 
     def prepare(self, step: int) -> None:
         stock = self.library.stock(step // (ROUND * self.config.echoes) * ROUND)
@@ -114,7 +119,7 @@ class GuidedTraining(PhotoTask):
         model, dice, flash = self.model, Dice(uniforms), batch.fit.flash
         maps, context, log_exposure = correct_fit(model, batch.inputs, batch.fit)
         points = Grid.whole(*context.shape[2:]).points(context.device)
-        levels = [map_losses(maps, batch.truth, towards(batch.flash, points)[0], dice)]
+        levels = [self._map_losses(maps, batch.truth, batch.flash, points, *random_views(dice, VIEWS))]
         strengths: list[Tensor] = []
         terms = {"exposure": (log_exposure - batch.log_exposure).abs().mean()}
         for octave, crop in enumerate(batch.crops):
@@ -137,7 +142,7 @@ class GuidedTraining(PhotoTask):
                         terms["teacher"] = self.pupil.loss(found.encoded, taught)
             elif band is not None:
                 strengths.append(strength_loss(band, finest(texture(truth)), STRENGTH_SCALES[0]) * weight)
-            level = map_losses(maps, crop.truth, towards(batch.flash, crop.points)[0], dice)
+            level = self._map_losses(maps, crop.truth, batch.flash, crop.points, *random_views(dice, VIEWS))
             levels.append({name: term * weight for name, term in level.items()})
         terms |= {name: torch.stack([level[name] for level in levels]).mean() for name in levels[0]}
         terms |= {"strength": torch.stack(strengths).mean()} if strengths else {}

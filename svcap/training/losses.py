@@ -9,6 +9,7 @@ from svcap.estimation.planes import OFFSET, Coded, Linear, offset_log
 from svcap.estimation.stages.strength import LOG_GAINS, Band
 from svcap.rendering.brdf import Maps, dot, reflect, roughness_to_alpha2, slope_to_normal
 from svcap.rendering.filters import blur, grey, halve
+from svcap.rendering.point import towards
 from svcap.rendering.tensors import constant
 from svcap.training.synthesis.dice import Dice
 
@@ -64,10 +65,9 @@ def _l1(a: Tensor, b: Tensor) -> Tensor:
     return each.mean(0) if each.ndim > 1 else each
 
 
-def map_losses(coded: Coded, truth: Linear, to_flash: Tensor, dice: Dice) -> dict[str, Tensor]:
-    """Unweighted terms for each sample, (B,). Both sets of maps are at the working level."""
-    ours, true = coded.maps(), truth.maps()
-    wi, wo = random_views(dice, 2)
+def map_losses(coded: Coded, truth: Linear, flash: Tensor, points: Tensor, wi: Tensor, wo: Tensor) -> dict[str, Tensor]:
+    """Unweighted terms for each sample, (B,). Both sets of maps are at the working level; see `random_views`."""
+    ours, true, to_flash = coded.maps(), truth.maps(), towards(flash, points)[0]
     our_views, true_views = toned(reflect(ours, wi, wo)), toned(reflect(true, wi, wo))
 
     def rms(normal: Tensor) -> Tensor:

@@ -113,7 +113,7 @@ def test_bad_input_gets_one_line_and_loses_nothing(svcap, photo, tmp_path, monke
 
 
 def test_ctrl_c(svcap, photo, tmp_path, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Estimator, "__call__", interrupt)

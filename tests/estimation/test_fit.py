@@ -49,7 +49,7 @@ def test_sensitivity_is_the_gradient_of_log_radiance():
     maps = Maps(*(image[None] for image in uniform((8, 8))[:3]), slope_to_normal(slope))
     shading = shade(
         maps,
-        Flash(torch.tensor([[0.2, 0.1, 2]]), torch.zeros(1, 2), torch.ones(1, 1), torch.ones(1, 1)),
+        Flash(torch.tensor([[0.2, 0.1, 2]]), torch.zeros(1, 2), torch.ones(1, 1), torch.zeros(1, 1), torch.ones(1, 1)),
         Grid.whole(8, 8).points(),
     )
     (gradient,) = torch.autograd.grad(shading.radiance.mean(1).log().sum(), slope)
@@ -59,7 +59,7 @@ def test_sensitivity_is_the_gradient_of_log_radiance():
 def test_the_radial_trend_is_found_despite_a_patch():
     points, flash = (
         Grid.whole(64, 64).points(),
-        Flash(torch.tensor([[0.3, 0.2, 2]]), torch.zeros(1, 2), torch.zeros(1, 1), torch.ones(1, 1)),
+        Flash(torch.tensor([[0.3, 0.2, 2]]), torch.zeros(1, 2), torch.zeros(1, 1), torch.zeros(1, 1), torch.ones(1, 1)),
     )
     halo = 0.5 * torch.exp(-((points[0] - 0.3) ** 2 + (points[1] - 0.2) ** 2) / 0.4)[None, None]
     image = halo.clone()

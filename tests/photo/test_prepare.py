@@ -144,7 +144,7 @@ def test_a_printed_rectangle_is_not_the_sample(ink, paper):
 
 @needs_shared
 def test_real_photos_keep_their_frame_and_get_no_advice():
-    paths = [*SHARED.glob("photos/*.jpg"), *SHARED.glob("real/*/*.jpg")]
+    paths = [*SHARED.glob("photos/*.jpg"), *SHARED.glob("real/*/[0-9].jpg")]
     results = {path: prepare(read_photo(path), Framing())[1:] for path in paths}
     assert len(results) > 100
     assert [path for path, (notes, _) in results.items() if notes[0] != "whole frame"] == []

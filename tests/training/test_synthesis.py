@@ -93,7 +93,7 @@ def test_cameras_include_off_centre_windows_and_highlights_that_miss():
 
 def test_the_plain_camera_is_the_renderer_in_a_cone_around_its_axis():
     maps, points, aim = generate(1, 64, "tiles").maps(), Grid.whole(64, 64).points(), torch.tensor([0.7, -0.4])
-    cone = Flash(CAMERA, aim, torch.tensor([3.0]), torch.ones(1)).log_vignette(points).exp()
+    cone = Flash(CAMERA, aim, torch.tensor([3.0]), torch.zeros(1), torch.ones(1)).log_vignette(points).exp()
     ours = Lighting(CAMERA, CAMERA, aim, vignette=3).radiance(maps, points)
     assert torch.allclose(ours, render_point(maps, points, CAMERA, CAMERA) * cone, rtol=0.01, atol=1e-4)
 

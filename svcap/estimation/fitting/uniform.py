@@ -1,6 +1,7 @@
 """One uniform material and the flash, fitted to the photo."""
 
 import math
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import torch
@@ -25,18 +26,43 @@ SCHEDULE = Schedule(10, 0.002, 10, strides=(1, 2.5))  # reweighting makes steps 
 INDEPENDENT_PIXELS = (20, 500)
 STEP = 2  # pixels
 BRIGHTNESS_DISCOUNT = 0.4  # texture varies more in brightness than in colour, so colour is the better witness
-NUDGE = 2e-3  # for finite differences
+NUDGE = 8e-3  # for finite differences; a smaller one would drown in the rounding of cosines near 1
 
 # The parameters. Those before the albedos shape the two lobes.
-PLACE, LOG_ROUGHNESS, VIGNETTE, LOG_DIFFUSE, LOG_SPECULAR = (
-    slice(*at) for at in ((0, 2), (2, 3), (3, 4), (4, 7), (7, 10))
+PLACE, AIM, LOG_ROUGHNESS, VIGNETTE, SPILL, LOG_DIFFUSE, LOG_SPECULAR = starmap(
+    slice, pairwise((0, 2, 4, 5, 6, 7, 10, 13))
 )
 SHAPES, COUNT = LOG_DIFFUSE.start, LOG_SPECULAR.stop
-BOUNDS = (-50, -50, math.log(0.08), 0, *[-7] * 6), (50, 50, math.log(0.95), 7, *[4] * 6)
-TYPICAL = (0, 0, math.log(0.45), 0.2, *[math.log(0.2)] * 3, *[math.log(0.12)] * 3)
-SPREAD = (1, 1, 0.45, 0.9, *[3] * 3, *[1.6] * 3)
-UNKNOWN_SPREAD, KNOWN_SPREAD = 0.3, 0.08  # the prior's deviation of the flash from where it is expected
-TINT_SPREAD = 0.1  # specular stays grey unless the photo insists
+BOUNDS = (*[-50] * 4, math.log(0.08), 0, 0, *[-7] * 6), (*[50] * 4, math.log(0.95), 14, 0.6, *[4] * 6)
+
+# Gaussian priors, as a mean and a deviation.
+USUAL_VIGNETTE, USUAL_SPILL = (0.6, 1.0), (0.0, 0.1)
+# The deviations of the flash and of the aim from where they are expected, if they were measured and if not.
+PLACE_SPREADS, AIM_SPREADS = (0.08, 0.4), (0.08, 0.25)
+MEASURED_VIGNETTE_SPREAD = 0.08
+# A photo that was cropped beforehand has lost its axis. That lies somewhere from its centre, for a phone that was
+# aimed there, to the highlight, for one that was held level: this share of the way.
+LEVEL_SHARE = 0.7
+
+
+class Kind(NamedTuple):
+    """A prior on the material: means and deviations."""
+
+    share: float  # of all materials
+    log_roughness: tuple[float, float]
+    log_gloss: tuple[float, float]  # specular over diffuse
+    diffuse_tint: float  # in log albedo
+    specular_tint: float
+
+
+# A non-metal reflects 0.02 to 0.08 without colour, and has an albedo of 0.02 to 0.8. A smooth falloff is far more often
+# the flash's cone than a metal's broad lobe.
+NON_METAL = Kind(0.95, (math.log(0.42), 0.35), (math.log(0.22), 0.9), 0.8, 0.08)
+METAL = Kind(0.05, (math.log(0.36), 0.35), (math.log(20), 0.3), 0.8, 0.35)
+KINDS = NON_METAL, METAL
+# In log odds: what a metal's free tint can gain on a non-metal from a tone curve and a lobe that is not GGX's.
+MISFIT = 10
+USUAL_LEVEL = (math.log(0.2), 2.0)  # of the two albedos' geometric mean
 
 
 class Expectation(NamedTuple):
@@ -75,29 +101,54 @@ def _magnitude(residual: Tensor) -> Tensor:
     return (residual.square() + 0.01**2).sqrt()
 
 
+def _prior(expected: Expectation) -> tuple[Tensor, Tensor, Tensor]:
+    """For each of `KINDS` and each photo: the mean, the precision matrix, and −log of its share and normalisation."""
+    like, posed = expected.camera, expected.posed
+    typical = like.new_zeros(len(KINDS), len(like), COUNT)
+    rows = torch.eye(COUNT, device=like.device).repeat(*typical.shape[:2], 1, 1)  # independent sums of parameters
+    spread = torch.ones_like(typical)
+    typical[..., PLACE], spread[..., PLACE] = expected.camera[:, :2], torch.where(posed, *PLACE_SPREADS)
+    typical[..., AIM], spread[..., AIM] = expected.aim, torch.where(posed, *AIM_SPREADS)
+    rows[..., AIM, PLACE] = rows[..., PLACE, PLACE] * torch.where(posed, 0, -LEVEL_SHARE)[..., None]
+    vignette = USUAL_VIGNETTE if expected.vignette is None else (expected.vignette, MEASURED_VIGNETTE_SPREAD)
+    typical[..., VIGNETTE], spread[..., VIGNETTE] = vignette
+    typical[..., SPILL], spread[..., SPILL] = USUAL_SPILL
+
+    level, gloss = (1 / 6,) * 6, (-1 / 3,) * 3 + (1 / 3,) * 3
+    tints = (2**-0.5, 0, -(2**-0.5)), (6**-0.5, -2 * 6**-0.5, 6**-0.5)
+    albedo_rows = level, gloss, *((*tint, 0, 0, 0) for tint in tints), *((0, 0, 0, *tint) for tint in tints)
+    rows[..., SHAPES:, SHAPES:] = constant(albedo_rows, like)
+    for index, kind in enumerate(KINDS):
+        typical[index, :, LOG_ROUGHNESS], spread[index, :, LOG_ROUGHNESS] = kind.log_roughness
+        typical[index, :, LOG_DIFFUSE] = USUAL_LEVEL[0] - kind.log_gloss[0] / 2
+        typical[index, :, LOG_SPECULAR] = USUAL_LEVEL[0] + kind.log_gloss[0] / 2
+        spreads = USUAL_LEVEL[1], kind.log_gloss[1], *[kind.diffuse_tint] * 2, *[kind.specular_tint] * 2
+        spread[index, :, SHAPES:] = constant(spreads, like)
+    rows = rows / spread[..., None]
+    # Only the spreads that the photo narrows count against a kind: it leaves a tint unknown as often as not.
+    widths = tuple(
+        (math.log(kind.log_roughness[1] * kind.log_gloss[1] * kind.specular_tint / kind.share),) for kind in KINDS
+    )
+    return typical, rows.mT @ rows, constant(widths, like)[:, None]
+
+
 class _Problem:
-    """A robust, regularised least-squares problem. Parameters are (..., B, COUNT): any candidates for each photo."""
+    """A robust, regularised least-squares problem. Parameters are (..., len(KINDS), B, COUNT)."""
 
     def __init__(self, photo: Observed, grid: Grid, expected: Expectation) -> None:
-        self.grid, self.expected = grid.scaled(FIT_SIZE / max(grid.shape)), expected
+        self.grid = grid.scaled(FIT_SIZE / max(grid.shape))
         self.points = self.grid.points(photo.tensor.device)
         small = photo.map(lambda image: resize(image, self.grid.shape))
         self.brightness = small.pixels.mean((1, 2, 3))[:, None].clamp(min=1e-4) / MEAN_LEVEL
         self.pixels, self.unclipped = small.pixels / self.brightness[..., None, None], (1 - small.clipped) ** 4
         self.log_pixels, self.height = offset_log(self.pixels), expected.camera[:, 2:]
 
-        self.typical = constant(TYPICAL, self.pixels).repeat(len(self.pixels), 1)
-        self.typical[:, PLACE] = expected.camera[:, :2]
-        spread = constant(SPREAD, self.pixels).repeat(len(self.pixels), 1)
-        spread[:, PLACE] = torch.where(expected.posed, KNOWN_SPREAD, UNKNOWN_SPREAD)
-        if expected.vignette is not None:
-            self.typical[:, VIGNETTE], spread[:, VIGNETTE] = expected.vignette, KNOWN_SPREAD
-        self.precision = torch.diag_embed(spread**-2)
-        self.precision[:, LOG_SPECULAR, LOG_SPECULAR] += (torch.eye(3, device=spread.device) - 1 / 3) / TINT_SPREAD**2
+        self.posed = expected.posed
+        self.typical, self.precision, self.surprisal = _prior(expected)
 
     def flash(self, theta: Tensor) -> Flash:
         position = torch.cat([theta[..., PLACE], self.height.expand(*theta.shape[:-1], 1)], -1)
-        return Flash(position, self.expected.aim, theta[..., VIGNETTE], self.brightness)
+        return Flash(position, theta[..., AIM], theta[..., VIGNETTE], theta[..., SPILL], self.brightness)
 
     def lobes(self, theta: Tensor) -> Lobes:
         direction, strength = self.flash(theta).incident(self.points)
@@ -122,7 +173,7 @@ class _Problem:
     def evaluate(self, theta: Tensor, unit: Lobes | None = None) -> tuple[Tensor, Tensor]:
         """The negative log posterior, for heavy-tailed residuals of unknown scale; and the rendering."""
         radiance, offset = (unit or self.lobes(theta)).radiance(*self.albedos(theta)), theta - self.typical
-        cost = 0.5 * ((offset[..., None] * self.precision).sum(-2) * offset).sum(-1, keepdim=True)
+        cost = self.surprisal + 0.5 * ((offset[..., None] * self.precision).sum(-2) * offset).sum(-1, keepdim=True)
         for count, view in zip(INDEPENDENT_PIXELS, self.views(self.residual(radiance)), strict=True):
             cost = cost + count * _magnitude(view).mean(-1, keepdim=True).log()
         return cost, radiance.flatten(-3)
@@ -137,22 +188,25 @@ class _Problem:
             (a * lobe[0])[..., None, :, :, :] * eye[:3, :3, None, None] for a, lobe in zip(albedos, nudged, strict=True)
         ]
         residual, counts = censored_residual(self.log_pixels, radiance, self.unclipped)
-        jacobian = torch.cat([by_shape, *by_albedo], -4) * (counts / (radiance + OFFSET))[..., None, :, :, :]
-        hessian, downhill = self.precision, self.precision @ (self.typical - theta)[..., None]
-        for count, r, j in zip(INDEPENDENT_PIXELS, self.views(residual * counts), self.views(jacobian), strict=True):
-            size = _magnitude(r)
-            weighted = j * (count / size / size.sum(-1, keepdim=True))[..., None, :]
-            hessian, downhill = hessian + weighted @ j.mT, downhill + weighted @ r[..., None]
-        return hessian, downhill[..., 0]
+        jacobian = torch.cat([by_shape, *by_albedo], -4) / (radiance + OFFSET)[..., None, :, :, :]
+        # With the residual as a last row, one product gives both sides of the normal equations.
+        rows = torch.cat([jacobian, residual[..., None, :, :, :]], -4) * counts[..., None, :, :, :]
+        system = torch.cat([self.precision, self.precision @ (self.typical - theta)[..., None]], -1)
+        for count, view in zip(INDEPENDENT_PIXELS, self.views(rows), strict=True):
+            size = _magnitude(view[..., -1:, :])
+            system = system + (view[..., :-1, :] * (count / size / size.sum(-1, keepdim=True))) @ view.mT
+        return system[..., :-1], system[..., -1]
 
     def start(self) -> Tensor:
         """The best of a grid over roughness, vignette and likely flash positions; albedos by weighted least squares."""
         whiteness = self.pixels.amin(1, keepdim=True) + grey(self.pixels)
         peaks = [self.points[:2].flatten(1).T[blur(whiteness, sigma).flatten(1).argmax(1)] for sigma in (0.8, 3.0)]
-        places = torch.stack([self.typical[:, PLACE], *peaks])
+        usual = self.typical[0]
+        places = torch.stack([usual[:, PLACE], *peaks])[:, None]
         shapes = constant(tuple((math.log(r), v) for r in ROUGHNESS_GRID for v in VIGNETTE_GRID), places)
-        theta = self.typical.repeat(len(places), len(shapes), 1, 1)
-        theta[..., PLACE], theta[..., LOG_ROUGHNESS.start : VIGNETTE.stop] = places[:, None], shapes[:, None]
+        theta = usual.repeat(len(places), len(shapes), 1, 1)
+        theta[..., PLACE], theta[..., LOG_ROUGHNESS.start : VIGNETTE.stop] = places, shapes[:, None]
+        theta[..., AIM] += (places - usual[:, PLACE]) * (LEVEL_SHARE * ~self.posed)
         theta = theta.flatten(0, 1)
 
         unit = self.lobes(theta)
@@ -161,11 +215,20 @@ class _Problem:
         products = [a * b @ weight.mT for a, b in ((d, d), (d, s), (s, s))]
         products += [a @ (weight * self.pixels.flatten(2)).mT for a in (d, s)]
         system = AlbedoSystem(*(product.transpose(0, 1) for product in products))
-        specular = system.unbounded()[1].clamp(min=0.01).minimum(system.st / system.ss + 1e-3)
-        specular = (specular * specular.mean(-1, keepdim=True)).sqrt()  # halfway to grey
-        theta[..., LOG_DIFFUSE] = system.diffuse_given(specular).clamp(min=OFFSET).log()
-        theta[..., LOG_SPECULAR] = specular.log()
-        return theta.take_along_dim(self.evaluate(theta, unit)[0].argmin(0, keepdim=True), 0)[0]
+        # A non-metal starts with grey gloss that leaves every colour some diffuse, and a metal with hardly any.
+        alone = (system.st / system.ss).clamp(min=OFFSET)
+        grey_gloss = (
+            system.solve()[1].mean(-1, keepdim=True).minimum(0.9 * alone.amin(-1, keepdim=True)).clamp(min=OFFSET)
+        )
+        specular = torch.stack([grey_gloss.expand_as(alone), alone], 1)
+        diffuse = torch.stack(
+            [system.diffuse_given(grey_gloss).clamp(min=OFFSET), alone / math.exp(METAL.log_gloss[0])], 1
+        )
+        theta = torch.cat(
+            [theta[:, None, :, :SHAPES].expand(-1, len(KINDS), -1, -1), diffuse.log(), specular.log()], -1
+        )
+        cost, _ = self.evaluate(theta, Lobes(unit.matte[:, None], unit.gloss[:, None]))
+        return theta.take_along_dim(cost.argmin(0, keepdim=True), 0)[0]
 
 
 def flat_alpha2(roughness: Tensor, pixel: float, height: Tensor) -> Tensor:
@@ -175,12 +238,14 @@ def flat_alpha2(roughness: Tensor, pixel: float, height: Tensor) -> Tensor:
 
 @torch.no_grad()
 def fit_uniform(photo: Observed, grid: Grid, expected: Expectation, solve: bool = True) -> Fit:
-    """Fit photos of the whole sample. Without `solve` the result is the prior."""
+    """Fit photos of the whole sample as each of `KINDS`, and take the likelier. Without `solve` it is the prior."""
     problem = _Problem(photo, grid, expected)
-    theta = problem.typical
+    theta, cost = problem.typical, problem.surprisal.expand(-1, len(expected.camera), 1)
     if solve:
         bounds = constant(BOUNDS, theta)
-        theta, _ = levenberg_marquardt(problem.evaluate, problem.linearise, problem.start(), bounds, SCHEDULE)
+        theta, cost = levenberg_marquardt(problem.evaluate, problem.linearise, problem.start(), bounds, SCHEDULE)
+    odds = cost[0] - cost[1] - MISFIT
+    theta = torch.where(torch.where(expected.metal == 0, odds, expected.metal) > 0, theta[1], theta[0])
     error = _magnitude(problem.residual(problem.lobes(theta).radiance(*problem.albedos(theta)))).mean((1, 2, 3))
     diffuse, specular, roughness = (theta[:, at].exp() for at in (LOG_DIFFUSE, LOG_SPECULAR, LOG_ROUGHNESS))
-    return Fit(problem.flash(theta), diffuse, specular, roughness, error[:, None], 0 * roughness, expected.metal)
+    return Fit(problem.flash(theta), diffuse, specular, roughness, error[:, None], odds, expected.metal)

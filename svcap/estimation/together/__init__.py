@@ -34,7 +34,7 @@ class Result(NamedTuple):
 
 
 @torch.no_grad()
-def estimate_together(series: Series, model: Backend, progress: Progress = quiet) -> Result:
+def estimate_together(series: Series, model: Backend, progress: Progress = quiet, metal: bool | None = None) -> Result:
     if model.architecture.kind != "guided":
         raise SvcapError("--together needs a guided model; the paper's takes one photo")
     views = Views(series, model.architecture.size, model.device)
@@ -43,12 +43,12 @@ def estimate_together(series: Series, model: Backend, progress: Progress = quiet
     # The networks do better once they are told where each flash was, and the room's light is out of the way.
     progress("finding the lights", 0)
     lights = first_lights(views, joint)
-    rough = fuse(model, views, lights, joint)[0][0]
+    rough = fuse(model, views, lights, joint, metal)[0][0]
     if views.room:  # broad shadows in the first estimate are the room's until the photos say otherwise
         for albedo in (rough.log_diffuse, rough.log_specular):
             albedo += albedo.mean((2, 3), keepdim=True) - blur(albedo, max(albedo.shape[2:]) / 16)
     lights, _ = calibrate(views, joint, rough, lights)
-    priors, exposure = fuse(model, views, lights, top, progress)
+    priors, exposure = fuse(model, views, lights, top, metal, progress)
     progress("solving for gloss", 0)
     lights, solved = calibrate(views, joint, priors[0], lights)
     coded = solved.tensor

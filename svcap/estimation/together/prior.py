@@ -7,6 +7,7 @@ import torch
 from svcap.estimation.flash import shade
 from svcap.estimation.pipeline import run_networks
 from svcap.estimation.planes import MAP_CHANNELS, Coded, Linear
+from svcap.estimation.scene import Scene
 from svcap.estimation.together.views import Lights, Views
 from svcap.network.models import Backend
 from svcap.progress import Progress, quiet, tracked
@@ -14,7 +15,7 @@ from svcap.rendering.filters import grey, halve
 
 
 def fuse(
-    model: Backend, views: Views, lights: Lights, top: int, progress: Progress = quiet
+    model: Backend, views: Views, lights: Lights, top: int, metal: bool | None, progress: Progress = quiet
 ) -> tuple[list[Coded], float]:
     """Coded maps at the working level, for each octave from `views.joint` to `top`; and that level over reflectance.
 
@@ -24,11 +25,12 @@ def fuse(
     for index, capture in tracked(enumerate(views.captures), "estimating from each photo", progress):
         pyramid, gain = views.pyramids[index], lights.log_gain[index].exp().view(3, 1, 1)
         pyramid = pyramid.less(views.room, lights.room[index]) if views.room else pyramid
-        placed = replace(capture, camera=tuple(lights.position[index].tolist()), posed=True)
+        placed = replace(capture, camera=tuple(lights.position[index].tolist()), posed=True, aim=(0, 0))
         own = min(top, views.finest(capture)) if index else top
-        coded, grid, fit, exposure, source = run_networks(model, placed, pyramid, own)
+        coded, (fit, exposure, *_) = run_networks(model, Scene.of_sample(placed, pyramid), own, metal)
+        grid = pyramid.grids[own]
         maps, scale = coded.maps(), fit.flash.brightness / gain
-        exposures.append((exposure * float(scale.log().mean().exp()), source))
+        exposures.append((exposure * float(scale.log().mean().exp()), bool(capture.exposure)))
         shiny = shade(maps, fit.flash, grid.points(views.device)).specular_share
         trust = views.reach(capture, grid) * (1.02 - grey(pyramid.photo(own).clipped)) + 1e-4
         kinds = (1.05 - shiny) ** 2, shiny + 0.2, shiny + 0.2, shiny + 0.5
@@ -37,5 +39,5 @@ def fuse(
         for octave in range(own, views.joint - 1, -1):
             sums[octave] += torch.cat([weight * values, weight])
             values, weight = halve(values), halve(weight)
-    guesses = torch.tensor([value for value, source in exposures if source == exposures[0][1]])
+    guesses = torch.tensor([value for value, measured in exposures if measured == exposures[0][1]])
     return [Coded(total[:1] / total[1:]) for total in sums[views.joint :]], float(guesses.log().mean().exp())

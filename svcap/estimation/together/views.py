@@ -32,7 +32,7 @@ class Lights(NamedTuple):
     @property
     def flash(self) -> Flash:
         ones = torch.ones_like(self.position[:, :1])
-        return Flash(self.position, torch.zeros_like(self.position[:, :2]), self.vignette * ones, ones)
+        return Flash(self.position, torch.zeros_like(self.position[:, :2]), self.vignette * ones, 0 * ones, ones)
 
 
 class Seen(NamedTuple):

@@ -96,7 +96,7 @@ class Lighting(NamedTuple):
         core, wide = lobe(maps.roughness * (1 - 0.3 * self.haze)), lobe((maps.roughness * 1.5).clamp(max=1))
         aim = torch.zeros_like(self.camera[..., :2]) if self.aim is None else self.aim
         ones = torch.ones_like(aim[..., :1])
-        log_vignette = Flash(self.camera, aim, ones, ones).log_vignette(points) * self.vignette
+        log_vignette = Flash(self.camera, aim, ones, 0 * ones, ones).log_vignette(points) * self.vignette
         irradiance = wi_local[2] * falloff * (-((-log_vignette) ** self.cone)).exp()
         gloss = (core + (wide - core) * self.haze) * math.pi * irradiance
         room = self.room * (0.3 * log_vignette).exp()  # the lens shades it, but the flash's cone does not

@@ -70,8 +70,8 @@ class Processing(NamedTuple):
             white=torch.where(raw, dice.log_uniform(1, 4), 1),
             ceiling=dice.log_uniform(1.6, 10) * dice.normal(0.25, 3).exp(),
             shoulder=dice.between(0, 0.7) * toned,
-            contrast=dice.between(-0.1, 0.3) * toned,
-            black=dice.between(-0.08, 0.08).relu() * toned,
+            contrast=dice.between(-0.1, 0.4) * toned,
+            black=dice.between(-0.1, 0.1).relu() * toned,
         )
 
     def reduced(self, where: Tensor) -> "Processing":
@@ -83,7 +83,7 @@ class Processing(NamedTuple):
     def develop(self, exposed: Tensor, noise: Tensor) -> Observed:
         """`noise` is standard normal, and broadcasts over `exposed`."""
         light = spread(exposed, self.softness**2) / self.white
-        light = (light + noise * (light + 0.005).sqrt() * self.noise).relu().clamp(max=self.ceiling)  # type: ignore[arg-type]
+        light = (light + noise * (light + 0.005).sqrt() * self.noise).relu().clamp(max=self.ceiling)
         # Linear up to the knee, then rolling off towards a little above white.
         over, room = (light - (1 - self.shoulder)).relu(), self.shoulder * 1.05 + 1e-6
         image = linear_to_srgb(light - over.square() / (over + room))

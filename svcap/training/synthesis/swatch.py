@@ -69,13 +69,13 @@ def _paint(dice: Dice) -> Tensor:
 def _varied(placement: Placement, facts: Facts, dice: Dice, white: Tensor, grout: Tensor, foil: Tensor) -> Layer:
     """The three masks each force one kind of paint."""
     repainted = dice.chance(0.2) | white | grout | foil
-    dark = dice.chance(0.07) & ~(white | grout | foil)
+    dark = dice.chance(0.12) & ~(white | grout | foil)
     colour = torch.where(white | grout, dice.normal(0.06, 3).exp(), _paint(dice))
     colour = colour * torch.where(white, dice.between(0.55, 0.85), torch.where(grout, dice.log_uniform(0.03, 0.7), 1))
     kept = torch.where(repainted, dice.uniform().square() * 0.4, 1)  # of the texture's own pattern
     tint = (dice.normal(0.2) + dice.normal(1, 3) * dice.sometimes(0.2, 0.3, 0.04)).exp()
     mean = torch.where(repainted, colour, facts.diffuse * tint)
-    mean = mean * torch.where(dark, (dice.log_uniform(0.006, 0.04) / (grey(mean) + 1e-3)).clamp(max=1), 1)
+    mean = mean * torch.where(dark, (dice.log_uniform(0.006, 0.06) / (grey(mean) + 1e-3)).clamp(max=1), 1)
     mean = mean * torch.where(foil, dice.uniform() ** 4 * 0.15, 1)
     diffuse = mean * kept / (facts.diffuse + torch.where(repainted, 0.03, 1e-3)), mean * (1 - kept)
 
@@ -86,7 +86,7 @@ def _varied(placement: Placement, facts: Facts, dice: Dice, white: Tensor, grout
     specular = own, torch.where(foil, metal, level - own * DIELECTRIC)
 
     usual = facts.roughness * dice.sometimes(0.15, dice.between(0.5, 0.9), dice.normal(0.06).exp())
-    glossy = torch.where(dice.chance(0.25) | dark, dice.between(0.13, 0.42), usual)
+    glossy = torch.where(dice.chance(0.25) | dark, dice.between(0.14, 0.44), usual)
     matte = torch.where(white | grout, dice.between(0.45, 0.9), glossy)
     roughness = torch.where(foil, dice.between(0.18, 0.55), matte) / (facts.roughness + 0.01)
 
@@ -97,7 +97,9 @@ def _varied(placement: Placement, facts: Facts, dice: Dice, white: Tensor, grout
     relief = relief * torch.where(foil, dice.log_uniform(0.1, 1), 1)
     scale = torch.cat([diffuse[0], specular[0], roughness, relief, relief], 1)
     layer = plain_layer(placement, scale, torch.cat([diffuse[1], specular[1], torch.zeros_like(metal)], 1))
-    sheen = dice.sometimes(0.1, (dice.uniform() * MOST_SHEEN / (grey(mean) + 1e-3)).clamp(max=0.4))
+    sheen = (dice.uniform() * MOST_SHEEN / (grey(mean) + 1e-3)).clamp(max=1) * (
+        dice.uniform() < torch.where(dark, 0.4, 0.1)
+    )
     layer.matrix[:, 3:6, :3] = layer.matrix[:, :3, :3] * sheen[:, 0]
     return layer
 

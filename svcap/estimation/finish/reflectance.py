@@ -1,0 +1,42 @@
+"""From the working level to reflectance that real things have: a non-metal's, unless the photo shows a metal."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from svcap.estimation.planes import OFFSET, Coded, offset_log
+from svcap.material.derived import MAX_DIELECTRIC, METAL_RANGE
+from svcap.rendering.filters import chroma, grey
+
+BRIGHTEST_ALBEDO = 0.92
+DARKEST_ALBEDO = 0.004  # in any colour; a phone's tone curve crushes what is darker, but no pigment is
+DULLEST_METAL = 0.3
+
+
+def _mean(values: Tensor, weight: Tensor) -> float:
+    return float((values * weight).sum() / (weight.sum() + 1e-9))
+
+
+def settle_exposure(coded: Coded, metal: Tensor | None, guess: float) -> float:
+    """Near `guess`, such that the sample's gloss suits what `metal` says most of it is, and nothing is too bright."""
+    maps = coded.maps()
+    if metal is not None:
+        gloss = grey(maps.specular).clamp(min=1e-4).log()
+        if metal.mean() > 0.5:
+            guess = min(guess, math.exp(_mean(gloss, metal)) / DULLEST_METAL)
+        else:
+            guess = max(guess, math.exp(_mean(gloss, 1 - metal)) / MAX_DIELECTRIC)
+    brightest = (
+        float(albedo.amax(1).quantile(share)) for albedo, share in ((maps.diffuse, 0.995), (maps.specular, 0.9))
+    )
+    return max(guess, max(brightest) / BRIGHTEST_ALBEDO)
+
+
+def constrain(coded: Coded, metal: Tensor, exposure: float, bare: bool) -> None:
+    """In place: a non-metal keeps some of each colour, and a gloss below any metal's. A `bare` metal has no diffuse."""
+    surplus = (grey(coded.log_specular) - math.log(METAL_RANGE[0] * exposure + OFFSET)).relu()
+    coded.log_specular.sub_((surplus + chroma(coded.log_specular) * surplus.clamp(max=1)) * (1 - metal))
+    coded.log_diffuse.clamp_(min=offset_log(DARKEST_ALBEDO * exposure * (1 - metal)))
+    if bare:
+        coded.log_diffuse.copy_(offset_log(torch.zeros_like(metal)))

@@ -1,0 +1,80 @@
+"""The scene: all of the frame that shows the sample's material. Light and gloss are found on it, and the crop cut last.
+
+Estimation works in the scene's coordinates, in which its longer side spans [-1, 1].
+"""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from svcap.estimation.fitting.uniform import Expectation
+from svcap.estimation.flash import Flash
+from svcap.estimation.pyramid import Pyramid
+from svcap.material.images import to_integers
+from svcap.photo.capture import Capture, Surround
+from svcap.rendering.grid import Grid
+from svcap.rendering.tensors import to_array
+
+SCENE_OCTAVE = 2  # the last that covers the whole scene
+
+
+class Scene:
+    """Two pyramids whose pixels line up. Without a surround they are the same one."""
+
+    def __init__(
+        self, capture: Capture, sample: Pyramid, around: Pyramid, centre: tuple[float, float], scale: float
+    ) -> None:
+        self.capture, self.sample, self.around, self._centre, self._scale = capture, sample, around, centre, scale
+        self.last_octave = min(SCENE_OCTAVE, len(sample.grids) - 1)
+
+    @classmethod
+    def of_sample(cls, capture: Capture, pyramid: Pyramid) -> "Scene":
+        return cls(capture, pyramid, pyramid, (0, 0), 1)
+
+    @classmethod
+    def of(cls, capture: Capture, coarsest: int, device: torch.device) -> "Scene":
+        if capture.surround is None:
+            return cls.of_sample(capture, Pyramid(capture, coarsest, device))
+        left, top, right, bottom = capture.surround.box
+        centre, scale = ((left + right) / 2, (top + bottom) / 2), max(right - left, top - bottom) / 2
+        sample = Pyramid(capture, coarsest, device, Grid.whole(*capture.pixels.shape[:2]).seen_from(*centre, scale))
+        rows, columns = capture.surround.pixels.shape[:2]
+        given = Grid(rows, columns, left, top, (right - left) / columns, (top - bottom) / rows).seen_from(
+            *centre, scale
+        )
+        return cls(capture, sample, _extended(sample, capture.surround, given, coarsest), centre, scale)
+
+    def expectation(self, metal: bool | None) -> Expectation:
+        capture, device = self.capture, self.sample.device
+        camera, aim = (
+            torch.tensor([[*place, 0][:3]], device=device).float() for place in (capture.camera, capture.aim)
+        )
+        camera, aim = ((place - self._origin(place)) / self._scale for place in (camera, aim))
+        told = torch.full_like(aim[:, :1], 0 if metal is None else 1 if metal else -1)
+        # Corners that are picked inside a material are seldom a true rectangle's, and its highlight is then in view.
+        posed = capture.posed and capture.surround is None
+        return Expectation(camera, aim[:, :2], torch.full_like(told, posed).bool(), told, capture.vignette)
+
+    def on_the_sample(self, flash: Flash) -> Flash:
+        """In the sample's own coordinates."""
+        origin = self._origin(flash.position)
+        return flash._replace(position=flash.position * self._scale + origin, aim=flash.aim * self._scale + origin[:2])
+
+    def _origin(self, like: Tensor) -> Tensor:
+        return like.new_tensor([*self._centre, 0])
+
+
+def _extended(sample: Pyramid, surround: Surround, given: Grid, coarsest: int) -> Pyramid:
+    """The sample's first octaves, continued by whole pixels of the coarsest into the surround, which covers `given`."""
+    octave, first = min(SCENE_OCTAVE, len(sample.grids) - 1), sample.grids[0]
+    gaps = (given.top - first.top, first.left - given.left), (first.bottom - given.bottom, given.right - first.right)
+    (up, left), (down, right) = ([max(math.floor(gap / first.dx), 0) for gap in pair] for pair in gaps)
+    grid = first.crop(-up, -left, up + first.height + down, left + first.width + right).scaled(2**octave)
+    photo = Pyramid(surround, coarsest, sample.device, given).resampled(grid)
+    # The sample's own pixels are sharper, but for its last row and column, which may be part continuation.
+    own = sample.whole.crop(0, 0, *(side - 2 ** (len(sample.grids) - 1 - octave) for side in sample.whole.shape))
+    photo.tensor[..., *grid.window(own)] = sample.photo(octave).tensor[..., *sample.grids[octave].window(own)]
+    pixels, clipped = to_array(photo.pixels[0]), to_integers(to_array(photo.clipped[0]))
+    return Pyramid(replace(surround, pixels=pixels, clipped=clipped), coarsest, sample.device, grid)
