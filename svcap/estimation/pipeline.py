@@ -57,7 +57,7 @@ def estimate(capture: Capture, model: Backend, progress: Progress = quiet, metal
     material = Material(_at_full_size(maps, top, scene.sample, survey, progress), record=_record(scene, survey))
     progress("clipped highlight", 1)
     if (glare := model.architecture.finish.glare) is not None:
-        fill_highlight(material, capture.clipped, survey.fit, scene.sample.whole, glare)
+        fill_highlight(material, capture, survey.fit, scene.sample.whole, glare)
     return material
 
 

@@ -11,12 +11,12 @@ from svcap.photo.capture import Surround
 from svcap.photo.read import Photo
 from svcap.photo.rectify import SQUARE, Pose, project, warp
 
-SEARCH_SIZE, SIZE = 192, 768  # pixels, at which it is outlined and kept
+SEARCH_SIZE, SIZE = 256, 768  # pixels, at which it is outlined and kept
 FARTHEST = 12  # half-widths of the crop, from its centre
-EDGE_SCALES = (2.0, 5.0)  # pixels
+EDGE_SCALES = (1.2, 5.0)  # pixels
 FAINTEST_EDGE = 0.18  # in log brightness
 EDGE_MARGIN = 2  # over the strongest edges of the crop's own pattern
-SHORTEST_BORDER = 0.2  # of the search's size: a shorter edge is a mark on the material
+SHORTEST_BORDER = 0.18  # of the search's size: a shorter edge is a mark on the material
 HIGHLIGHT = 0.3  # the tangent of the angle from the flash within which an edge may be the highlight's
 LEAST_GAIN = 1.1  # in area
 Box = np.ndarray  # left, top, right, bottom
@@ -34,22 +34,28 @@ def _view(image: np.ndarray, photo: Photo, pose: Pose, box: Box, size: int) -> n
     return warp(image, corners, shape, cv2.INTER_LINEAR, round(max(image.shape) / size))
 
 
-def _edges(pixels: np.ndarray) -> np.ndarray:
+def _edges(pixels: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """About the height of each step in log colour, beyond the smooth falloff around it.
 
     A step is as high at every scale, unlike a line or a pattern.
     """
-    level = np.log(cv2.GaussianBlur(pixels, (0, 0), 0.7) + 0.1 * pixels.mean() + 1e-6)
+    weight = np.broadcast_to(seen[..., None], pixels.shape).astype(np.float32)
+
+    def blurred(image: np.ndarray, sigma: float) -> np.ndarray:
+        return cv2.GaussianBlur(image * weight, (0, 0), sigma) / (cv2.GaussianBlur(weight, (0, 0), sigma) + 1e-6)
+
+    level = np.log(blurred(pixels, 0.7) + 0.1 * pixels[seen].mean() + 1e-6)
     heights = []
     for scale in EDGE_SCALES:
-        band = cv2.GaussianBlur(level, (0, 0), scale) - cv2.GaussianBlur(level, (0, 0), 3 * scale)
-        heights.append(np.hypot(*np.gradient(band, axis=(0, 1))).max(2) * (3.8 * scale))
-    return np.minimum(*heights)
+        smooth = blurred(level, scale)
+        heights.append(np.hypot(*np.gradient(smooth - blurred(level, 3 * scale), axis=(0, 1))).max(2) * (3.8 * scale))
+        heights.append(np.hypot(*np.gradient(smooth, axis=(0, 1))).max(2) * (2.5 * scale))  # it has no side lobes
+    return np.min(heights, 0) * seen
 
 
-def _borders(pixels: np.ndarray, own: tuple[slice, slice], glaring: np.ndarray) -> np.ndarray:
+def _borders(pixels: np.ndarray, seen: np.ndarray, own: tuple[slice, slice], glaring: np.ndarray) -> np.ndarray:
     """Long edges that are stronger than those in the crop, `own`, and that are not the highlight's."""
-    edges = _edges(pixels)
+    edges = _edges(pixels, seen)
     inner = edges[own][tuple(slice(side // 6, side - side // 6) for side in edges[own].shape)]
     strong = edges > max(FAINTEST_EDGE, EDGE_MARGIN * float(np.quantile(inner, 0.9)))
     count, labels, statistics, _ = cv2.connectedComponentsWithStats(strong.astype(np.uint8))
@@ -89,7 +95,7 @@ def find_surround(photo: Photo, pose: Pose) -> Surround | None:
         return None
     glaring = np.linalg.norm(points - (x, y), axis=2) < HIGHLIGHT * distance
     # An edge spreads, so one that the crop's side only touches lies in the first line beyond it too.
-    grown = _grown(own, unseen | _borders(pixels, np.s_[top:bottom, left:right], glaring))
+    grown = _grown(own, unseen | _borders(pixels, ~unseen, np.s_[top:bottom, left:right], glaring))
     box = np.where(np.equal(grown, own), crop, origin + grown * step)
     if np.prod(box[2:] - box[:2]) / np.prod(crop[2:] - crop[:2]) < LEAST_GAIN:
         return None

@@ -13,18 +13,19 @@ from svcap.rendering.point import towards
 from svcap.rendering.tensors import constant
 from svcap.training.synthesis.dice import Dice
 
+# Chosen so that no term's gradient drowns the slopes' in the layers that they share.
 WEIGHTS = {
     "diffuse": 1.0,
-    "specular": 0.11,
-    "roughness": 0.4,
+    "specular": 0.13,
+    "roughness": 0.6,
     "normal": 0.8,
-    "correlation": 0.4,
+    "correlation": 1.4,
     "render": 1.0,
     "flash": 1.0,
     "contrast": 0.04,
-    "exposure": 0.15,
+    "exposure": 0.08,
     "strength": 0.15,
-    "metal": 0.15,
+    "metal": 0.03,
 }
 FAINTEST = (0.012, 0.004, 0.004)  # the root mean square of a `Band`'s channels below which its strength hardly matters
 
@@ -78,9 +79,9 @@ def map_losses(coded: Coded, truth: Linear, flash: Tensor, points: Tensor, wi: T
         "specular": _l1(coded.log_specular, offset_log(true.specular)),
         "roughness": _l1(coded.roughness, true.roughness),
         # Squared, as L1 would answer any uncertainty with a flat map; relative, so that faint relief counts too.
-        "normal": rms(ours.normal - true.normal) / (rms(true.normal) + 0.025),
+        "normal": rms(ours.normal - true.normal) / (rms(true.normal) + 0.04),
         # That term hardly moves a faint or poor estimate, which this one rewards for any step the right way.
-        "correlation": 1 - slope_correlation(ours.normal, true.normal, floor=0.005),
+        "correlation": 1 - slope_correlation(ours.normal, true.normal, floor=0.007),
         "render": _l1(our_views, true_views),
         # The one view that the photo settles, so its gradient is nearly free of noise.
         "flash": _l1(toned(under_flash(ours, to_flash)), toned(under_flash(true, to_flash))),

@@ -1,7 +1,8 @@
 import pytest
 import torch
-from support import photograph, procedural, uniform
+from support import develop, photograph, procedural, uniform
 
+from svcap.estimation.fitting.mixture import fit_mixtures
 from svcap.estimation.fitting.uniform import Expectation, fit_uniform
 from svcap.estimation.flash import Flash, shade
 from svcap.estimation.halo import radial_trend
@@ -9,6 +10,7 @@ from svcap.estimation.planes import Observed
 from svcap.rendering.brdf import Maps, slope_to_normal
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_tensor
+from svcap.training.synthesis.camera import Lighting
 
 
 def fit(capture, expected=None):
@@ -42,6 +44,35 @@ def test_a_second_colour_is_not_taken_for_a_highlight():
 def test_a_measured_position_holds_when_the_highlight_misses_the_sample():
     result = fit(photograph(procedural("stone", 1, 128), (2, 0.5, 2.5)), expected=(2, 0.5, 2.5))
     assert result.flash.position[0].tolist() == pytest.approx((2, 0.5, 2.5), abs=0.15)
+
+
+def test_the_cone_is_found_around_the_cameras_axis():
+    camera, aim = torch.tensor([0.7, -0.4, 2.0]), torch.tensor([0.7, -0.4])
+    light = Lighting(camera, camera, aim, 3.0).radiance(
+        uniform((96, 96), 0.6, roughness=0.5), Grid.whole(96, 96).points()
+    )
+    known = Expectation(camera[None], aim[None], torch.tensor([[True]]), torch.zeros(1, 1))
+    result = fit_uniform(develop(light[None]), Grid.whole(96, 96), known)
+    assert float(result.flash.vignette) == pytest.approx(3, abs=0.3)
+    assert (result.diffuse[0] * result.flash.brightness[0]).tolist() == pytest.approx([0.6] * 3, rel=0.1)
+    assert result.metal_odds < 0
+
+
+def test_a_mixture_gives_foil_and_paper_each_their_own_gloss():
+    maps, foil = uniform((64, 64), (0.3, 0.03, 0.03), roughness=0.45), torch.arange(64) % 16 < 5
+    maps.diffuse[:, :, foil], maps.specular[:, :, foil] = 0, torch.tensor([0.9, 0.7, 0.3]).view(3, 1, 1)
+    capture, grid = photograph(maps, (0, 0, 3), gain=0.15), Grid.whole(64, 64)
+    photo, uniformly = (
+        Observed.of(to_tensor(capture.pixels)[None], to_tensor(capture.clipped)[None] / 255),
+        fit(capture),
+    )
+    mixture = fit_mixtures(photo, grid, uniformly)["two"]
+    specular = mixture.specular.flatten(2)[0] * uniformly.flash.brightness / 0.15
+    paper, gold = specular.sum(1).argsort()
+    assert torch.equal(mixture.assign(photo, uniformly.flash, grid.points())[0][0, gold, 0] > 0.5, foil.expand(64, 64))
+    assert (specular[gold] / specular[gold, 0]).tolist() == pytest.approx([1, 0.78, 0.33], abs=0.1)
+    assert specular[gold, 0] > 5 * specular[paper, 0]
+    assert mixture.radial.max() < 0.2
 
 
 def test_sensitivity_is_the_gradient_of_log_radiance():

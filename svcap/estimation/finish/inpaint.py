@@ -1,6 +1,9 @@
-"""Carry texture on through a clipped highlight, where the photo shows none."""
+"""Carry texture on through the highlight, where glare and clipping leave the photo too little of it.
 
-from itertools import product
+No regression can bring that texture back, so what is missing is quilted from the best-matching parts of the sample.
+"""
+
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -8,108 +11,112 @@ import numpy as np
 from svcap.estimation.fitting.uniform import Fit
 from svcap.material.images import fit_within, to_float
 from svcap.material.material import Material
+from svcap.photo.capture import Capture
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array
 
 Box = tuple[slice, slice]
-SIZE = 256  # at which the hole is outlined and its donor is chosen
-TEXTURE_SCALE = 4.0  # in those pixels; around the hole, only finer detail than this is added
-SMALLEST, LARGEST = 12 / SIZE**2, 0.1  # of the sample: less is only a glint, and more is too much to invent
+SIZE = 256  # at which the glare is outlined and donors are chosen; the lengths below are in these pixels
+BLOCK, OVERLAP = 20, 6  # the side of a piece, and how far around it must match
+TEXTURE_SCALE = 4.0  # only finer detail than this is copied
+GRAIN_SCALE, SPREAD = 1.5, 4.0  # the amount of texture is that of the detail finer than the first, over the second
+SHARES = (0.3, 0.6)  # of a pixel's light: gloss starts to hide diffuse at the first, and does at the second
+MEAN_OVER_MEDIAN = 3  # of a texture's squares, at most; 2.2 for a Gaussian one
+BOLDEST = 3.0  # times a piece's usual detail: a bolder detail is a mark, and is not copied whole
 
 
-def fill_highlight(material: Material, clipped: np.ndarray, fit: Fit, grid: Grid, least_glare: float) -> None:
-    """Patch the hole, in place, from the part of the sample that best matches its surroundings.
-
-    Where the fitted highlight is fainter than `least_glare`, what clipped was a light colour, and is kept.
-    """
-    clipped = fit_within(clipped, SIZE)
-    glare = fit.shading(grid.resized(*clipped.shape[:2]).points(fit.diffuse.device)).highlight * fit.flash.brightness
-    hole = _hole(clipped * (to_array(glare[0]) > least_glare))
-    if hole is None:
-        return
-    diffuse = to_float(fit_within(material.stored["diffuse"], SIZE)).mean(2)
-    texture = diffuse - cv2.GaussianBlur(diffuse, (0, 0), TEXTURE_SCALE)
-    # Texture fades before it clips, so the patch reaches well past the hole, weighted by how much is missing.
-    radius = np.sqrt(hole.sum() / np.pi)
-    distance = cv2.distanceTransform(1 - hole, cv2.DIST_L2, 5)
-    reach = np.clip(1.5 - 1.5 * distance / (0.7 * radius + 3), 0, 1).astype(np.float32)
-    left, top, width, height = cv2.boundingRect((reach > 0).astype(np.uint8))
-    box = np.s_[top : top + height, left : left + width]
-    if not (pieces := _pieces(texture, reach, box)):
-        return
-    energy = cv2.GaussianBlur(texture**2, (0, 0), TEXTURE_SCALE)
-    usual = np.median(energy[reach == 0]) + 1e-12
-    weight = (reach * np.sqrt(np.clip(1 - energy / usual, 0, 1)))[box]
-
-    scale = max(material.shape) / max(hole.shape)
-    row, column = int(top * scale), int(left * scale)
-    rows, columns = (
-        min(int(height * scale), material.shape[0] - row),
-        min(int(width * scale), material.shape[1] - column),
-    )
-    lost = np.clip(1.2 - distance / (0.3 * radius + 2), 0, 1)[box].astype(np.float32)[..., None]
-
-    def enlarged(image: np.ndarray) -> np.ndarray:
-        return np.atleast_3d(cv2.resize(image, (columns, rows)))
-
-    def smoothed(image: np.ndarray, sigma: float, known: np.ndarray) -> np.ndarray:
-        """A blur, at the box's small size, that reads only the `known` pixels."""
-        small = np.atleast_3d(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA))
-        total, count = (np.atleast_3d(cv2.GaussianBlur(part, (0, 0), sigma)) for part in (small * known, known))
-        return enlarged(total / count)
-
-    for name, image in material.stored.items():
-        target = image[row : row + rows, column : column + columns]
-        donor = np.zeros(target.shape, np.float32)
-        for share, shift in pieces:
-            down, across = np.rint(np.multiply(shift, scale)).astype(int)
-            moved = image.take(np.arange(rows) + row + down, 0, mode="clip").take(
-                np.arange(columns) + column + across, 1, mode="clip"
-            )
-            weights = enlarged(share)
-            donor += weights * (moved - (moved * weights).sum((0, 1), np.float64) / weights.sum())
-        around = target + enlarged(weight) * (donor - smoothed(donor, TEXTURE_SCALE, np.ones_like(lost)))
-        within = donor + smoothed(target - donor, 0.6 * radius + 2, 1.001 - lost)  # in the colour of its new place
-        patched = around + enlarged(lost) * (within - around)
-        if name == "normal":  # keep unit length
-            x, y = np.moveaxis(patched[..., :2] / 32767.5 - 1, -1, 0)
-            patched[..., 2] = (np.sqrt(np.maximum(1 - x**2 - y**2, 0)) + 1) * 32767.5
-        target[:] = np.rint(patched).clip(0, np.iinfo(image.dtype).max)
+class Piece(NamedTuple):
+    target: Box
+    donor: Box
 
 
-def _hole(clipped: np.ndarray) -> np.ndarray | None:
-    """The largest patch that is clipped in at least two colours."""
-    mask = cv2.GaussianBlur(np.median(clipped, axis=2), (0, 0), 1.5) > 127
-    count, labels, statistics, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
-    if count < 2:
-        return None
-    hole = labels == 1 + statistics[1:, cv2.CC_STAT_AREA].argmax()
-    return hole.astype(np.uint8) if SMALLEST < hole.mean() < LARGEST else None
+def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), sigma).reshape(image.shape)
 
 
-def _pieces(texture: np.ndarray, reach: np.ndarray, box: Box) -> list[tuple[np.ndarray, tuple[int, int]]]:
-    """Each piece's share of the box and the shift to its donor: one piece if there is room for it, or else quarters."""
-    shape = texture[box].shape
-    if whole := _donor(texture, reach, box):
-        return [(np.ones(shape, np.float32), whole)]
-    pieces = []
-    for quarter in product(*((slice(0, side // 2), slice(side // 2, side)) for side in shape)):
-        rows, columns = (
-            slice(outer.start + part.start, outer.start + part.stop) for outer, part in zip(box, quarter, strict=True)
-        )
-        if not (shift := _donor(texture, reach, (rows, columns))):
-            return []
-        share = np.zeros(shape, np.float32)
-        share[quarter] = 1
-        pieces.append((cv2.GaussianBlur(share, (0, 0), 1), shift))
+def _hidden(capture: Capture, fit: Fit, grid: Grid, least_glare: float) -> tuple[np.ndarray, np.ndarray]:
+    """In [0, 1]: where the highlight hides diffuse, and where it has clipped and so hides all."""
+    clipped = to_float(fit_within(capture.clipped, SIZE))
+    shading = fit.shading(grid.resized(*clipped.shape[:2]).points(fit.diffuse.device))
+    glare = to_array(shading.highlight[0] * fit.flash.brightness).mean(2)
+    hole = np.clip(_blur(np.median(clipped, axis=2) * (glare > least_glare), SPREAD) * 4 - 0.3, 0, 1)
+    share = to_array(shading.specular_share[0])[..., 0]
+    low = max(SHARES[0], float(np.quantile(share, 0.4)))  # a dark material is all glare, but some must give
+    veil = np.clip((share - low) / min(SHARES[1] - SHARES[0], (1.001 - low) / 2), 0, 1)
+    return np.maximum(veil, hole), hole
+
+
+def _amount(image: np.ndarray, clear: np.ndarray) -> tuple[np.ndarray, float]:
+    """The local variance of the finest detail, and how much of it the `clear` part has all over, unlike print."""
+    squares = np.square(image - _blur(image, GRAIN_SCALE)).mean(2) + 1e-12
+    local = _blur(squares, SPREAD)
+    return local, float(min(np.median(local[clear]), MEAN_OVER_MEDIAN * np.median(squares[clear])))
+
+
+def _quilt(texture: np.ndarray, hidden: np.ndarray, wanted: np.ndarray) -> list[Piece]:
+    """From the rim inwards, each block's best match to what is there so far, so that lines and grain run on."""
+    (height, width), pieces = hidden.shape, []
+    canvas, side = texture.copy(), BLOCK + 2 * OVERLAP
+    if min(height, width) <= side:
+        return []
+    # The share of each place that is hidden, by its top left corner.
+    spoiled = cv2.blur(hidden, (side, side), anchor=(0, 0))[: height - side + 1, : width - side + 1]
+    if not (usable := spoiled < 0.2).any():
+        return []
+    blocks = [
+        np.s_[r : min(r + BLOCK, height), c : min(c + BLOCK, width)]
+        for r in range(0, height, BLOCK)
+        for c in range(0, width, BLOCK)
+    ]
+    for rows, columns in sorted(
+        (block for block in blocks if wanted[block].max() > 0.2), key=lambda b: wanted[b].mean()
+    ):
+        top, left = (min(max(at.start - OVERLAP, 0), size - side) for at, size in ((rows, height), (columns, width)))
+        cost = -cv2.matchTemplate(texture, canvas[top : top + side, left : left + side], cv2.TM_CCOEFF_NORMED)
+        row, column = np.unravel_index(np.where(usable, cost + spoiled, np.inf).argmin(), cost.shape)
+        down, across = int(row) - top, int(column) - left
+        donor = np.s_[rows.start + down : rows.stop + down, columns.start + across : columns.stop + across]
+        canvas[rows, columns] += texture[donor] * wanted[rows, columns]
+        spoiled[max(row - BLOCK // 2, 0) : row + BLOCK // 2, max(column - BLOCK // 2, 0) : column + BLOCK // 2] += 0.05
+        pieces.append(Piece((rows, columns), donor))
     return pieces
 
 
-def _donor(texture: np.ndarray, reach: np.ndarray, box: Box) -> tuple[int, int] | None:
-    """The shift to the best match for what texture is left in `box`, so that lines and grain run on."""
-    own, weight = texture[box], reach[box]
-    # Squared difference favours a quiet donor over one with a mark that the hole's rim does not show.
-    cost = cv2.matchTemplate(texture, own, cv2.TM_SQDIFF)
-    cost[cv2.matchTemplate(reach, weight, cv2.TM_CCORR) > 0.03 * (weight**2).sum()] = np.inf
-    row, column = np.unravel_index(cost.argmin(), cost.shape)
-    return (int(row) - box[0].start, int(column) - box[1].start) if np.isfinite(cost[row, column]) else None
+def fill_highlight(material: Material, capture: Capture, fit: Fit, grid: Grid, least_glare: float) -> None:
+    """Add the texture that is missing under the highlight, in place. `grid` is the material's.
+
+    Where the fitted highlight is fainter than `least_glare`, what clipped was a light colour, and is left alone.
+    """
+    veil, hole = _hidden(capture, fit, grid, least_glare)
+    if not veil.any() or not (clear := veil < 0.1).any():
+        return
+    small = {name: np.atleast_3d(fit_within(image, SIZE)).astype(np.float32) for name, image in material.stored.items()}
+    low = {name: _blur(image, TEXTURE_SCALE) for name, image in small.items()}
+    amounts, usual = {}, {}
+    for name, image in small.items():
+        amounts[name], usual[name] = _amount(image, clear)
+    missing = {
+        name: (veil if name == "diffuse" else hole) * np.sqrt(np.clip(1 - amount / usual[name], 0, 1))
+        for name, amount in amounts.items()
+    }
+    texture = (small["diffuse"] - low["diffuse"]).mean(2)
+    scale = np.divide(material.shape, veil.shape)
+    for target, donor in _quilt(texture, veil, np.maximum(missing["diffuse"], missing["normal"])):
+        starts, stops = (
+            np.rint(np.multiply([getattr(at, end) for at in target], scale)).astype(int) for end in ("start", "stop")
+        )
+        size = stops - starts
+        origin = np.minimum(np.rint(np.multiply([at.start for at in donor], scale)).astype(int), material.shape - size)
+        for name, image in material.stored.items():
+            if (weight := missing[name][target]).max() < 0.05:
+                continue
+            here, there = (image[r : r + size[0], c : c + size[1]] for r, c in (starts, origin))
+            weight = weight * min(np.sqrt(usual[name] / amounts[name][donor].mean()) * 1.25, 1.5)
+            weight, base = (np.atleast_3d(cv2.resize(each, size[::-1])) for each in (weight, low[name][donor]))
+            detail = there - base
+            bound = BOLDEST * 1.5 * np.median(np.abs(detail[::3, ::3]))
+            patched = here + detail.clip(-bound, bound) * weight
+            if name == "normal":  # keep unit length
+                x, y = np.moveaxis(patched[..., :2] / 32767.5 - 1, -1, 0)
+                patched[..., 2] = (np.sqrt(np.maximum(1 - x**2 - y**2, 0)) + 1) * 32767.5
+            here[:] = np.rint(patched).clip(0, np.iinfo(image.dtype).max)
