@@ -31,6 +31,7 @@ def start(
         raise SvcapError("a teacher teaches the structure network, which this model lacks")
     device = parallel.join(device)
     tune_cpu()
+    torch.backends.cudnn.benchmark = True  # shapes are fixed
     torch.manual_seed(config.seed)
     model = build(config.architecture)
     inherited = initialise_from(model, init) if init else None

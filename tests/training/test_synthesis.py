@@ -6,6 +6,7 @@ import pytest
 import torch
 from support import TINY, curl_share, uniform
 
+from svcap.errors import SvcapError
 from svcap.estimation.flash import Flash
 from svcap.estimation.planes import Linear
 from svcap.material.colour import linear_to_srgb
@@ -16,6 +17,7 @@ from svcap.rendering.point import render_point
 from svcap.rendering.tensors import to_array, to_tensor
 from svcap.training import batches
 from svcap.training.config import Config
+from svcap.training.datasets import Source
 from svcap.training.guided import GuidedTraining
 from svcap.training.procedural import generate
 from svcap.training.procedural.stencils import generate_stencil
@@ -55,6 +57,17 @@ def test_what_is_in_stock_depends_only_on_the_number_of_renewals(monkeypatch):
     assert [int((a != b).any(1).sum()) for a, b in pairwise(seen)] == [1] * 4
     for ours, theirs in zip(steady.stock(4)[:2], resumed.stock(4)[:2], strict=True):
         assert torch.equal(ours.texels[:, : 32 * 32], theirs.texels[:, : 32 * 32])
+
+
+def test_worker_processes_make_the_same_stock_and_pass_on_a_plain_error(monkeypatch, tmp_path):
+    alone = library.Library([], 1, 0, CPU, pool=1).stock(3)
+    monkeypatch.setattr(library, "spare_cores", lambda device: 2)
+    helped = library.Library([], 1, 0, CPU, pool=1)
+    helped.stock(2)
+    assert torch.equal(helped.stock(3).textures.texels, alone.textures.texels)
+    (tmp_path / "bad.png").write_bytes(b"no picture")
+    with pytest.raises(SvcapError, match=r"^[^\n]*bad.png[^\n]*$"):
+        library.Library([Source("bad", (("strip", tmp_path / "bad.png"),))], 0.5, 0, CPU, pool=1).stock(0)
 
 
 def test_swatches_are_valid_height_fields_however_turned_and_bevelled(stock):

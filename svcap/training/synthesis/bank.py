@@ -23,8 +23,14 @@ class Bank(NamedTuple):
         """`planes` is (C, H, W)."""
         _, height, width = planes.shape
         self.texels[slot, : height * width].copy_(planes.flatten(1).T, non_blocking=True)
-        self.size[slot].copy_(torch.tensor([width, height]), non_blocking=True)
+        self.size[slot, 0].fill_(width)
+        self.size[slot, 1].fill_(height)
         self.facts[slot].copy_(facts, non_blocking=True)
+
+
+def interleaved(planes: Tensor) -> Tensor:
+    """The same, in the memory order that `Bank.put` can upload as it is."""
+    return planes.movedim(0, 2).contiguous().movedim(2, 0)
 
 
 class Placement(NamedTuple):

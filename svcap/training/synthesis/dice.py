@@ -12,7 +12,9 @@ DRAWS = 256  # for each sample
 
 
 def upload(values: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(values).to(device, non_blocking=True)
+    """From pinned memory, since a copy from any other waits for the GPU."""
+    tensor = torch.from_numpy(values)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def throw(rng: np.random.Generator, batch: int, device: torch.device) -> Tensor:

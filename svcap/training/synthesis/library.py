@@ -17,7 +17,7 @@ from svcap.training import parallel
 from svcap.training.datasets import TEXTURE_SIZE, Source
 from svcap.training.procedural import generate
 from svcap.training.procedural.stencils import generate_stencil
-from svcap.training.synthesis.bank import Bank
+from svcap.training.synthesis.bank import Bank, interleaved
 from svcap.training.texture import FACT_CHANNELS
 
 POOL = 192  # procedural materials in use at one time, beside a third as many stencils
@@ -38,10 +38,17 @@ class _Work(Dataset):
             return error
 
 
+def spare_cores(device: torch.device) -> int:
+    return min(max((os.cpu_count() or 1) // parallel.WORLD - 2, 1), 12) if device.type == "cuda" else 0
+
+
 def in_background(function: Callable[[Job], Any], jobs: Iterable[Job], device: torch.device) -> Iterator[Any]:
     """`map`, in other processes where the cores are not needed for training."""
-    workers = min(max((os.cpu_count() or 1) // parallel.WORLD - 2, 1), 12) if device.type == "cuda" else 0
-    for result in DataLoader(_Work(function), None, sampler=jobs, num_workers=workers, generator=torch.Generator()):
+    workers, pinned = spare_cores(device), device.type == "cuda"
+    loader = DataLoader(
+        _Work(function), None, sampler=jobs, num_workers=workers, pin_memory=pinned, generator=torch.Generator()
+    )
+    for result in loader:
         if isinstance(result, SvcapError):
             raise result
         yield result
@@ -65,11 +72,11 @@ class _Supplier:
     def __call__(self, job: tuple[str, int]) -> tuple[Tensor, Tensor]:
         kind, number = job
         if kind == "stencil":
-            return torch.from_numpy(generate_stencil(self.first_seed + number)), torch.zeros(0)
+            return interleaved(torch.from_numpy(generate_stencil(self.first_seed + number))), torch.zeros(0)
         texture = (
             self.sources[number % len(self.sources)].load() if kind == "source" else generate(self.first_seed + number)
         )
-        return texture.planes, texture.facts()
+        return interleaved(texture.planes), texture.facts()
 
 
 class Library:
