@@ -36,6 +36,11 @@ def instance_norm(x: Tensor) -> Tensor:
     return centred * torch.rsqrt(spatial_mean(centred * centred) + 1e-3)
 
 
+def pixel_norm(x: Tensor) -> Tensor:
+    """Each pixel's features, at a root mean square of 1."""
+    return x * torch.rsqrt((x * x).sum(1, keepdim=True) / x.shape[1] + 1e-3)
+
+
 class StandardConv(nn.Module):
     """ST convolution with its activation."""
 
@@ -101,12 +106,13 @@ class HighlightAwareConv(GatedConv):
 
 
 class FeatureSelection(nn.Module):
-    """Attention-based feature selection, Eqs. 7 and 8."""
+    """Attention-based feature selection, Eqs. 7 and 8. `least` is added to each channel's weight."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, least: float = 0) -> None:
         super().__init__()
+        self.least = least
         hidden = max(channels // 2, 4)
         self.mlp = nn.Sequential(nn.Linear(channels, hidden), nn.LeakyReLU(LEAK), nn.Linear(hidden, channels))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * torch.sigmoid(self.mlp(spatial_mean(x).flatten(1)))[..., None, None]
+        return x * (torch.sigmoid(self.mlp(spatial_mean(x).flatten(1))) + self.least)[..., None, None]

@@ -7,5 +7,5 @@ import torch
 
 def computing_in(precision: torch.dtype | None, device: torch.device) -> AbstractContextManager[object]:
     """Around a network's layers. None is float32."""
-    usable = precision is not None and torch.amp.autocast_mode.is_autocast_available(device.type)
+    usable = precision is not None and device.type != "meta"  # which has no autocast
     return torch.autocast(device.type, precision) if usable else nullcontext()
