@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 from svcap.errors import SvcapError
 
 if TYPE_CHECKING:
+    from svcap.editing.edit import edit
     from svcap.estimation.infer import infer
     from svcap.material.material import Material
 
-__all__ = ["Material", "SvcapError", "infer"]
-_HOMES = {"infer": "svcap.estimation.infer", "Material": "svcap.material.material"}
+__all__ = ["Material", "SvcapError", "edit", "infer"]
+_HOMES = {"edit": "svcap.editing.edit", "infer": "svcap.estimation.infer", "Material": "svcap.material.material"}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ LAYERS = [
     {"estimation"},
     {"network", "photo"},
     {"rendering"},
+    {"editing"},
     {"material"},
     {"documents", "outputs"},
     {"errors", "files", "progress"},

@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from svcap.cli import bench, evaluate, export, export_onnx, infer, multiplex, relight, sheet, train
+from svcap.cli import bench, edit, evaluate, export, export_onnx, infer, multiplex, relight, sheet, train, view
 from svcap.cli.terminal import complain, describe
 from svcap.errors import SvcapError, needs_memory
 
@@ -36,6 +36,8 @@ def _one_line_errors(command: Callable[..., None]) -> Callable[..., None]:
 
 for _name, _module in {
     "infer": infer,
+    "edit": edit,
+    "view": view,
     "relight": relight,
     "export": export,
     "sheet": sheet,

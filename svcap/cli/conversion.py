@@ -6,13 +6,13 @@ from pathlib import Path
 import typer
 
 from svcap.cli.terminal import complain, decoders_muted, describe, printable, progress, progress_bar, say
+from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError, needs_memory
 from svcap.estimation.infer import Estimator
-from svcap.estimation.previews import each_beside_its_rendering, make_previews, tiled_preview
+from svcap.estimation.previews import each_beside_its_rendering, rendered_previews, sample_preview
 from svcap.material.folder import check_replaceable
 from svcap.material.material import Material
-from svcap.material.tiling import make_tileable
-from svcap.photo.prepare import Framing, crop_preview, prepare
+from svcap.photo.prepare import Framing, photo_previews, prepare
 from svcap.photo.read import read_photo
 from svcap.photo.series import prepare_series
 
@@ -22,7 +22,6 @@ class Conversion:
     estimator: Estimator
     framing: Framing
     metal: bool | None
-    tileable: bool
     previews: bool
     force: bool
 
@@ -55,9 +54,9 @@ class Conversion:
                 say(line)
             material, from_one_spot = self.estimator.together(series, show, self.metal)
             show("writing", 1)
-            previews = {"crop.jpg": series.crop_preview} if self.previews else {}
+            previews = {}
             if self.previews:
-                previews |= make_previews(material, series.captures[0])
+                previews = series.previews | sample_preview(series.captures[0])
                 previews["together.jpg"] = each_beside_its_rendering(material, series.captures)
             self._save(material, previews, folder, f"{len(series.captures)} of {len(paths)} photos", series.notes)
         if from_one_spot:
@@ -69,9 +68,7 @@ class Conversion:
         self._check(folder, photo.sha256)
         capture, notes, advice = prepare(photo, self.framing)
         material = self.estimator(capture, metal=self.metal)
-        previews = (
-            make_previews(material, capture) | {"crop.jpg": crop_preview(photo, capture)} if self.previews else {}
-        )
+        previews = photo_previews(photo, capture) | sample_preview(capture) if self.previews else {}
         del photo, capture
         self._save(material, previews, folder, str(path), notes)
         for line in advice:
@@ -84,8 +81,7 @@ class Conversion:
     def _save(
         self, material: Material, previews: dict[str, bytes], folder: Path, source: str, notes: list[str]
     ) -> None:
-        if self.tileable:
-            material = make_tileable(material)
-            previews |= {"tiled.jpg": tiled_preview(material)} if self.previews else {}
+        material = at_size(material, self.framing.size, self.framing.tileable)
+        previews |= rendered_previews(material, previews) if self.previews else {}
         material.save(folder, previews=previews, force=self.force)
         say(f"{source} -> {folder}: {material.shape[1]}x{material.shape[0]}, {'; '.join(notes)}")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from svcap.cli.options import ForceOption
+from svcap.cli.options import ForceOption, SizeOption, size_of
 from svcap.cli.terminal import decoders_muted, say
 
 FILE_SUFFIXES = (".glb", ".gltf", ".usd", ".usda", ".usdc", ".usdz", ".mtlx", ".tres", ".png", ".blend")
@@ -24,19 +24,32 @@ class Target(StrEnum):
     usd = "usd"
 
 
+class Bits(StrEnum):
+    eight = "8"
+    sixteen = "16"
+
+
 def command(
     folder: Annotated[Path, Argument(help="A material folder.")],
     to: Annotated[Target, Option(case_sensitive=False, help="The tool or format.")],
     output: Annotated[Path, Option("--output", "-o", help="A folder; for gltf, a .glb file or a folder to put it in.")],
+    size: SizeOption = None,
+    bits: Annotated[Bits | None, Option(help="Lossless pictures of this depth, in place of the target's own.")] = None,
+    occlusion: Annotated[
+        float, Option(metavar="STRENGTH", help="Occlusion as of a relief this many times as deep; 0 for none.")
+    ] = 1,
     force: ForceOption = False,
 ) -> None:
     """Write a material for Blender, a game engine or an interchange format."""
     suffix = output.suffix.lower()
     if suffix in FILE_SUFFIXES and (to, suffix) != (Target.gltf, ".glb"):
         raise typer.BadParameter("must be a .glb file for gltf, and a folder for the others", param_hint="--output")
+    if not 0 <= occlusion <= 20:
+        raise typer.BadParameter("must be between 0 and 20", param_hint="--occlusion")
+    pixels = size_of(size)
 
     from svcap.export import export
 
     with decoders_muted():
-        written = export(folder, to, output, force)
+        written = export(folder, to, output, force, pixels, int(bits) if bits else None, occlusion)
     say(str(written))

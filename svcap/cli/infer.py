@@ -13,9 +13,13 @@ from svcap.cli.options import (
     Device,
     DeviceOption,
     ForceOption,
+    NoPreviewsOption,
+    SizeOption,
+    TileableOption,
     WeightsOption,
     numbers,
     positive,
+    size_of,
 )
 from svcap.photo.listing import folder_names, list_photos
 
@@ -41,23 +45,23 @@ def command(
     fov: Annotated[
         float | None, Option(min=1, max=150, help="Degrees across the photo's longer side, in place of EXIF's.")
     ] = None,
-    size: Annotated[int | None, Option(min=32, help="The maps' longer side, in place of the crop's own.")] = None,
+    size: SizeOption = None,
     width_cm: Annotated[float | None, Option(callback=positive, help="The crop's real width.")] = None,
     metal: Annotated[Metal, Option(help="Whether the sample is bare metal, if you know.")] = Metal.auto,
-    tileable: Annotated[bool, Option("--tileable", help="Cut the maps so that they repeat without a seam.")] = False,
+    tileable: TileableOption = False,
     together: Annotated[bool, Option("--together", help="The photos show one sample: make one material.")] = False,
     poses: Annotated[Path | None, Option(help="With --together, the flash's positions over rectified photos.")] = None,
     weights: WeightsOption = None,
     backend: BackendOption = Backend.auto,
     device: DeviceOption = Device.auto,
-    no_previews: Annotated[bool, Option("--no-previews", help="Write only the maps and material.json.")] = False,
+    no_previews: NoPreviewsOption = False,
     force: ForceOption = False,
 ) -> None:
     """Turn flash photos into material maps."""
     points = None if corners is None else numbers(corners, 8, "--corners")
     if poses and (corners or not together):
         raise typer.BadParameter("needs --together, and cannot be combined with --corners", param_hint="--poses")
-    listed = list_photos(photos)
+    pixels, listed = size_of(size), list_photos(photos)
 
     from svcap.cli.conversion import Conversion
     from svcap.estimation.infer import METAL, Estimator
@@ -65,10 +69,8 @@ def command(
     from svcap.photo.prepare import Framing
 
     tune_cpu()
-    framing = Framing(crop.value, points, fov, size, width_cm)
-    conversion = Conversion(
-        Estimator(weights, device, backend), framing, METAL[metal], tileable, not no_previews, force
-    )
+    framing = Framing(crop.value, points, fov, pixels, width_cm, tileable)
+    conversion = Conversion(Estimator(weights, device, backend), framing, METAL[metal], not no_previews, force)
     if together:
         conversion.together(listed, poses, output)
     elif len(photos) == 1 and not photos[0].is_dir():

@@ -7,6 +7,9 @@ from typing import Annotated
 
 import typer
 
+from svcap.errors import SvcapError
+from svcap.material.size import Size, parse_size
+
 
 class Device(StrEnum):
     auto = "auto"
@@ -35,6 +38,11 @@ CompileOption = Annotated[
         "--compile/--eager", help="Compiling takes minutes, and on a CPU a C++ compiler. A GPU does by default."
     ),
 ]
+SizeOption = Annotated[
+    str | None, typer.Option(metavar="N|WxH", help="The longer side, or the exact size, which is reached by cropping.")
+]
+TileableOption = Annotated[bool, typer.Option("--tileable", help="Cut the maps so that they repeat without a seam.")]
+NoPreviewsOption = Annotated[bool, typer.Option("--no-previews", help="Render no pictures, and write no viewer.")]
 WeightsOption = Annotated[Path | None, typer.Option(help="A weights file, in place of the shipped one.")]
 
 
@@ -47,6 +55,13 @@ def numbers(text: str, count: int, option: str) -> list[float]:
     if len(values) != count or not all(map(math.isfinite, values)):
         raise typer.BadParameter(f"needs {count} numbers separated by commas", param_hint=option)
     return values
+
+
+def size_of(text: str | None) -> Size | None:
+    try:
+        return None if text is None else parse_size(text)
+    except SvcapError as error:
+        raise typer.BadParameter(str(error), param_hint="--size") from None
 
 
 def positive(value: float | None) -> float | None:

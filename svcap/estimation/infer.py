@@ -7,12 +7,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
+from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError, naming
 from svcap.estimation.pipeline import estimate
 from svcap.estimation.together import Result, estimate_together
 from svcap.files import sha256
 from svcap.material.material import Material
-from svcap.material.tiling import make_tileable
+from svcap.material.size import parse_size
 from svcap.network.backend import load_model
 from svcap.network.weights import shipped
 from svcap.photo.capture import Capture
@@ -51,7 +52,7 @@ def infer(
     crop: Literal["auto", "none"] = "auto",
     corners: Sequence[float] | Sequence[Sequence[float]] | None = None,
     fov: float | None = None,
-    size: int | None = None,
+    size: int | str | Sequence[int] | None = None,
     width_cm: float | None = None,
     metal: Literal["auto", "yes", "no"] = "auto",
     tileable: bool = False,
@@ -65,7 +66,8 @@ def infer(
     """
     if metal not in METAL:
         raise SvcapError("metal must be auto, yes or no")
-    framing, estimator = Framing(crop, corners, fov, size, width_cm), Estimator(weights, device, backend)
+    framing = Framing(crop, corners, fov, None if size is None else parse_size(size), width_cm, tileable)
+    estimator = Estimator(weights, device, backend)
     if isinstance(photo, str | PathLike):
         if poses:
             raise SvcapError("poses need a list of photos")
@@ -76,4 +78,4 @@ def infer(
         for line in series.warnings:
             warnings.warn(line, stacklevel=2)
         material = estimator.together(series, metal=METAL[metal]).material
-    return make_tileable(material) if tileable else material
+    return at_size(material, framing.size, tileable)

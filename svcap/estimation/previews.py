@@ -1,23 +1,26 @@
 """The files in a material's `previews/` folder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 from torch import Tensor
 
+from svcap.editing.edit import has_moved
 from svcap.estimation.flash import Flash
-from svcap.material.encodings import encode
-from svcap.material.images import encode_image, fit_within, to_float, to_integers
+from svcap.material.edits import same_shape
+from svcap.material.encodings import REQUIRED, decode, encode
+from svcap.material.images import decode_plain, encode_image, fit_within, to_float, to_integers
 from svcap.material.material import Material
+from svcap.material.photos import PHOTO, SAMPLE, VIEWER
 from svcap.photo.capture import Capture
-from svcap.rendering import viewer
 from svcap.rendering.panorama import studio
 from svcap.rendering.relight import Light, Stage, panorama_light, point_light
 from svcap.rendering.shapes import Surface
 
 SIZE = 512
+WORKING_SIZE = 1024
 STUDIO_SIZE = 320  # a panorama costs twenty times as much as a point light
 LIGHTS = {"left": (-1.1, 0.7, 2.0), "right": (1.3, -0.5, 1.6), "grazing": (0.0, 2.6, 0.9)}
 DISTANT_GRAZING = (-600.0, 800.0, 300.0)
@@ -25,7 +28,7 @@ PANEL = 384  # in the overview
 
 
 def _as_photographed(
-    position: list[float], vignette: float, aim: Sequence[float] = (0.0, 0.0), spill: float = 0.0
+    position: Sequence[float], vignette: float, aim: Sequence[float] = (0.0, 0.0), spill: float = 0.0
 ) -> Light:
     flash = Flash(
         torch.tensor(position), torch.tensor(aim), torch.tensor([vignette]), torch.tensor([spill]), torch.ones(1)
@@ -37,22 +40,43 @@ def _as_photographed(
     return light
 
 
+def sample_preview(capture: Capture) -> dict[str, bytes]:
+    """The rectified photo, which the viewer holds against its re-rendering."""
+    return {SAMPLE: encode_image(encode(fit_within(capture.pixels, WORKING_SIZE), "srgb"), ".jpg")}
+
+
 def make_previews(material: Material, capture: Capture) -> dict[str, bytes]:
-    """Files by name. Each picture is exposed about like the photo, so that a dark material can be judged."""
-    material, pixels = material.resized(min(viewer.SIZE, max(material.shape))), fit_within(capture.pixels, viewer.SIZE)
-    photo, size = encode(pixels, "srgb"), min(SIZE, max(material.shape))
-    stage, level = Stage(material, size, supersampling=2), float(np.clip(np.median(pixels[::4, ::4].max(2)), 0.1, 0.5))
-    lit = {"flash": stage.picture(_as_photographed(**material.record["flash"]), material.record["exposure"]["gain"])}
+    """Files by name, for maps that were just estimated."""
+    photos = sample_preview(capture)
+    return photos | rendered_previews(material, photos)
+
+
+def rendered_previews(full: Material, photos: Mapping[str, bytes]) -> dict[str, bytes]:
+    """All that follows from the maps, by name. `photos` are the previews of the photo, if there are any.
+
+    Each picture is exposed about like the photo, so that a dark material can be judged.
+    """
+    from svcap.material.shot import Shot  # here, so that a run without previews does not load pydantic
+    from svcap.rendering.viewer.page import page
+
+    material, shot = full.resized(min(WORKING_SIZE, max(full.shape))), Shot.of(full.record)
+    photo, size = decode_plain(photos.get(SAMPLE, b"")), min(SIZE, max(full.shape))
+    level = 0.25 if photo is None else float(np.median(decode(photo[::4, ::4, :3], "srgb").max(2)).clip(0.1, 0.5))
+    stage = Stage(material, size, supersampling=2)
+    lit = {"flash": stage.picture(_as_photographed(shot.position, shot.vignette, shot.aim, shot.spill), shot.gain)}
     lit |= {name: stage.metered(point_light(position), level) for name, position in LIGHTS.items()}
     lit["studio"] = Stage(material, min(size, STUDIO_SIZE)).metered(panorama_light(studio()), level)
 
-    top = {"photo": photo} | {name: to_integers(to_float(image)) for name, image in material.stored.items()}
+    top = {"photo": np.zeros_like(lit["flash"]) if photo is None else photo[..., :3]}
+    top |= {name: to_integers(to_float(material.stored[name])) for name in REQUIRED}
     bottom = {"re-rendered" if name == "flash" else name: image for name, image in lit.items()}
     overview = np.vstack(
         [np.hstack([labelled(image, name, lit["flash"].shape) for name, image in row.items()]) for row in (top, bottom)]
     )
     pictures = {f"{name}.jpg": encode_image(image, ".jpg") for name, image in (lit | {"overview": overview}).items()}
-    return pictures | {"viewer.html": viewer.page(material, photo)}
+    pictures |= {"tiled.jpg": tiled_preview(material)} if full.record.get("tileable") else {}
+    lines_up = photo is not None and not has_moved(full) and same_shape(full.shape, photo.shape[:2])
+    return pictures | {VIEWER: page(full, photos[SAMPLE] if lines_up else None, photos.get(PHOTO))}
 
 
 def each_beside_its_rendering(material: Material, captures: list[Capture]) -> bytes:
@@ -78,6 +102,6 @@ def labelled(image: np.ndarray, label: str, shape: tuple[int, ...]) -> np.ndarra
     """A panel of that shape's proportions, with a caption above it."""
     height, width = (max(round(side * PANEL / max(shape[:2])), 1) for side in shape[:2])
     panel = Image.new("RGB", (max(width, 110) + 4, height + 28), (24, 24, 24))
-    panel.paste(Image.fromarray(np.broadcast_to(image, (*image.shape[:2], 3))).resize((width, height)), (2, 26))
+    panel.paste(ImageOps.fit(Image.fromarray(np.broadcast_to(image, (*image.shape[:2], 3))), (width, height)), (2, 26))
     ImageDraw.Draw(panel).text((4, 4), label, (235, 235, 235), font_size=16)
     return np.asarray(panel)

@@ -3,18 +3,20 @@
 from pathlib import Path
 
 from svcap import outputs
+from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError
-from svcap.export import engines, gltf, godot, graphs, library, unity
+from svcap.export import blender, engines, gltf, godot, graphs, library, unity
 from svcap.export.textures import Textures
 from svcap.files import numbered, real, writing
 from svcap.material.folder import MANIFEST, identity
 from svcap.material.material import Material
+from svcap.material.size import Size
 
 FOLDER_TARGETS = {
     target.__name__: target
     for target in (
         engines.pbr,
-        engines.blender,
+        blender.blender,
         engines.unreal,
         unity.unity,
         godot.godot,
@@ -24,13 +26,25 @@ FOLDER_TARGETS = {
 }
 
 
-def export(source: Path, target: str, output: Path, force: bool = False) -> Path:
+def export(
+    source: Path,
+    target: str,
+    output: Path,
+    force: bool = False,
+    size: Size | None = None,
+    bits: int | None = None,
+    occlusion: float = 1,
+) -> Path:
     """Write the material folder `source` for another tool, and return the file or the folder that holds it.
 
-    Without `force`, nothing is replaced but an untouched earlier export of the same material.
+    The options are those of `svcap export`. Without `force`, nothing is replaced but an untouched earlier export
+    of the same material.
     """
     material = Material.load(source)
-    textures, origin = Textures(material, real(source).name), identity(source, material.record)
+    textures, origin = (
+        Textures(at_size(material, size), real(source).name, bits, occlusion),
+        identity(source, material.record),
+    )
     if target == "gltf":
         return _export_glb(gltf.glb(textures, seal=outputs.blank_seal(origin)), textures.name, origin, output, force)
     if real(output) == real(source) or (output / MANIFEST).exists():

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svcap.export.textures import Textures, png
-from svcap.material.encodings import encode
-from svcap.material.images import encode_image
+from svcap.export.textures import Textures
+from svcap.material.colour import linear_to_srgb
+from svcap.material.images import encode_image, encode_jpeg, media_type
 
 GENERATOR = "svcap"
 FLOAT, UNSIGNED_INT = 5126, 5125
 ARRAY_BUFFER, ELEMENT_ARRAY_BUFFER = 34962, 34963
 LINEAR, LINEAR_MIPMAP_LINEAR = 9729, 9987
+BUDGET = 9_500_000  # bytes for the pictures of a material of up to 2048², and as many for each pixel of a larger one
+JPEG_STEPS = (4, 7, 11, 16, 24, 40, 80, 200)
 
 
 class Mesh(NamedTuple):
@@ -30,6 +32,17 @@ def rectangle(metres: list[float]) -> Mesh:
     uv = np.array([[0, 0], [0, 1], [1, 1], [1, 0]])  # the image's top left lies at −x, −z
     normals, tangents = np.tile([0, 1, 0], (4, 1)), np.tile([1, 0, 0, 1], (4, 1))
     return Mesh(np.insert((uv - 0.5) * metres, 1, 0, axis=1), normals, tangents, uv, np.array([[0, 1, 2], [0, 2, 3]]))
+
+
+def _within_budget(images: list[np.ndarray]) -> list[bytes]:
+    """PNG where that fits. Otherwise the large pictures become JPEG, as finely as fits."""
+    budget, pictures = BUDGET * max(images[0][..., 0].size / 2048**2, 1), [*map(encode_image, images)]
+    large = [index for index, picture in enumerate(pictures) if len(picture) > budget / 20]
+    for step in JPEG_STEPS:
+        if sum(map(len, pictures)) > budget:
+            for index in large:
+                pictures[index] = encode_jpeg(images[index], step)
+    return pictures
 
 
 def glb(t: Textures, mesh: Mesh | None = None, *, seal: str) -> bytes:
@@ -59,12 +72,13 @@ def glb(t: Textures, mesh: Mesh | None = None, *, seal: str) -> bytes:
         "KHR_materials_specular": {"specularColorTexture": {"index": 3}, "specularColorFactor": [2, 2, 2]}
     }
     if t.source.anisotropic:
-        orm, *more = t.anisotropic_pngs(occlusion)
+        orm, direction = t.anisotropic(occlusion)
         extensions["KHR_materials_anisotropy"] = {"anisotropyTexture": {"index": 4}, "anisotropyStrength": 1}
     else:
-        orm, more = png(occlusion, t.material.roughness, t.metallic), []
-    level = encode_image(encode(t.specular_level.repeat(3, 2), "srgb"))
-    pictures = [t.base_colour_png(), orm, t.normal_png(), level, *more]
+        orm, direction = t.packed(occlusion, t.material.roughness, t.metallic), None
+    level = t.packed(linear_to_srgb(t.specular_level))
+    images = [t.base_colour, orm, t.normal(), level, *([] if direction is None else [direction])]
+    pictures = [*map(encode_image, images)] if t.bits else _within_budget(images)
     material = {
         "name": t.name,
         "pbrMetallicRoughness": {"baseColorTexture": {"index": 0}, "metallicRoughnessTexture": {"index": 1}},
@@ -87,7 +101,7 @@ def glb(t: Textures, mesh: Mesh | None = None, *, seal: str) -> bytes:
         "materials": [material],
         "textures": [{"source": index, "sampler": 0} for index in range(len(pictures))],
         "samplers": [{"magFilter": LINEAR, "minFilter": LINEAR_MIPMAP_LINEAR}],
-        "images": [{"bufferView": view(picture), "mimeType": "image/png"} for picture in pictures],
+        "images": [{"bufferView": view(picture), "mimeType": media_type(picture)} for picture in pictures],
         "accessors": accessors,
         "bufferViews": views,
         "buffers": [{"byteLength": len(binary)}],

@@ -33,7 +33,12 @@ heightmap_texture = ExtResource("height")
 
 def godot(t: Textures) -> Files:
     """Specular is one number, whose square times 0.16 is the reflectance. Height is in hundredths of the width."""
-    pictures = {"albedo": t.base_colour_png(), "orm": t.orm_png(), "normal": t.normal_png(), "height": t.height_png()}
+    pictures = {
+        "albedo": t.base_colour_png(),
+        "orm": t.orm_png(),
+        "normal": t.normal_png(deep=False),
+        "height": t.height_png(deep=False),
+    }
     links = (f'[ext_resource type="Texture2D" path="{t.name}_{slot}.png" id="{slot}"]' for slot in pictures)
     specular, height = np.sqrt(np.median(t.specular_level) / 2), 100 * t.height_range_over_width
     resource = RESOURCE.format(textures="\n".join(links), name=t.name, specular=specular, height=height)

@@ -3,17 +3,17 @@
 from xml.etree import ElementTree
 
 from svcap.export.engines import Files
-from svcap.export.textures import Textures, png
+from svcap.export.textures import Textures
 
 
 def _textures(t: Textures, folder: str) -> Files:
     """The index of refraction is stored less one."""
     return {
         f"{folder}/basecolor.png": t.base_colour_png(),
-        f"{folder}/metallic.png": png(t.metallic),
-        f"{folder}/roughness.png": png(t.material.roughness, deep=True),
+        f"{folder}/metallic.png": t.png(t.metallic),
+        f"{folder}/roughness.png": t.png(t.material.roughness, deep=True),
         f"{folder}/normal.png": t.normal_png(),
-        f"{folder}/ior.png": png(t.ior - 1),
+        f"{folder}/ior.png": t.png(t.ior - 1),
     }
 
 
@@ -132,4 +132,4 @@ def usd(t: Textures) -> Files:
         )
     x, z = (f"{side / 2:.6f}" for side in t.metres)
     stage = USD_STAGE.format(name=t.name, path=path, x=x, z=z, inputs="\n".join(inputs), textures=textures)
-    return _textures(t, folder) | {f"{folder}/occlusion.png": png(t.occlusion), f"{t.name}.usda": stage.encode()}
+    return _textures(t, folder) | {f"{folder}/occlusion.png": t.png(t.occlusion), f"{t.name}.usda": stage.encode()}

@@ -14,7 +14,7 @@ from svcap.files import numbered, sha256, unchanged, write_folder, writing
 
 RECORD = "svcap-export.json"
 ANOTHER = "another material's export"
-WITHOUT_HEIGHT = ("blender", "materialx", "usd")
+WITHOUT_HEIGHT = ("materialx", "usd")
 WITHOUT_NAMES = ("blender", "pbr")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from svcap.export.engines import Files
-from svcap.export.textures import Textures, png
+from svcap.export.textures import Textures
 
 GUID = re.compile(rb"^guid: ([0-9a-f]{32})", re.MULTILINE)
 LARGEST_TEXTURE = 16384
@@ -91,8 +91,13 @@ TextureImporter:
 
 def unity(t: Textures) -> Files:
     """One mask serves URP and HDRP. Its blue is HDRP's detail mask, which URP does not read."""
-    mask = png(t.metallic, t.occlusion, np.ones_like(t.metallic), 1 - t.material.roughness)
-    pictures = {"BaseMap": t.base_colour_png(), "Normal": t.normal_png(), "MaskMap": mask, "Height": t.height_png()}
+    mask = t.png(t.metallic, t.occlusion, np.ones_like(t.metallic), 1 - t.material.roughness)
+    pictures = {
+        "BaseMap": t.base_colour_png(),
+        "Normal": t.normal_png(deep=False),
+        "MaskMap": mask,
+        "Height": t.height_png(deep=False),
+    }
     guids = {suffix: uuid.uuid4().hex for suffix in pictures}
     size = min(max(1 << (max(t.material.shape) - 1).bit_length(), 2048), LARGEST_TEXTURE)
     slots = "".join(SLOT.format(slot=slot, guid=guids[suffix]) for slot, suffix in SLOTS.items())

@@ -1,16 +1,14 @@
-"""Maps that follow from the four: base colour and metallic, height, and ambient occlusion."""
+"""Maps that follow from the four: base colour and metallic, and height."""
 
 import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 MAX_DIELECTRIC = 0.08  # the most reflectance at normal incidence that a "specular level" input can say
 METAL_RANGE = (0.1, 0.22)  # nothing below this reflectance is metal, however dark its diffuse colour
 LONGEST_WAVE = 0.7  # of the sample: height that varies more slowly than this is a bowl or a ramp
 SEAMLESS = 1.3  # see `wrap_step`
-OCCLUSION_REACH = 0.03  # of the sample
 
 
 class MetalRough(NamedTuple):
@@ -37,14 +35,17 @@ def metal_rough(diffuse: np.ndarray, specular: np.ndarray) -> MetalRough:
     return MetalRough(np.minimum(diffuse + surplus, 1), metallic, dielectric)
 
 
+def line_steps(image: np.ndarray, axis: int) -> np.ndarray:
+    """For each row, or each column for axis 1, the mean step from the one before it over the usual step. It wraps."""
+    lines = image.swapaxes(0, axis)
+    sample = lines[:, :: max(lines.shape[1] // 512, 1)].astype(np.float32)
+    steps = np.abs(sample - np.roll(sample, 1, 0)).mean((1, 2))
+    return steps / (steps.mean() + 1e-9)
+
+
 def wrap_step(image: np.ndarray) -> float:
     """The mean step across an image's wrap over that between neighbouring pixels, on the worse of its two axes."""
-    ratios = []
-    for lines in (image, image.swapaxes(0, 1)):
-        sample = lines[:, :: max(lines.shape[1] // 512, 1)].astype(np.float32)
-        steps = np.abs(sample - np.roll(sample, 1, 0)).mean((1, 2))
-        ratios.append(float(steps[0] / (steps.mean() + 1e-9)))
-    return max(ratios)
+    return max(float(line_steps(image, axis)[0]) for axis in (0, 1))
 
 
 def slopes(normal: np.ndarray) -> np.ndarray:
@@ -78,18 +79,3 @@ def height(normal: np.ndarray, wraps: bool) -> np.ndarray:
     spectrum = 1j * gain * (np.sin(across) * np.fft.rfft2(x) + np.sin(up) * np.fft.rfft2(y))
     surface = np.fft.irfft2(spectrum, x.shape)[:rows, :columns]
     return (surface - surface.mean()).astype(np.float32)
-
-
-def occlusion(surface: np.ndarray, wraps: bool) -> np.ndarray:
-    """(H, W): the share of an even sky that reaches each point of a `height` field, from eight horizons."""
-    rows, columns = surface.shape
-    reach = max(round(OCCLUSION_REACH * max(rows, columns)), 2)
-    padded = cv2.copyMakeBorder(surface, reach, reach, reach, reach, cv2.BORDER_WRAP if wraps else cv2.BORDER_REFLECT)
-    sky = np.zeros_like(surface)
-    for angle in np.arange(8) * np.pi / 4:
-        rise = np.zeros_like(surface)
-        for down, right in {(round(r * np.sin(angle)), round(r * np.cos(angle))) for r in np.geomspace(1, reach, 7)}:
-            there = padded[reach + down : reach + down + rows, reach + right : reach + right + columns]
-            np.maximum(rise, (there - surface) / math.hypot(down, right), out=rise)
-        sky += 1 / (1 + rise**2)  # cos² of the horizon's elevation
-    return sky / 8

@@ -1,5 +1,7 @@
 """How a map's linear values become the integers in its file, and back."""
 
+from functools import cache
+
 import numpy as np
 
 from svcap.material.colour import linear_to_srgb, srgb_to_linear
@@ -11,21 +13,25 @@ ANISOTROPIC = {"roughness_2": "linear", "tangent": "axis"}
 KNOWN = frozenset((REQUIRED | ANISOTROPIC).values())
 
 
-def encode(values: np.ndarray, encoding: str) -> np.ndarray:
-    """(H, W, C) floats to 8 bits for colours, and 16 for the rest."""
+def encode(values: np.ndarray, encoding: str, deep: bool = False) -> np.ndarray:
+    """(H, W, C) floats to 8 bits for colours unless `deep`, and 16 for the rest."""
     if encoding == "srgb":
-        return to_integers(linear_to_srgb(values))
+        return to_integers(linear_to_srgb(values), np.uint16 if deep else np.uint8)
     if encoding == "axis":  # a line has no sign, so its angle is doubled; such values can be averaged
         doubled = 2 * np.arctan2(values[..., 1], values[..., 0])
         values = np.stack([np.cos(doubled), np.sin(doubled), np.zeros_like(doubled)], -1)
     return to_integers(values if encoding == "linear" else values * 0.5 + 0.5, np.uint16)
 
 
+@cache
+def _srgb_table(dtype: np.dtype) -> np.ndarray:
+    return srgb_to_linear(to_float(np.arange(np.iinfo(dtype).max + 1, dtype=dtype)))
+
+
 def decode(stored: np.ndarray, encoding: str) -> np.ndarray:
     """float32. Colours, normals and axes have three channels; the last two are unit vectors."""
     if encoding == "srgb":
-        table = srgb_to_linear(to_float(np.arange(np.iinfo(stored.dtype).max + 1, dtype=stored.dtype)))
-        return table[np.broadcast_to(stored, (*stored.shape[:2], 3))]
+        return _srgb_table(stored.dtype)[np.broadcast_to(stored, (*stored.shape[:2], 3))]
     if encoding == "normal_gl":
         vectors = to_float(stored) * 2 - 1
         return vectors / np.sqrt(np.einsum("hwc,hwc->hw", vectors, vectors)[..., None] + 1e-12)

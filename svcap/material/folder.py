@@ -18,6 +18,7 @@ from svcap.material.images import encode_image
 FORMAT = 1
 MANIFEST = "material.json"
 OWN_KEYS = ("format", "maps", "pixels", "files", "checksum")  # the rest of the manifest is the material's record
+ANOTHER = "another photo's material, or one that another command made"
 MAP_FILES = frozenset(f"{name}.png" for name in (*REQUIRED, *ANISOTROPIC, "validity"))
 
 
@@ -33,6 +34,11 @@ def identity(folder: Path, record: Mapping[str, Any]) -> str:
 
 def _photo_hash(record: Mapping[str, Any]) -> str | None:
     return (record.get("photo") or {}).get("sha256")
+
+
+def source_of(record: Mapping[str, Any]) -> str | None:
+    """What a material was made from: its photo, or after an edit the material that was edited."""
+    return record["edits"][-1].get("source") if record.get("edits") else _photo_hash(record)
 
 
 def _checksum(manifest: dict[str, Any]) -> str:
@@ -90,14 +96,14 @@ def _earlier(folder: Path) -> outputs.Earlier:
     with suppress(ValueError):
         as_typed = json.loads((folder / MANIFEST).read_bytes())
         names |= {MANIFEST} if as_typed.get("checksum") == _checksum(as_typed) else set()
-    return outputs.Earlier(_photo_hash(manifest), names)
+    return outputs.Earlier(source_of(manifest), names)
 
 
-def check_replaceable(folder: Path, photo_hash: str | None, names: Iterable[str] = ()) -> outputs.Earlier:
+def check_replaceable(folder: Path, source: str | None, names: Iterable[str] = ()) -> outputs.Earlier:
     """Raise unless the four maps, the manifest and `names` can be written with no loss."""
     outputs.open_folder(folder)
     earlier, maps = _earlier(folder), [entry["file"] for entry in _entries(REQUIRED)]
-    outputs.check(folder, [*maps, MANIFEST, *names], photo_hash, earlier, "another photo's material")
+    outputs.check(folder, [*maps, MANIFEST, *names], source, earlier, ANOTHER)
     return earlier
 
 
@@ -115,10 +121,31 @@ def write(
     files |= {f"previews/{name}": data for name, data in previews.items()}
     manifest = {"format": FORMAT, "maps": entries, "pixels": stored["diffuse"].shape[1::-1], **record}
     manifest["files"] = {name: sha256(data) for name, data in files.items()}
-    files[MANIFEST] = json.dumps(manifest | {"checksum": _checksum(manifest)}, indent=2).encode() + b"\n"
+    files[MANIFEST] = _as_file(manifest | {"checksum": _checksum(manifest)})
     with writing():
-        earlier = _earlier_of_any_photo(folder) if force else check_replaceable(folder, _photo_hash(record), files)
+        earlier = _earlier_of_any_photo(folder) if force else check_replaceable(folder, source_of(record), files)
         write_folder(folder, files, stale=earlier.files - files.keys())  # so that no preview outlives its material
+
+
+def _as_file(manifest: dict[str, Any]) -> bytes:
+    return json.dumps(manifest, indent=2).encode() + b"\n"
+
+
+def write_previews(folder: Path, previews: Mapping[str, bytes], force: bool) -> None:
+    """Replace these previews and nothing else. Whatever was edited in the folder is still known as edited."""
+    files = {f"previews/{name}": data for name, data in previews.items()}
+    with writing():
+        earlier, manifest = _earlier(folder), _read_manifest(folder)
+        files = {n: data for n, data in files.items() if not unchanged(folder, {n: sha256(data)})}
+        if not files:
+            return
+        if not force:
+            outputs.check(folder, files, "previews", earlier._replace(source="previews"), ANOTHER)
+        manifest = manifest or {"format": FORMAT, "maps": _entries(REQUIRED), "files": {}}
+        manifest["files"] |= {name: sha256(data) for name, data in files.items()}
+        if MANIFEST in earlier.files:
+            manifest["checksum"] = _checksum(manifest)
+        write_folder(folder, files | {MANIFEST: _as_file(manifest)})
 
 
 def _earlier_of_any_photo(folder: Path) -> outputs.Earlier:

@@ -87,6 +87,18 @@ def encode_image(stored: np.ndarray, suffix: str = ".png") -> bytes:
     return cv2.imencode(suffix, _swap_red_and_blue(stored))[1].tobytes()
 
 
+def encode_jpeg(stored: np.ndarray, step: int) -> bytes:
+    """A map, rounded to that step at every frequency and in every channel. The usual tables suit only photos."""
+    image, file = Image.fromarray(stored if stored.shape[2] == 3 else stored[..., 0]), io.BytesIO()
+    image.save(file, "jpeg", qtables=[[step] * 64], subsampling=0)
+    return file.getvalue()
+
+
+def media_type(picture: bytes) -> str:
+    """Of a PNG or a JPEG."""
+    return "image/png" if picture.startswith(b"\x89PNG") else "image/jpeg"
+
+
 def fit_within(image: np.ndarray, longest: int, enlarge: bool = False) -> np.ndarray:
     """(H, W, C) resized so that its longer side is `longest`. A smaller image is kept unless `enlarge` is set."""
     scale = longest / max(image.shape[:2])

@@ -10,13 +10,17 @@ from svcap.material.encodings import REQUIRED
 
 
 class _Map(Document):
-    name: str
+    name: FileName  # of the file that it is saved to
     file: FileName
     encoding: str
 
 
 class _Photo(Document):
     sha256: str | None = None
+
+
+class _Edit(Document):
+    source: str | None = None
 
 
 class _Manifest(Document):
@@ -27,6 +31,7 @@ class _Manifest(Document):
     size_cm: tuple[PositiveFloat, PositiveFloat] | None = None
     photo: _Photo | None = None
     tileable: bool | None = None
+    edits: list[_Edit] = []  # noqa: RUF012, since pydantic copies it
 
     @field_validator("maps")
     @classmethod

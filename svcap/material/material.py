@@ -23,6 +23,7 @@ class Material:
     stored: Mapping[str, np.ndarray]  # by name, (H, W, C)
     encodings: Mapping[str, str] = field(default_factory=lambda: dict(encodings.REQUIRED))
     record: dict[str, Any] = field(default_factory=dict)  # where it came from; see docs/formats.md
+    origin: str | None = None  # the `identity` of the folder that it was loaded from; never saved
 
     @classmethod
     def from_maps(cls, diffuse: np.ndarray, specular: np.ndarray, roughness: np.ndarray, normal: np.ndarray) -> Self:
@@ -65,6 +66,10 @@ class Material:
         """Whether it has a `tangent`, which `roughness` is then along, and `roughness_2` across."""
         return encodings.ANISOTROPIC.keys() <= self.stored.keys()
 
+    def part(self, *index: slice | np.ndarray) -> Self:
+        """Those rows, or rows and columns, of every map. The record is still that of the whole."""
+        return replace(self, stored={name: image[index] for name, image in self.stored.items()})
+
     def with_maps(self, kinds: Mapping[str, str], **values: np.ndarray) -> Self:
         """With these linear maps added or replaced; `kinds` gives their encodings."""
         added = {name: encodings.encode(array, kinds[name]) for name, array in values.items()}
@@ -84,11 +89,12 @@ class Material:
     def save(self, path: str | PathLike[str], *, previews: Mapping[str, bytes] = {}, force: bool = False) -> None:
         """Write a material folder, whole or not at all. `previews` are ready-made files, by name.
 
-        Without `force`, nothing is replaced but untouched output from the same photo.
+        Without `force`, nothing is replaced but untouched output from the same photo, or edits of the same material.
         """
         folder.write(Path(path), self.stored, self.encodings, self.record, previews, force)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read a material folder: svcap's, or any that has the four PNGs."""
-        return cls(*folder.read(Path(path)))
+        stored, kinds, record = folder.read(Path(path))
+        return cls(stored, kinds, record, folder.identity(Path(path), record))

@@ -11,16 +11,19 @@ import numpy as np
 from svcap.errors import SvcapError
 from svcap.material.encodings import encode
 from svcap.material.images import encode_image, fit_within
+from svcap.material.size import Size, parse_size, pixels_for
 from svcap.photo import markers
 from svcap.photo.advice import advise, unevenness
 from svcap.photo.capture import Capture
 from svcap.photo.outline import find_outline
-from svcap.photo.read import FULL_FRAME_DIAGONAL_MM, MAX_PIXELS, MIN_SIDE, Photo
+from svcap.photo.read import FULL_FRAME_DIAGONAL_MM, Photo
 from svcap.photo.rectify import Pose, order_corners, recover_pose, rectify
 from svcap.photo.surround import find_surround
 
 PHONE_FOCAL_LENGTH_MM = 26  # a phone's main camera, as its 35 mm equivalent
 EVEN = 0.3  # see `unevenness`
+TILE_SHARE = 0.6  # of each side: about the least that a tile keeps
+PREVIEW_SIZE = 1024
 CROPS = {
     "sheet": "cropped to the marker sheet's window",
     "outline": "cropped to the sample's outline",
@@ -36,8 +39,9 @@ class Framing:
     crop: Literal["auto", "none"] = "auto"
     corners: Sequence[float] | Sequence[Sequence[float]] | None = None
     fov: float | None = None  # degrees across the photo's longer side
-    size: int | None = None
+    size: Size | None = None
     width_cm: float | None = None
+    tileable: bool = False
 
     def __post_init__(self) -> None:
         if self.crop not in ("auto", "none"):
@@ -46,8 +50,8 @@ class Framing:
             raise SvcapError("corners must be four pairs of numbers")
         if self.fov is not None and not 1 <= self.fov <= 150:
             raise SvcapError("the field of view must be between 1 and 150 degrees")
-        if self.size is not None and self.size < MIN_SIDE:
-            raise SvcapError(f"the size must be at least {MIN_SIDE}")
+        if self.size is not None:
+            parse_size(self.size)
         if self.width_cm is not None and not 0 < self.width_cm < math.inf:
             raise SvcapError("the width must be above 0")
 
@@ -122,6 +126,7 @@ def prepare(photo: Photo, framing: Framing) -> Prepared:
     geometry: dict[str, Any] = {
         "crop": crop,
         "corners": pose and pose.corners.round(2).tolist(),
+        "photo_pixels": list(photo.pixels.shape[1::-1]),
         "camera": [round(value, 4) for value in capture.camera],
         "tilt_degrees": pose and round(pose.tilt, 2),
         "fov_degrees": round(fov, 2),
@@ -130,7 +135,7 @@ def prepare(photo: Photo, framing: Framing) -> Prepared:
     size_cm = width_cm and [round(width_cm, 3), round(width_cm * height / width, 3)]
     record = {"photo": {"sha256": photo.sha256}, "capture": geometry, "size_cm": size_cm}
     return Prepared(
-        replace(_resized(capture, framing.size), record=record, light_gathered=photo.light_gathered), notes, advice
+        replace(_resized(capture, framing), record=record, light_gathered=photo.light_gathered), notes, advice
     )
 
 
@@ -141,20 +146,30 @@ def head_on(photo: Photo, pose: Pose, shape: tuple[int, ...] | None = None) -> C
     return Capture(pixels, rectify(photo.clipped, pose, cv2.INTER_LINEAR, shape), (x, y, z), True, (aim_x, aim_y))
 
 
-def _resized(capture: Capture, size: int | None) -> Capture:
-    if size is None:
+def _resized(capture: Capture, framing: Framing) -> Capture:
+    """So that it covers the size that is to be written. That is cut from the maps, once the light has been found."""
+    if framing.size is None:
         return capture
-    if size**2 * min(capture.pixels.shape[:2]) / max(capture.pixels.shape[:2]) > MAX_PIXELS:
-        raise SvcapError(f"that size is more than the limit of {MAX_PIXELS // 10**6} megapixels")
+    sides = capture.pixels.shape[1::-1]
+    pixels_for(framing.size, sides)  # too large a size is refused before the work
+    scale = max(np.divide(framing.size, sides)) if isinstance(framing.size, tuple) else framing.size / max(sides)
+    size = math.ceil(max(sides) * (min(scale / TILE_SHARE, 1) if framing.tileable else scale) - 1e-6)
+    pixels_for(size, sides)
     pixels, clipped = (fit_within(image, size, enlarge=True) for image in (capture.pixels, capture.clipped))
     return replace(capture, pixels=pixels, clipped=clipped)
 
 
-def crop_preview(photo: Photo, capture: Capture) -> bytes:
-    """The whole photo as a JPEG, with the crop drawn on it."""
+def photo_previews(photo: Photo, capture: Capture) -> dict[str, bytes]:
+    """The crop drawn on the photo, and the bare photo for the viewer. Neither has any metadata."""
+    bare = encode(fit_within(photo.pixels, PREVIEW_SIZE), "srgb")
+    return {"photo.jpg": encode_image(bare, ".jpg"), "crop.jpg": crop_preview(photo, capture, bare)}
+
+
+def crop_preview(photo: Photo, capture: Capture, bare: np.ndarray | None = None) -> bytes:
+    """The whole photo as a JPEG, with the crop drawn on it. `bare` is its small 8-bit copy, if there is one."""
+    image = encode(fit_within(photo.pixels, PREVIEW_SIZE), "srgb") if bare is None else bare.copy()
     height, width = photo.pixels.shape[:2]
     corners = capture.record["capture"]["corners"] or [[0, 0], [width, 0], [width, height], [0, height]]
-    image = encode(fit_within(photo.pixels, 1024), "srgb")
     outline = np.rint(np.multiply(corners, image.shape[1] / width)).astype(np.int32)
     cv2.polylines(image, [outline], True, (0, 255, 80), 3, cv2.LINE_AA)
     return encode_image(image, ".jpg")

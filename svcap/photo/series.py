@@ -15,7 +15,7 @@ from svcap.photo.capture import Capture
 from svcap.photo.listing import in_a_shells_order
 from svcap.photo.matching import Glance, Group, find_group, overlap
 from svcap.photo.plane import head_on_corners, intrinsics
-from svcap.photo.prepare import Framing, crop_preview, head_on, prepare
+from svcap.photo.prepare import Framing, head_on, photo_previews, prepare
 from svcap.photo.read import read_photo
 from svcap.photo.rectify import project, recover_pose
 from svcap.progress import Progress, quiet, tracked
@@ -32,7 +32,7 @@ class Series(NamedTuple):
     room: Capture | None  # a photo without flash
     notes: list[str]  # what was chosen or assumed
     warnings: list[str]  # about single photos
-    crop_preview: bytes
+    previews: dict[str, bytes]  # of the first photo, by name
 
 
 def read_positions(path: Path, count: int) -> list[Position]:
@@ -55,7 +55,7 @@ def prepare_series(
     glances = [Glance.at(path, framing) for path in tracked(paths, "reading", progress)]
     group = find_group(glances, framing, bool(poses), progress)
     reference, notes = _reference(group, framing, bool(poses))
-    preview, ((first, _), *others) = crop_preview(group.photo, reference), group.members
+    preview, ((first, _), *others) = photo_previews(group.photo, reference), group.members
     del group
 
     region, captures = np.array(reference.record["capture"]["corners"] or first.frame), {first.path: reference}

@@ -134,17 +134,17 @@ class Environment:
         self.lamps = _gather_lamps(panorama - extended, LAMPS // 4, compact=True)
         self.lamps += _gather_lamps(extended - remainder, LAMPS - len(self.lamps), compact=False)
         blurs = [_blurred(image, SHARPEST * 2**n) for image in (remainder, extended) for n in range(BLURS)]
-        self._blurs = torch.stack(blurs, 1)[None]
+        self.blurs = torch.stack(blurs, 1)[None]
 
         sources, powers = directions(32)[0].flatten(1).T, resize((remainder * area)[None], (32, 64))[0].flatten(1).T
         powers = powers * (HEIGHT / 32) ** 2
         normals = directions(64)[0]
-        self._matte = (powers.T @ (sources @ normals.flatten(1)).clamp(min=0)).view_as(normals)[None] / math.pi
+        self.matte_map = (powers.T @ (sources @ normals.flatten(1)).clamp(min=0)).view_as(normals)[None] / math.pi
 
     def matte(self, normal: Tensor) -> Tensor:
         """The radiance of a white matte surface without the lamps, (3, H, W)."""
         at = torch.stack(coordinates(normal), -1)[None]
-        return F.grid_sample(self._matte, at, padding_mode="border", align_corners=False)[0]
+        return F.grid_sample(self.matte_map, at, padding_mode="border", align_corners=False)[0]
 
     def remainder(self, direction: Tensor, solid_angle: Tensor, mirror: Tensor) -> Tensor:
         """Radiance without the lamps, averaged over about `solid_angle`, (1, H, W), around each direction.
@@ -153,4 +153,4 @@ class Environment:
         """
         level = (torch.log2(solid_angle / (2 * math.pi * SHARPEST**2)) / 2).clamp(0, BLURS - 1) + BLURS * mirror
         at = torch.stack([*coordinates(direction), (level[0] + 0.5) / BLURS - 1], -1)
-        return F.grid_sample(self._blurs, at[None, None], padding_mode="border", align_corners=False)[0, :, 0]
+        return F.grid_sample(self.blurs, at[None, None], padding_mode="border", align_corners=False)[0, :, 0]

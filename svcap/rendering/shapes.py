@@ -16,6 +16,7 @@ from svcap.rendering.tensors import material_to_anisotropy, material_to_maps
 
 EYE = (0.0, 0.0, 3.0)  # it looks through the square [-1, 1]² of the plane z = 0
 SPHERE_RADIUS = 0.9
+SPHERE_SPAN = 0.74  # the tangent of half the angle out to its rim
 
 
 class Horizon(NamedTuple):
@@ -89,7 +90,7 @@ def sphere(material: Material, size: int) -> Surface:
     nearest = -dot(eye, rays)
     miss = (dot(eye, eye) - nearest.square()).clamp(min=0).sqrt()
     normal = unit(eye + rays * (nearest - (SPHERE_RADIUS**2 - miss.square()).clamp(min=0).sqrt()))
-    at = normal[:2] / (1 + normal[2:]) / 0.74  # the tangent of half the angle out to the rim
+    at = normal[:2] / (1 + normal[2:]) / SPHERE_SPAN
     coverage = ((SPHERE_RADIUS - miss) * size / 2 + 0.5).clamp(0, 1)
     return _wrapped(material, round(1.5 * size), at, normal, normal * SPHERE_RADIUS)._replace(coverage=coverage)
 

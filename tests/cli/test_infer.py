@@ -24,7 +24,10 @@ def one_line(result):
 def test_the_readme_example(svcap, tmp_path):
     assert svcap("infer", ROOT / "examples/synthetic-photo.jpg", "-o", tmp_path).exit_code == 0
     maps = {"diffuse.png", "specular.png", "roughness.png", "normal.png", "material.json"}
-    previews = {f"previews/{n}.jpg" for n in ("overview", "crop", "flash", "left", "right", "grazing", "studio")}
+    previews = {
+        f"previews/{n}.jpg"
+        for n in ("overview", "crop", "photo", "sample", "flash", "left", "right", "grazing", "studio")
+    }
     assert set(contents(tmp_path)) == maps | previews | {"previews/viewer.html"}
     photo = Image.open(ROOT / "examples/synthetic-photo.jpg")
     assert Material.load(tmp_path).shape == photo.size[::-1]

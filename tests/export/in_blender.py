@@ -3,6 +3,7 @@ point light as `svcap relight` does. For a folder, prints how Node Wrangler woul
 
 import json
 import math
+import runpy
 import sys
 from pathlib import Path
 
@@ -34,7 +35,12 @@ if source.is_dir():
     print("WIRING", json.dumps({slot: file for slot, _, file in sockets if file}))
     sys.exit()
 
-(bpy.ops.import_scene.gltf if source.suffix == ".glb" else bpy.ops.wm.usd_import)(filepath=str(source))
+if source.suffix == ".py":
+    runpy.run_path(str(source), run_name="__main__")
+    sample = bpy.context.object
+    print("SIZE", json.dumps(list(sample.dimensions)))
+else:
+    (bpy.ops.import_scene.gltf if source.suffix == ".glb" else bpy.ops.wm.usd_import)(filepath=str(source))
 scene, position = bpy.context.scene, [float(value) * HALF for value in sys.argv[3:]]
 bpy.ops.object.light_add(type="POINT", radius=1e-4, location=position)
 bpy.context.object.data.shadow_soft_size = 0
@@ -51,3 +57,16 @@ scene.render.engine, scene.cycles.samples, scene.cycles.use_denoising, scene.cyc
 scene.render.resolution_x, scene.render.resolution_y = 128, 96
 scene.render.image_settings.file_format, scene.render.filepath = "OPEN_EXR", sys.argv[2]
 bpy.ops.render.render(write_still=True)
+
+if source.suffix == ".py":  # and a picture of how high each point lies, in centimetres above -10
+    tree = sample.active_material.node_tree
+    geometry, height = tree.nodes.new("ShaderNodeNewGeometry"), tree.nodes.new("ShaderNodeVectorMath")
+    height.operation, height.inputs[1].default_value, height.inputs[2].default_value = (
+        "MULTIPLY_ADD",
+        [100] * 3,
+        [10] * 3,
+    )
+    tree.links.new(geometry.outputs["Position"], height.inputs[0])
+    tree.links.new(height.outputs["Vector"], tree.get_output_node("ALL").inputs["Surface"])
+    scene.render.filepath = sys.argv[2].replace(".exr", "-position.exr")
+    bpy.ops.render.render(write_still=True)

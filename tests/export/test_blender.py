@@ -10,6 +10,7 @@ import pytest
 from support import as_material, bumpy
 
 from svcap.material.colour import linear_to_srgb
+from svcap.material.derived import height
 from svcap.material.images import read_stored
 from svcap.rendering.relight import Stage, point_light
 
@@ -48,6 +49,20 @@ def test_cycles_renders_the_export_as_svcap_does(svcap, material, tmp_path, targ
     print(f"\n{target}, light {light}: RMSE {error(material):.4f}; with a slope flipped, at least {min(flipped):.4f}")
     assert error(material) <= 0.03
     assert min(flipped) > 3 * error(material)
+
+
+def test_the_script_builds_the_material_at_its_real_size_and_height(svcap, material, tmp_path):
+    svcap("export", tmp_path / "m", "--to", "blender", "-o", tmp_path / "out")
+    printed = blender(tmp_path / "out/material.py", tmp_path / "cycles.exr", -0.8, -0.6, 2)
+    assert json.loads(printed.split("SIZE")[1].splitlines()[0]) == pytest.approx([0.2, 0.15, 0], abs=1e-4)
+    ours = Stage(material, 128).picture(point_light((-0.8, -0.6, 2))) / 255
+    inside = np.s_[3:-3, 3:-3]  # displaced, the sample's edges move in the picture
+    error = np.sqrt(np.mean((ours - linear_to_srgb(read_stored(tmp_path / "cycles.exr")))[inside] ** 2))
+    displaced = read_stored(tmp_path / "cycles-position.exr")[..., 2] - 10
+    expected = height(material.normal, wraps=False) * 20 / 128
+    print(f"\nscript: RMSE {error:.4f}; height off by {np.abs(displaced - expected)[inside].mean():.4f} cm")
+    assert error <= 0.03
+    assert np.abs(displaced - expected)[inside].mean() < 0.1 * expected.std()
 
 
 def test_node_wrangler_wires_each_file_to_its_socket(svcap, material, tmp_path):

@@ -24,8 +24,8 @@ def source(tmp_path):
 
 @pytest.fixture
 def exported(svcap, source, tmp_path):
-    def run(target, name="out"):
-        assert svcap("export", source, "--to", target, "-o", tmp_path / name).exit_code == 0
+    def run(target, name="out", *options):
+        assert svcap("export", source, "--to", target, "-o", tmp_path / name, *options).exit_code == 0
         return tmp_path / name
 
     return run
@@ -75,7 +75,7 @@ def test_blender_gets_a_specular_level_and_not_our_specular(exported):
     ],
 )
 def test_engines_get_their_green_and_packing(exported, source, target, normal, green, packed, paint, gold):
-    folder = exported(target)
+    folder = exported(target, "out", "--bits", 16)
     assert read(folder / normal.format(PLAIN)) * 2 - 1 == pytest.approx(
         Material.load(source).normal * [1, green, 1], abs=1e-3
     )

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from svcap.material.derived import height, metal_rough, occlusion
+from svcap.material.derived import height, metal_rough
+from svcap.material.occlusion import occlusion
 
 
 def convert(diffuse, specular):

@@ -1,5 +1,9 @@
 import base64
+import json
+import shlex
 import shutil
+from contextlib import contextmanager
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -7,44 +11,87 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support import as_material, bumpy
 
-from svcap.estimation.previews import make_previews
-from svcap.material.encodings import encode
-from svcap.material.images import to_float
-from svcap.photo.capture import Capture
-from svcap.rendering.relight import Stage, point_light
+from svcap import Material
+from svcap.estimation.previews import rendered_previews
+from svcap.material.encodings import ANISOTROPIC
+from svcap.material.images import encode_image, to_float
+from svcap.rendering.panorama import studio
+from svcap.rendering.relight import Stage, panorama_light, point_light, white_level
+from svcap.rendering.viewer import page as viewer
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
-MATERIAL = as_material(bumpy(), flash={"position": [0.2, 0.1, 2.5], "vignette": 1.0}, exposure={"gain": 1.5})
-PHOTO = np.full((96, 128, 3), (0.5, 0.1, 0.1), np.float32)
+MATERIAL = as_material(
+    bumpy(),
+    flash={"position": [0.2, 0.1, 2.5], "vignette": 1.0, "aim": [0.3, -0.2], "spill": 0.5},
+    exposure={"gain": 1.5},
+    capture={"photo_pixels": [4000, 3000], "corners": [[400, 300], [3600, 300], [3600, 2700], [400, 2700]]},
+)
+PHOTO = np.full((96, 128, 3), (188, 89, 89), np.uint8)
+GAIN, LIGHT = 1.5 * 2**-0.2, (-0.5, 0.3, 2)
 
 
 @pytest.fixture(scope="module")
-def previews():
-    return make_previews(MATERIAL, Capture(PHOTO, np.zeros_like(PHOTO, np.uint8), (0, 0, 2.5)))
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("viewer") / "it's $(a) <b>"
+    photos = dict.fromkeys(("photo.jpg", "sample.jpg"), encode_image(PHOTO, ".jpg"))
+    MATERIAL.save(folder, previews=rendered_previews(MATERIAL, photos))
+    return folder
 
 
 @pytest.fixture(scope="module")
-def page(previews, tmp_path_factory):
-    path = tmp_path_factory.mktemp("viewer") / "viewer.html"
-    path.write_bytes(previews["viewer.html"])
+def browser():
     with sync_playwright() as playwright:
-        page, problems = playwright.chromium.launch(executable_path=CHROMIUM).new_page(offline=True), []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
-        page.goto(path.as_uri())
-        shown(page)
-        yield page
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--enable-unsafe-swiftshader"])
+
+
+@contextmanager
+def opened(browser, path, **options):
+    page, problems = browser.new_page(offline=True, **{"viewport": {"width": 700, "height": 400}} | options), []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
+    page.goto(path.as_uri())
+    page.wait_for_function("() => document.querySelector('#hint').textContent")
     assert problems == []
+    yield page
+    page.close()
+    assert problems == []
+
+
+@pytest.fixture(scope="module")
+def shared_page(browser, folder):
+    with opened(browser, folder / "previews/viewer.html") as page:
+        yield page
+
+
+@pytest.fixture
+def page(shared_page):
+    shared_page.evaluate("() => [...document.forms].forEach(form => form.reset())")
+    shown(shared_page, (96, 128))
+    return shared_page
 
 
 def decoded(data):
     return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)[..., ::-1].astype(float)
 
 
-def shown(page):
+def shown(page, shape=None):
+    """The canvas's pixels, after giving it that height and width."""
+    if shape:
+        page.locator("canvas").evaluate("(c, [h, w]) => c.style.cssText = `width: ${w}px; height: ${h}px`", [*shape])
+    page.evaluate("async () => { for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame) }")
     url = page.locator("canvas[aria-busy=false]").evaluate("canvas => canvas.toDataURL()")
     return decoded(base64.b64decode(url.split(",")[1]))
+
+
+def choose(page, *names):
+    for name in names:
+        page.get_by_role("radio", name=name, exact=True).check()
+
+
+def rmse(a, b):
+    return np.sqrt(np.mean((a - b) ** 2))
 
 
 def drag_to(page, across, down):
@@ -55,23 +102,116 @@ def drag_to(page, across, down):
     page.mouse.up()
 
 
-def test_dragging_the_light_gives_the_python_renderers_pixels(page):
-    page.get_by_text("Relight").click()
+def test_dragging_and_keys_move_the_light_and_give_the_python_renderers_pixels(page):
     for across, down, light in ((0.75, 0.25, (0.5, 0.375, 2)), (0.1, 0.9, (-0.8, -0.6, 2))):
         drag_to(page, across, down)
-        expected = Stage(MATERIAL, 128).picture(point_light(light), 1.5 * 2**-0.2)
-        assert np.sqrt(np.mean((shown(page) - expected) ** 2)) < 1.5
+        assert rmse(shown(page), Stage(MATERIAL, 128).picture(point_light(light), GAIN)) < 1.5
+    for key in ["ArrowRight"] * 3 + ["ArrowUp"] * 9:
+        page.keyboard.press(key)
+    assert rmse(shown(page), Stage(MATERIAL, 128).picture(point_light(LIGHT), GAIN)) < 1.5
 
 
 @pytest.mark.parametrize("name", ["diffuse", "specular", "roughness", "normal"])
 def test_each_map_can_be_shown(page, name):
-    page.get_by_text(name.title()).click()
+    choose(page, name.title())
     assert np.abs(shown(page) - to_float(MATERIAL.stored[name]) * 255).max() < 1.5
 
 
-def test_the_wipe_has_the_photo_on_one_side_and_its_re_rendering_on_the_other(page, previews):
-    page.get_by_text("Compare").click()
+@pytest.mark.parametrize(("shape", "light"), [("sphere", "Point"), ("plane", "Studio"), ("sphere", "Studio")])
+def test_shapes_and_the_studio_match_relight(page, shape, light):
+    choose(page, shape.title(), light)
+    source = point_light(LIGHT) if light == "Point" else panorama_light(studio(), shape)
+    expected = Stage(MATERIAL, 256 if shape == "sphere" else 128, shape).picture(
+        source, GAIN / (1 if light == "Point" else white_level(source))
+    )
+    assert rmse(shown(page, expected.shape[:2]), expected) < 2
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"brightness": "1.2", "roughness": "-0.15", "relief": "2"},
+        {"colour": "#c08040", "roughness-contrast": "2.5", "brightness": "-1"},
+        {"metal": "Yes", "colour": "#d0b060"},
+        {"metal": "No", "relief": "0.3"},
+        {"rotate": "90", "left": "32", "bottom": "80", "colour": "#808080"},
+        {"rotate": "-20", "right": "100"},
+    ],
+    ids=lambda settings: " ".join(settings),
+)
+def test_the_sliders_show_what_their_command_makes(page, svcap, folder, settings):
+    for name, value in settings.items():
+        choose(page, value) if name == "metal" else page.locator(f"#edits [name={name}]").fill(value)
+    shown(page)
+    program, *arguments = shlex.split(page.get_by_label("Command").input_value())
+    assert [program, *arguments[:4]] == ["svcap", "edit", str(folder), "-o", f"{folder}-edited"]
+    assert svcap(*arguments, "--no-previews").exit_code == 0
+    edited = Material.load(arguments[3])
+    assert rmse(shown(page, edited.shape), Stage(edited, max(edited.shape)).picture(point_light(LIGHT), GAIN)) < 2
+
+
+def test_three_by_three_is_nine_copies(page):
+    choose(page, "Diffuse", "3×3")
+    assert np.abs(shown(page, (288, 384)) - np.tile(MATERIAL.stored["diffuse"], (3, 3, 1))).max() <= 1
+
+
+def test_the_wipe_has_the_photo_on_one_side_and_its_re_rendering_on_the_other(page, folder):
+    choose(page, "Compare with photo")
     drag_to(page, 0.25, 0.5)
     picture = shown(page)
-    assert np.abs(picture - encode(PHOTO, "srgb"))[:, :31].max() < 3
-    assert np.abs(picture - decoded(previews["flash.jpg"]))[:, 34:].mean() < 3
+    assert np.abs(picture - PHOTO)[:, :31].max() < 3
+    assert np.abs(picture - decoded((folder / "previews/flash.jpg").read_bytes()))[:, 34:].mean() < 3
+
+
+def test_corners_move_by_pointer_and_by_key(page):
+    choose(page, "Corners")
+    page.get_by_label("Corner 1").hover()
+    box = page.locator("figure").bounding_box()
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] / 4, box["y"] + box["height"] / 2)
+    page.mouse.up()
+    page.get_by_label("Corner 3").press("Shift+ArrowLeft")
+    shown(page)
+    option, numbers = page.get_by_label("Command").input_value().split()
+    assert option == "--corners"
+    assert json.loads(f"[{numbers}]")[:2] == pytest.approx([1000, 1500], abs=15)
+    assert json.loads(f"[{numbers}]")[2:] == [3600, 300, 3580, 2700, 400, 2700]
+
+
+def test_zooming_and_panning_reach_every_texel_of_a_large_material(browser, tmp_path):
+    large = MATERIAL.resized(1600)
+    noise = np.random.default_rng(0).integers(60, 200, (1200, 1600, 1), np.uint8)
+    (path := tmp_path / "v.html").write_bytes(
+        viewer.page(replace(large, stored={**large.stored, "diffuse": noise}), None, None)
+    )
+    with opened(browser, path) as page:
+        choose(page, "Diffuse")
+        shown(page, (150, 200))
+        page.locator("canvas").press("1")
+        assert rmse(shown(page), noise[525:675, 700:900]) < 5
+        page.locator("canvas").press("Shift+ArrowRight")
+        assert rmse(shown(page), noise[525:675, 710:910]) < 5
+        assert page.get_by_text("Compare").count() == page.get_by_text("Corners").count() == 0
+
+
+def test_a_brushed_material_is_shown_brushed(browser, tmp_path):
+    tangent = np.broadcast_to(np.float32([0.8, 0.6, 0]), (96, 128, 3))
+    brushed = MATERIAL.with_maps(ANISOTROPIC, roughness_2=MATERIAL.roughness / 2, tangent=tangent)
+    (path := tmp_path / "v.html").write_bytes(viewer.page(brushed, None, None))
+    with opened(browser, path) as page:
+        assert rmse(shown(page, (96, 128)), Stage(brushed, 128).picture(point_light(LIGHT), GAIN)) < 1.5
+
+
+def test_it_fits_a_phone_and_zooms_by_pinching(browser, folder):
+    phone = {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True}
+    with opened(browser, folder / "previews/viewer.html", **phone) as page:
+        for control in page.locator("aside input, aside button, textarea").all():
+            box = control.bounding_box()
+            assert 0 <= box["x"] < box["x"] + box["width"] <= 360
+        assert shown(page).shape == (320, 360, 3)
+        touch = page.context.new_cdp_session(page)
+        for kind, gap in ("touchStart", 40), ("touchMove", 80):
+            points = [{"x": 180 + side * gap, "y": 150, "id": side + 1} for side in (-1, 1)]
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        shown(page)
+        assert int(page.locator("#scale").text_content()[:-1]) == pytest.approx(200 * 360 / 128, rel=0.02)

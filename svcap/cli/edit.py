@@ -1,0 +1,67 @@
+"""`svcap edit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from svcap.cli.options import ForceOption, NoPreviewsOption, SizeOption, TileableOption, numbers, size_of
+from svcap.cli.terminal import decoders_muted, say
+from svcap.errors import SvcapError
+from svcap.files import real
+
+
+def command(
+    folder: Annotated[Path, Argument(help="A material folder.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the edited material.")],
+    brightness: Annotated[float, Option(metavar="STOPS", help="Scale the albedo; 1 doubles it.")] = 0,
+    colour: Annotated[
+        str | None, Option("--colour", "--color", metavar="HEX", help="Bring the mean albedo to this sRGB colour.")
+    ] = None,
+    roughness: Annotated[float, Option(metavar="ADD", help="Add to the roughness, which runs from 0 to 1.")] = 0,
+    roughness_contrast: Annotated[
+        float, Option(metavar="GAIN", help="Scale the roughness about its mean; 0 makes it even.")
+    ] = 1,
+    relief: Annotated[float, Option(metavar="GAIN", help="Scale the slopes; 0 is flat.")] = 1,
+    metal: Annotated[
+        str | None, Option(metavar="yes|no|MASK", help="Make it bare metal, or a non-metal, or metal where white.")
+    ] = None,
+    crop: Annotated[str | None, Option(metavar="X0,Y0,X1,Y1", help="Keep these pixels; y runs down.")] = None,
+    rotate: Annotated[float, Option(metavar="DEG", help="Turn anticlockwise, after any crop.")] = 0,
+    heal: Annotated[Path | None, Option(metavar="MASK", help="Patch all maps where this picture is white.")] = None,
+    tileable: TileableOption = False,
+    size: SizeOption = None,
+    no_previews: NoPreviewsOption = False,
+    force: ForceOption = False,
+) -> None:
+    """Adjust, heal, crop, turn or tile a material."""
+    box, pixels = None if crop is None else numbers(crop, 4, "--crop"), size_of(size)
+    if real(output) == real(folder) and not force:
+        raise SvcapError(f"{output} is the material being edited; choose another -o, or replace it with --force")
+
+    from svcap.editing.edit import edit
+    from svcap.material.material import Material
+    from svcap.material.photos import read_photos
+
+    with decoders_muted():
+        material = edit(
+            Material.load(folder),
+            brightness=brightness,
+            colour=colour,
+            roughness=roughness,
+            roughness_contrast=roughness_contrast,
+            relief=relief,
+            metal=metal,
+            crop=box,
+            rotate=rotate,
+            heal=heal,
+            tileable=tileable,
+            size=pixels,
+        )
+    previews = read_photos(folder)
+    if not no_previews:
+        from svcap.estimation.previews import rendered_previews
+
+        previews |= rendered_previews(material, previews)
+    material.save(output, previews=previews, force=force)
+    say(f"{folder} -> {output}: {material.shape[1]}x{material.shape[0]}")

@@ -1,0 +1,32 @@
+"""`svcap view`."""
+
+import webbrowser
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from svcap.cli.options import ForceOption
+from svcap.cli.terminal import decoders_muted, say
+from svcap.files import real
+
+
+def command(
+    folder: Annotated[Path, Argument(help="A material folder.")],
+    no_open: Annotated[bool, Option("--no-open", help="Only write the files.")] = False,
+    force: ForceOption = False,
+) -> None:
+    """Rebuild the viewer and the previews from the maps as they now are, and open the viewer."""
+    from svcap.material.folder import write_previews
+    from svcap.material.material import Material
+    from svcap.material.photos import VIEWER, read_photos
+
+    with decoders_muted():
+        material, photos = Material.load(folder), read_photos(folder)
+
+    from svcap.estimation.previews import rendered_previews
+
+    write_previews(folder, photos | rendered_previews(material, photos), force)
+    say(str(viewer := folder / "previews" / VIEWER))
+    if not no_open:
+        webbrowser.open(real(viewer).as_uri())

@@ -1,0 +1,1 @@
+"""Finishing a material: healing, cropping, turning, tone, tiling and size."""

@@ -1,0 +1,105 @@
+"""`svcap.edit`: every change that can be made to a material, in one order, and the record of it."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from svcap.editing import geometry, tone
+from svcap.editing.heal import healed
+from svcap.editing.masks import Mask, read_mask
+from svcap.editing.sizing import at_size
+from svcap.errors import SvcapError
+from svcap.files import sha256
+from svcap.material.colour import srgb_to_linear
+from svcap.material.folder import source_of
+from svcap.material.material import Material
+from svcap.material.size import parse_size
+
+RANGES = {"brightness": (-10, 10), "roughness": (-1, 1), "roughness_contrast": (0, 20), "relief": (0, 20)}
+NEUTRAL = {"brightness": 0, "roughness": 0, "roughness_contrast": 1, "relief": 1, "rotate": 0, "tileable": False}
+MOVES = ("crop", "rotate", "tileable")  # after these, the maps do not line up with the photo
+MASK = "\0metal"  # the name under which a mask is cropped and turned with the maps
+
+
+def edit(
+    material: Material,
+    *,
+    brightness: float = 0,
+    colour: str | None = None,
+    roughness: float = 0,
+    roughness_contrast: float = 1,
+    relief: float = 1,
+    metal: bool | Mask | None = None,
+    crop: Sequence[float] | None = None,
+    rotate: float = 0,
+    heal: Mask | None = None,
+    tileable: bool = False,
+    size: int | str | Sequence[int] | None = None,
+) -> Material:
+    """A changed copy. The arguments are the options of `svcap edit`; a mask may also be an array in [0, 1].
+
+    Masks and `crop` refer to the material as it is given. Raises `SvcapError` for bad input.
+    """
+    numbers = {"brightness": brightness, "roughness": roughness, "roughness_contrast": roughness_contrast}
+    numbers |= {"relief": relief, "rotate": rotate}
+    for name, (low, high) in RANGES.items():
+        if not low <= numbers[name] <= high:
+            raise SvcapError(f"{name.replace('_', ' ')} must be between {low} and {high}")
+    if not math.isfinite(rotate):
+        raise SvcapError("the angle to rotate by must be a number")
+    target, pixels = None if colour is None else _linear(colour), None if size is None else parse_size(size)
+    box = None if crop is None else geometry.checked_box(crop, material.shape)
+    metal = {"yes": True, "no": False}.get(metal, metal) if isinstance(metal, str) else metal
+    mask = None if metal is None or isinstance(metal, bool) else read_mask(metal, material.shape)
+    holes = None if heal is None else read_mask(heal, material.shape)
+
+    done: dict[str, Any] = {name: float(value) for name, value in numbers.items()}
+    done |= {"colour": colour, "metal": metal if mask is None else _described(mask), "crop": box and list(box)}
+    done |= {"heal": None if holes is None else _described(holes), "tileable": bool(tileable), "size": pixels}
+    done = {name: value for name, value in done.items() if value != NEUTRAL.get(name)}
+    history = [*material.record.get("edits", []), done | {"source": _as_source(material)}]
+
+    material = material if holes is None else healed(material, holes[..., 0] > 127)
+    if mask is not None:
+        material = replace(
+            material, stored={**material.stored, MASK: mask}, encodings={**material.encodings, MASK: "linear"}
+        )
+    material = geometry.rotated(geometry.cropped(material, box) if box else material, rotate)
+    if mask is not None:
+        stored, encodings = dict(material.stored), dict(material.encodings)
+        mask, _ = stored.pop(MASK), encodings.pop(MASK)
+        material = replace(material, stored=stored, encodings=encodings)
+    elif metal is not None:
+        mask = np.broadcast_to(np.uint8(255 if metal else 0), (*material.shape, 1))
+    material = tone.with_albedo(material, brightness, target, mask)
+    material = tone.with_relief(tone.with_roughness(material, roughness, roughness_contrast), relief)
+    material = at_size(material, pixels, tileable)
+    return replace(material, record=material.record | {"edits": history}, origin=None)
+
+
+def has_moved(material: Material) -> bool:
+    """Whether svcap has cut or turned the maps since they were estimated."""
+    edits = material.record.get("edits", [])
+    return bool(material.record.get("tileable")) or any(name in each for each in edits for name in MOVES)
+
+
+def _linear(colour: str) -> np.ndarray:
+    if not (match := re.fullmatch("#?([0-9a-f]{3}|[0-9a-f]{6})", colour.strip(), re.IGNORECASE)):
+        raise SvcapError(f"the colour must be in hex, as in 8a5a3c, not '{colour}'")
+    digits = match[1] if len(match[1]) == 6 else "".join(digit * 2 for digit in match[1])
+    return srgb_to_linear(np.array(list(bytes.fromhex(digits))) / 255)
+
+
+def _described(mask: np.ndarray) -> dict[str, str]:
+    return {"sha256": sha256(mask.tobytes())}
+
+
+def _as_source(material: Material) -> str | None:
+    """It differs from the material's own source, so that an edit never passes for its input's earlier output."""
+    known = [part for part in (material.origin, source_of(material.record)) if part]
+    return sha256(os.fsencode(" ".join(["edit of", *known]))) if known else None

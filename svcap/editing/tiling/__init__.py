@@ -1,0 +1,1 @@
+"""Making a material wrap. `tile` has the steps in order."""

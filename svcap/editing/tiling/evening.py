@@ -1,0 +1,96 @@
+"""Even out what would mark each copy in a tiled floor: slow changes in level, and in texture's amount and direction.
+
+A flash leaves all three. It shows relief mainly along the line towards itself, and least straight below it.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from svcap.editing.tiling.fields import SMALL, blurred, enlarged, reduced
+from svcap.material.derived import smoothstep
+from svcap.material.images import fit_within, to_float
+
+Octaves = Sequence[np.ndarray]
+EVEN_BEYOND = 1 / 25  # of the tile, unless a pattern's period is longer
+BOLD = (0.035, 0.08)  # the contrast of middling shapes, in stored values, from which they are a design
+SLIGHT = 0.03  # the most that the level of such a design is changed
+FAINT = 0.008  # narrower streaks of colour, as from a lens's flare, are taken out up to this contrast
+MOST_GAIN = 3
+QUIET = 2e-4  # texture weaker than this is rounding
+DIRECTED_PIXELS = 1_500_000  # finer octaves cannot be seen together with a second copy, so only their amount is evened
+
+
+def _direction_filters() -> list[np.ndarray]:
+    """Four kernels that each pass the waves of one direction, and that add up to no filter at all."""
+    x, y = np.meshgrid(*[np.fft.fftfreq(32)] * 2)
+    shares = (np.cos(np.arctan2(y, x) - angle) ** 6 / 1.25 for angle in np.arange(4) * np.pi / 4)
+    return [np.fft.fftshift(np.fft.ifft2(share).real)[13:20, 13:20].astype(np.float32) for share in shares]
+
+
+DIRECTIONS = _direction_filters()
+
+
+def octaves(plane: np.ndarray, sigma: float) -> Iterator[np.ndarray]:
+    """A Laplacian pyramid from the finest band, for as long as a band has waves enough within `sigma` to measure."""
+    while sigma * max(plane.shape) >= 1 and min(plane.shape) >= 8:
+        coarse = cv2.resize(cv2.GaussianBlur(plane, (5, 5), 0.8), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        yield plane - enlarged(coarse, plane.shape)
+        plane = coarse
+
+
+def boldness(image: np.ndarray, sigma: float) -> float:
+    """From 0 for a plain map, (H, W, C), to 1 for one with a design: large shapes, or a few strong marks."""
+    planes = np.moveaxis(to_float(fit_within(image, 2 * SMALL)), 2, 0)
+    shapes = max(np.std(blurred(plane, sigma / 4) - blurred(plane, sigma)) for plane in planes)
+    marks = np.abs([plane - blurred(plane, sigma) for plane in planes]).max(0)
+    return float(smoothstep(max(shapes, (np.percentile(marks, 99.5) - 6 * np.median(marks)) / 3), *BOLD))
+
+
+def evened(plane: np.ndarray, sigma: float, design: float, slopes: Sequence[Octaves] = ()) -> np.ndarray:
+    """One channel, (H, W), even over distances beyond `sigma`, which is a share of its longer side.
+
+    `design` is its map's `boldness`. With the `octaves` of each slope, it also follows the relief equally everywhere.
+    """
+    small = reduced(plane)
+    slow = np.zeros_like(small)
+    for _ in range(3):  # one blur falls short, most of all at the edges
+        slow += blurred(small - slow, sigma)
+    slow -= slow.mean()
+    change = slow * (1 - design) + design * SLIGHT * np.tanh(slow / SLIGHT)
+    if slopes and sigma <= EVEN_BEYOND:  # a colour map with no large pattern
+        change += (1 - design) * FAINT * np.tanh((blurred(small - slow, sigma / 4) - small.mean()) / FAINT)
+    plane = plane - enlarged(change - change.mean(), plane.shape)
+    if design == 1:
+        return plane
+    changes = [
+        _evened_band(band, beside, sigma) - band for band, *beside in zip(octaves(plane, sigma), *slopes, strict=True)
+    ]
+    for finer, coarser in reversed(list(pairwise([plane, *changes]))):
+        finer += enlarged(coarser, finer.shape) * (1 - design if finer is plane else 1)
+    return plane
+
+
+def _evened_band(band: np.ndarray, slopes: Sequence[np.ndarray], sigma: float) -> np.ndarray:
+    # What is left of the flash's shading in a colour map has opposite signs on opposite sides of the flash. Any new
+    # light would add to it on one side and cancel it on the other.
+    for slope in slopes:
+        shared, power = (blurred(reduced(other * slope), sigma) for other in (band, slope))
+        follows = shared / (power + QUIET**2)
+        band = band - slope * enlarged(follows - np.median(follows), band.shape)
+    total = np.zeros_like(band)
+    for kernel in DIRECTIONS if band.size <= DIRECTED_PIXELS else [None]:
+        part = band if kernel is None else cv2.filter2D(band, -1, kernel)
+        total += part * enlarged(_gain(reduced(np.square(part)), sigma), band.shape)
+    return total
+
+
+def _gain(power: np.ndarray, sigma: float) -> np.ndarray:
+    """What gives every neighbourhood the usual power. One step would leave the middle of a calm place too calm."""
+    gain = np.ones_like(power)
+    usual = np.median(blurred(power, sigma)) + QUIET**2
+    for _ in range(3):
+        gain *= np.sqrt(usual / (blurred(power * gain**2, sigma) + QUIET**2))
+    return gain.clip(1 / MOST_GAIN, MOST_GAIN)

@@ -1,0 +1,33 @@
+"""How a material was photographed, as far as its record tells."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, ValidationError
+
+from svcap.errors import SvcapError
+
+Point = tuple[float, float]
+
+
+class Shot(BaseModel):
+    """docs/formats.md explains each. The defaults serve a material that comes from no single photo."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    position: tuple[float, float, PositiveFloat] = (0, 0, 2.5)
+    aim: Point = (0, 0)
+    vignette: float = 0
+    spill: float = 0
+    gain: PositiveFloat = 1
+    corners: tuple[Point, Point, Point, Point] | None = None
+    photo_pixels: tuple[PositiveInt, PositiveInt] | None = None
+
+    @classmethod
+    def of(cls, record: Mapping[str, Any]) -> Self:
+        try:
+            return cls(
+                **{k: v for part in ("capture", "flash", "exposure") for k, v in (record.get(part) or {}).items()}
+            )
+        except (ValidationError, AttributeError):
+            raise SvcapError("material.json is damaged in its 'capture', 'flash' or 'exposure'") from None

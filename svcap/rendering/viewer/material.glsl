@@ -1,0 +1,61 @@
+// Reading the maps, and the edits of svcap/editing/tone.py and geometry.py.
+uniform sampler2D diffuse, specular, roughness, roughness_2, tangent, normalX, normalY, normalZ;
+uniform bool anisotropic, recolour;
+uniform float steepest, relief, roughnessAdd, contrast;
+uniform float metal;  // below 0 for as it is
+uniform vec2 pixels, cropCentre, kept, turn, meanRoughness;  // `turn` is a cosine and a sine
+uniform vec3 albedoGain;
+
+struct Texel { vec3 diffuse, specular, normal, tangent; vec2 roughness; };
+
+vec3 toLinear(vec3 v) { return mix(v / 12.92, pow((v + 0.055) / 1.055, vec3(2.4)), step(0.04045, v)); }
+vec3 toSrgb(vec3 v) {
+  v = clamp(v, 0.0, 1.0);
+  return mix(v * 12.92, 1.055 * pow(v, vec3(1.0 / 2.4)) - 0.055, step(0.0031308, v));
+}
+float grey(vec3 v) { return (v.r + v.g + v.b) / 3.0; }
+vec2 turned(vec2 v, float way) { return v * turn.x + vec2(-v.y, v.x) * turn.y * way; }
+
+// From a step across the edited maps, with y up, to one across the textures.
+vec2 inTextures(vec2 across) { return turned(across * kept, -1.0) * vec2(1, -1) / pixels; }
+
+Texel stored(vec2 at, vec2 dx, vec2 dy) {
+  #define READ(map) textureGrad(map, at, dx, dy)
+  Texel t;
+  t.diffuse = toLinear(READ(diffuse).rgb);
+  t.specular = toLinear(READ(specular).rgb);
+  t.roughness = vec2(READ(roughness).r, anisotropic ? READ(roughness_2).r : READ(roughness).r);
+  vec3 n = vec3(READ(normalX).r, READ(normalY).r, READ(normalZ).r) * 2.0 - 1.0;
+  t.normal = normalize(vec3(turned(n.xy, 1.0) * steepest * relief, max(n.z, 1e-4)));
+  vec2 doubled = anisotropic ? READ(tangent).rg - 0.5 : vec2(1, 0);
+  float angle = atan(doubled.y, doubled.x) / 2.0;
+  t.tangent = vec3(turned(vec2(cos(angle), sin(angle)), 1.0), 0);
+  return t;
+}
+
+struct Layers { vec3 diffuse, metal, coat; float darkest; };
+
+Layers layers(Texel t) {
+  float gloss = grey(t.specular), matte = grey(t.diffuse);
+  float metallic = smoothstep(METAL_FROM, METAL_TO, gloss) * smoothstep(0.15, 0.75, gloss / (gloss + matte + 1e-6));
+  if (metal < 0.0) {
+    vec3 own = t.specular * metallic;
+    return Layers(t.diffuse, own, t.specular - own, min(grey(own), DARKEST_METAL * metallic));
+  }
+  float dielectric = mix(min(gloss, MAX_DIELECTRIC), 0.04, metallic);
+  vec3 surplus = gloss > MAX_DIELECTRIC ? max(t.specular - dielectric * (1.0 - metallic), 0.0) : vec3(0);
+  vec3 inHue = grey(surplus) * (t.diffuse + 1e-4) / (matte + 1e-4);
+  vec3 base = min(t.diffuse + mix(inHue, surplus, smoothstep(0.0, 0.25, metallic)), 1.0);
+  vec3 coat = gloss > MAX_DIELECTRIC ? vec3(dielectric) : t.specular;
+  return Layers(base * (1.0 - metal), (base + BLACK) * metal, coat * (1.0 - metal), DARKEST_METAL * metal);
+}
+
+Texel edited(Texel t) {
+  Layers l = layers(t);
+  if (recolour) l.diffuse += max(BLACK - l.diffuse - l.metal, 0.0);
+  vec3 own = min(l.metal * albedoGain, 1.0) + 1e-6;
+  t.diffuse = min(l.diffuse * albedoGain, 1.0);
+  t.specular = min(l.coat + own * max(l.darkest / grey(own), 1.0), 1.0);
+  t.roughness = clamp((t.roughness - meanRoughness) * contrast + meanRoughness + roughnessAdd, 0.0, 1.0);
+  return t;
+}

@@ -1,0 +1,106 @@
+"""Put the viewer's page together. Only pictures and numbers go into it."""
+
+import base64
+import json
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import cv2
+import numpy as np
+
+from svcap.editing import tone
+from svcap.material import derived
+from svcap.material.images import encode_image, encode_jpeg, fit_within, media_type, to_integers
+from svcap.material.material import Material
+from svcap.material.shot import Shot
+from svcap.rendering import environment, panorama, shapes
+from svcap.rendering.brdf import GRAZING, MIN_ROUGHNESS
+from svcap.rendering.relight import BACKGROUND, white_level
+from svcap.rendering.tensors import to_array
+
+LONGEST = 8192  # what browsers' textures can be relied on to hold
+LOSSLESS_PIXELS = 1024 * 1024  # larger maps go in as JPEG, or the page would be as large as the material
+JPEG_STEP = 10
+SCRIPTS = "renderer.js", "edits.js", "corners.js", "main.js"
+STUDIO_HEIGHT = 128
+CONSTANTS = {
+    "MIN_ROUGHNESS": MIN_ROUGHNESS,
+    "GRAZING": GRAZING,
+    "BACKGROUND": BACKGROUND,
+    "EYE_HEIGHT": shapes.EYE[2],
+    "SPHERE_RADIUS": shapes.SPHERE_RADIUS,
+    "SPHERE_SPAN": shapes.SPHERE_SPAN,
+    "SAMPLES": environment.SAMPLES,
+    "MIRROR_ROUGHNESS": environment.MIRROR_ROUGHNESS,
+    "GOLDEN_ANGLE": environment.GOLDEN_ANGLE,
+    "BLURS": panorama.BLURS,
+    "SHARPEST": panorama.SHARPEST,
+    "LAMPS": panorama.LAMPS,
+    "MAX_DIELECTRIC": derived.MAX_DIELECTRIC,
+    "METAL_FROM": derived.METAL_RANGE[0],
+    "METAL_TO": derived.METAL_RANGE[1],
+    "DARKEST_METAL": tone.DARKEST_METAL,
+    "BLACK": tone.BLACK,
+}
+
+
+def page(material: Material, sample: bytes | None, photo: bytes | None) -> bytes:
+    """`sample` is the rectified photo, if it lines up with the maps, and `photo` the whole one. Both are JPEGs."""
+    pictures, steepest = _maps(material)
+    pictures |= {"sample": _url(sample)} if sample else {}
+    shader = "".join(f"const float {name} = {float(value)!r};\n" for name, value in CONSTANTS.items())
+    data = {
+        "pictures": pictures,
+        "steepest": steepest,
+        "pixels": material.shape[::-1],
+        "tileable": bool(material.record.get("tileable")),
+        "shot": Shot.of(material.record).model_dump(),
+        "photo": photo and _url(photo),
+        "studio": _studio(),
+        "black": tone.BLACK,
+        "shader": shader + "".join(map(_source, ("material.glsl", "light.glsl", "scene.glsl"))),
+    }
+    script = f"const data = {json.dumps(data)};\n" + "".join(map(_source, SCRIPTS))
+    return _source("page.html").replace("SCRIPT", script).encode()
+
+
+def _source(name: str) -> str:
+    return (files(__package__) / name).read_text(encoding="utf-8")
+
+
+def _url(picture: bytes) -> str:
+    return f"data:{media_type(picture)};base64,{base64.b64encode(picture).decode()}"
+
+
+def _maps(material: Material) -> tuple[dict[str, str], float]:
+    """Pictures of 8 bits, which is what browsers read, and the normal's x or y that their black and white stand for."""
+
+    def picture(image: np.ndarray, gain: float = 1) -> str:
+        scale = 255 / np.iinfo(image.dtype).max * gain
+        stored = np.atleast_3d(cv2.convertScaleAbs(fit_within(image, LONGEST), alpha=scale, beta=127.5 * (1 - gain)))
+        return _url(
+            encode_image(stored) if np.prod(material.shape) <= LOSSLESS_PIXELS else encode_jpeg(stored, JPEG_STEP)
+        )
+
+    names = "diffuse", "specular", "roughness", *(("roughness_2", "tangent") if material.anisotropic else ())
+    x, y, z = np.dsplit(material.stored["normal"], 3)
+    middle = np.iinfo(material.stored["normal"].dtype).max / 2
+    steepest = max(abs(float(value) / middle - 1) for plane in (x, y) for value in (plane.min(), plane.max()))
+    normal = {"normalX": picture(x, 1 / steepest), "normalY": picture(y, 1 / steepest), "normalZ": picture(z)}
+    return {name: picture(material.stored[name]) for name in names} | normal, steepest
+
+
+@cache
+def _studio() -> dict[str, Any]:
+    """The lamps, and a picture of each blur and then the matte map, one above another, as square roots."""
+    prepared = panorama.Environment(panorama.studio())
+    white = white_level(lambda card: environment.render_environment(card.maps, card.maps.normal, prepared))
+    images = [*prepared.blurs[0].unbind(1), prepared.matte_map[0]]
+    layers = np.vstack([fit_within(to_array(image), 2 * STUDIO_HEIGHT, enlarge=True) for image in images]) / white
+    return {
+        "directions": [[*lamp.direction.tolist(), lamp.spread] for lamp in prepared.lamps],
+        "powers": [[*(lamp.power / white).tolist(), float(lamp.compact)] for lamp in prepared.lamps],
+        "layers": _url(encode_image(to_integers(np.sqrt(layers / layers.max())))),
+        "brightest": float(layers.max()),
+    }
