@@ -140,6 +140,13 @@ def test_level_and_the_amount_and_direction_of_texture_are_evened_out():
     assert {name: after[name] < before[name] / 4 for name in before} == dict.fromkeys(before, True)
 
 
+def test_a_grain_keeps_its_figure():
+    streaks = cv2.GaussianBlur(np.random.default_rng(0).normal(size=(300, 300)), (0, 0), sigmaX=60, sigmaY=4)
+    shade = 0.3 + 0.015 * streaks / streaks.std() + np.random.default_rng(1).normal(0, 0.01, streaks.shape)
+    tile = make_tileable(from_height(shade * 0, shade))
+    assert cv2.GaussianBlur(tile.roughness, (0, 0), 2).std() > 0.6 * 0.015
+
+
 def test_a_few_strong_marks_keep_their_contrast():
     shade = np.full((300, 300), 0.7, np.float32) + np.random.default_rng(0).normal(0, 0.005, (300, 300))
     cv2.circle(shade, (150, 140), 30, 0.1, 3)

@@ -16,7 +16,9 @@ from svcap.material.images import fit_within, to_float
 Octaves = Sequence[np.ndarray]
 EVEN_BEYOND = 1 / 25  # of the tile, unless a pattern's period is longer
 BOLD = (0.035, 0.08)  # the contrast of middling shapes, in stored values, from which they are a design
-SLIGHT = 0.03  # the most that the level of such a design is changed
+FIGURED = 0.6  # the boldness of a grain
+GRAIN = (0.22, 0.4)  # how far the directions of its gradients agree
+SLIGHT = 0.03  # the most that the level of a design is changed
 FAINT = 0.008  # narrower streaks of colour, as from a lens's flare, are taken out up to this contrast
 MOST_GAIN = 3
 QUIET = 2e-4  # texture weaker than this is rounding
@@ -42,11 +44,20 @@ def octaves(plane: np.ndarray, sigma: float) -> Iterator[np.ndarray]:
 
 
 def boldness(image: np.ndarray, sigma: float) -> float:
-    """From 0 for a plain map, (H, W, C), to 1 for one with a design: large shapes, or a few strong marks."""
+    """From 0 for a plain map, (H, W, C), to 1 for one with a design: large shapes, or a few strong marks.
+
+    A grain is in between, so that wood keeps its figure.
+    """
     planes = np.moveaxis(to_float(fit_within(image, 2 * SMALL)), 2, 0)
-    shapes = max(np.std(blurred(plane, sigma / 4) - blurred(plane, sigma)) for plane in planes)
+    middling = [blurred(plane, sigma / 4) - blurred(plane, sigma) for plane in planes]
     marks = np.abs([plane - blurred(plane, sigma) for plane in planes]).max(0)
-    return float(smoothstep(max(shapes, (np.percentile(marks, 99.5) - 6 * np.median(marks)) / 3), *BOLD))
+    contrasts = [*map(np.std, middling), (np.percentile(marks, 99.5) - 6 * np.median(marks)) / 3]
+    design = smoothstep(np.array(max(contrasts)), *BOLD)
+    # The flash's own streaks run all ways around it. A grain runs one way.
+    down, across = np.gradient([blurred(plane, sigma / 8) for plane in planes], axis=(1, 2))
+    doubled = (across + 1j * down) ** 2
+    grain = smoothstep(abs(doubled.sum()) / (np.abs(doubled).sum() + 1e-12), *GRAIN) * (sigma <= EVEN_BEYOND)
+    return max(float(design), FIGURED * float(grain))
 
 
 def evened(plane: np.ndarray, sigma: float, design: float, slopes: Sequence[Octaves] = ()) -> np.ndarray:
@@ -55,25 +66,27 @@ def evened(plane: np.ndarray, sigma: float, design: float, slopes: Sequence[Octa
     `design` is its map's `boldness`. With the `octaves` of each slope, it also follows the relief equally everywhere.
     """
     small = reduced(plane)
-    slow = np.zeros_like(small)
+    slow, held = np.zeros_like(small), max(design - FIGURED, 0) / (1 - FIGURED)
     for _ in range(3):  # one blur falls short, most of all at the edges
-        slow += blurred(small - slow, sigma)
+        slow += blurred(small - slow, max(sigma, EVEN_BEYOND * (1 + 4 * design)))
     slow -= slow.mean()
-    change = slow * (1 - design) + design * SLIGHT * np.tanh(slow / SLIGHT)
+    change = slow * (1 - held) + held * SLIGHT * np.tanh(slow / SLIGHT)
     if slopes and sigma <= EVEN_BEYOND:  # a colour map with no large pattern
-        change += (1 - design) * FAINT * np.tanh((blurred(small - slow, sigma / 4) - small.mean()) / FAINT)
+        streaks = blurred(small - slow, sigma / 4) - small.mean()
+        change += max(1 - design / FIGURED, 0) * FAINT * np.tanh(streaks / FAINT)
     plane = plane - enlarged(change - change.mean(), plane.shape)
     if design == 1:
         return plane
     changes = [
-        _evened_band(band, beside, sigma) - band for band, *beside in zip(octaves(plane, sigma), *slopes, strict=True)
+        _evened_band(band, beside, sigma, 1 - min(design, FIGURED)) - band
+        for band, *beside in zip(octaves(plane, sigma), *slopes, strict=True)
     ]
     for finer, coarser in reversed(list(pairwise([plane, *changes]))):
-        finer += enlarged(coarser, finer.shape) * (1 - design if finer is plane else 1)
+        finer += enlarged(coarser, finer.shape) * (1 - held if finer is plane else 1)
     return plane
 
 
-def _evened_band(band: np.ndarray, slopes: Sequence[np.ndarray], sigma: float) -> np.ndarray:
+def _evened_band(band: np.ndarray, slopes: Sequence[np.ndarray], sigma: float, strength: float) -> np.ndarray:
     # What is left of the flash's shading in a colour map has opposite signs on opposite sides of the flash. Any new
     # light would add to it on one side and cancel it on the other.
     for slope in slopes:
@@ -83,7 +96,7 @@ def _evened_band(band: np.ndarray, slopes: Sequence[np.ndarray], sigma: float) -
     total = np.zeros_like(band)
     for kernel in DIRECTIONS if band.size <= DIRECTED_PIXELS else [None]:
         part = band if kernel is None else cv2.filter2D(band, -1, kernel)
-        total += part * enlarged(_gain(reduced(np.square(part)), sigma), band.shape)
+        total += part * enlarged(_gain(reduced(np.square(part)), sigma) ** strength, band.shape)
     return total
 
 
