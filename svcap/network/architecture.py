@@ -18,8 +18,8 @@ class Streams:
     stem_kernel: int = 1
     stem_skip: bool = True  # narrow streams cannot carry full-size detail, so FU branches also see the stem
     # Early in training the streams are mostly noise, and the paper's attention then shuts them out for good, as its
-    # sigmoid saturates. With this, their features are normalised and no channel's weight falls below a half.
-    kept_open: bool = False
+    # sigmoid saturates. This is added to each channel's weight.
+    least_attention: float = 0
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Port(NamedTuple):
 MAP_NAMES = ("diffuse", "specular", "roughness", "normal")
 LIFTERS = ("relief", "detail")
 STRUCTURE = Streams(
-    32, (32, 64, 64, 96, 96, 128, 128, 80, 48), (32, 16), (16, 32, 32, 32, 32, 48, 48, 32, 16), 1, kept_open=True
+    32, (32, 64, 64, 96, 96, 128, 128, 80, 48), (32, 16), (16, 32, 32, 32, 32, 48, 48, 32, 16), 1, least_attention=0.5
 )
 
 

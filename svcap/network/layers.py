@@ -36,11 +36,6 @@ def instance_norm(x: Tensor) -> Tensor:
     return centred * torch.rsqrt(spatial_mean(centred * centred) + 1e-3)
 
 
-def pixel_norm(x: Tensor) -> Tensor:
-    """Each pixel's features, at a root mean square of 1."""
-    return x * torch.rsqrt((x * x).sum(1, keepdim=True) / x.shape[1] + 1e-3)
-
-
 class StandardConv(nn.Module):
     """ST convolution with its activation."""
 

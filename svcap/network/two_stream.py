@@ -9,15 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from svcap.network.architecture import Architecture, Streams
-from svcap.network.layers import (
-    FeatureSelection,
-    GatedConv,
-    HighlightAwareConv,
-    Residual,
-    StandardConv,
-    conv,
-    pixel_norm,
-)
+from svcap.network.layers import FeatureSelection, GatedConv, HighlightAwareConv, Residual, StandardConv, conv
 
 STRIDES = (1, 2, 1, 2, 1, 2, 1)
 DILATIONS = (1, 1, 1, 1, 1, 1, 2)
@@ -61,7 +53,7 @@ class FusionBranch(nn.Module):
     def __init__(self, inputs: int, outputs: int, streams: Streams, attention: bool) -> None:
         super().__init__()
         widths = streams.fusion
-        self.select = FeatureSelection(inputs, streams.kept_open / 2) if attention else nn.Identity()
+        self.select = FeatureSelection(inputs, streams.least_attention) if attention else nn.Identity()
         self.half_size = StandardConv(inputs, widths[0])
         self.skip = conv(streams.stem, widths[0], kernel=1) if streams.stem_skip else None
         self.full_size = nn.Sequential(*(StandardConv(a, b) for a, b in pairwise(widths)))
@@ -83,7 +75,7 @@ class TwoStream(nn.Module):
 
     def __init__(self, inputs: int, outputs: Sequence[int], streams: Streams, architecture: Architecture) -> None:
         super().__init__()
-        self.outputs, self.normalised = list(outputs), streams.kept_open
+        self.outputs = list(outputs)
         self.stem = StandardConv(inputs, streams.stem, kernel=streams.stem_kernel)
         self.branches, self.fused_width = nn.ModuleDict(), 0
         if architecture.ha_branch:
@@ -103,6 +95,6 @@ class TwoStream(nn.Module):
     def forward(self, x: Tensor) -> Decoded:
         stem = self.stem(x.contiguous(memory_format=torch.channels_last))
         streams = [branch(stem) for branch in self.branches.values()]
-        fused = torch.cat([pixel_norm(features) if self.normalised else features for features, _ in streams], 1)
+        fused = torch.cat([features for features, _ in streams], 1)
         decoded = torch.cat([decoder(fused, stem) for decoder in self.decoders], 1)
         return Decoded(decoded.to(x.dtype).contiguous().split(self.outputs, 1), fused, streams[-1][1])

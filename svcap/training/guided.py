@@ -1,5 +1,6 @@
 """How the guided model learns: all its networks together, end to end."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,6 @@ from svcap.estimation.stages.lift import lift
 from svcap.estimation.stages.strength import texture
 from svcap.estimation.stages.structure import find_structure, split_bands
 from svcap.material.colour import linear_to_srgb
-from svcap.network.growth import COARSE_PARTS
 from svcap.network.models import GuidedModel
 from svcap.network.precision import computing_in
 from svcap.rendering.filters import double, finest, halve
@@ -30,7 +30,9 @@ ROUND = 16  # steps between two uses of the same photos
 VIEWS = 2  # in each level's rendering loss
 WARM_UP_STEPS = 60
 WEIGHT_DECAY = 0.03
-LATER_SPEED = 2.5  # all that comes after the coarse network learns best at this multiple of the rate
+# The residual networks and the later heads learn best at this multiple of the rate. A two-stream network's plain
+# stacks turn it into noise.
+SPEED, FAST = 2.5, re.compile(r"model\.(relief|detail|structure.*head)|pupil")
 TEACHER_WEIGHTS, TEACHER_UNTIL = (0.5, 0.1), 0.4  # the first holds for that share of the schedule
 STRENGTH_SCALES = (4.0, 8.0)  # pixels, over which the strength of an octave, and of all broader ones, is measured
 CALIBRATION_PHOTOS = 32
@@ -50,11 +52,11 @@ class GuidedTraining(PhotoTask):
         self.pupil = teacher and Pupil(model.structure.encoded_widths).to(self.device)
         if self.pupil:
             self.trained["pupil"] = self.pupil
-        parameters, coarse = dict(self.trained.named_parameters()), tuple(f"model.{part}" for part in COARSE_PARTS)
+        parameters = dict(self.trained.named_parameters())
         optimiser = Optimiser(
             parameters,
             {name for name, parameter in parameters.items() if parameter.ndim > 1 and "head." not in name},
-            {name: LATER_SPEED for name in parameters if not name.startswith(coarse)},
+            {name: SPEED for name in parameters if FAST.match(name)},
             weight_decay=WEIGHT_DECAY,
             longest=1,
             precision=self.precision,
