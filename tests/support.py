@@ -30,7 +30,9 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the shared 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 NARROW = Streams(8, (8,) * 9, (8, 8))
-TINY = Architecture(coarse=NARROW, structure=replace(NARROW, depth=1), relief_width=8, detail_width=8)
+TINY = Architecture(
+    coarse=NARROW, structure=replace(NARROW, depth=1, least_attention=0.5), relief_width=8, detail_width=8
+)
 TINY_PAPER = replace(PAPER, coarse=replace(NARROW, stem_kernel=3, stem_skip=False), size=32)
 
 

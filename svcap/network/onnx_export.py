@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from contextlib import ExitStack
 from pathlib import Path
 
 import onnxscript  # noqa: F401  (torch's exporter needs it)
@@ -30,8 +31,10 @@ def to_onnx(weights: Path) -> bytes:
     model = load_weights(weights)
     ports, free = model.architecture.ports, {2: torch.export.Dim.DYNAMIC, 3: torch.export.Dim.DYNAMIC}
     examples = [list(blank_inputs(model.architecture, network, 37, 53).values()) for network in ports]
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), ExitStack() as restore:
+        logger = logging.getLogger("torch.onnx")
+        restore.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.ERROR)
         program = torch.onnx.export(
             _SideBySide(model).eval(),
             (examples,),

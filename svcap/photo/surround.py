@@ -95,7 +95,7 @@ def find_surround(photo: Photo, pose: Pose) -> Surround | None:
         return None
     glaring = np.linalg.norm(points - (x, y), axis=2) < HIGHLIGHT * distance
     # An edge spreads, so one that the crop's side only touches lies in the first line beyond it too.
-    grown = _grown(own, unseen | _borders(pixels, ~unseen, np.s_[top:bottom, left:right], glaring))
+    grown = _grown(own, unseen | _borders(pixels, ~unseen, (slice(top, bottom), slice(left, right)), glaring))
     box = np.where(np.equal(grown, own), crop, origin + grown * step)
     if np.prod(box[2:] - box[:2]) / np.prod(crop[2:] - crop[:2]) < LEAST_GAIN:
         return None

@@ -28,6 +28,7 @@ from svcap.training.synthesis.processing import Processing
 from svcap.training.synthesis.swatch import Swatch
 
 VECTOR_INPUTS = ("light", "sensitivity", "slope_evidence")  # of the coarse network; they start with x and y
+FIT_ITERATIONS = 10  # near enough to learn from; more only make one photo's fit repeatable
 LEAST_TEXELS = 0.45  # to a pixel, for a texture to have anything to teach about that octave
 
 
@@ -55,9 +56,10 @@ def shoot(stock: Stock, uniforms: Tensor, noise: Tensor, windows: Tensor) -> Sho
     truth, fine_truth = swatch.truth(points, grid.dx), swatch.truth(windows, grid.dx / 2)
     light, fine_light = lighting.radiance(truth.maps(), points), lighting.radiance(fine_truth.maps(), windows[:, None])
 
-    # Phones leave white things lighter than dark ones.
+    # Phones leave white things lighter than dark ones. They also spare a highlight, and expose for more of the frame
+    # than the sample, so the photo's own level must say little.
     level = dice.log_uniform(0.11, 0.42) * (0.8 + truth.diffuse.mean((1, 2, 3), keepdim=True))
-    gain = meter(light, level.clamp(max=0.65))
+    gain = meter(light, level.clamp(max=0.65)) * dice.sometimes(0.4, dice.log_uniform(0.22, 1.3), 1.0)
     tone = gain * local_tone(light * gain, dice.sometimes(0.5, dice.between(0, 0.25)) * (processing.shoulder > 0))
     at = torch.stack([windows[:, 0], -windows[:, 1]], -1).flatten(0, 1).expand(len(tone), -1, -1, -1)
     fine_tone = F.grid_sample(tone, at, padding_mode="border", align_corners=False).unflatten(2, (len(windows), -1))
@@ -113,7 +115,7 @@ def study(shot: Shot, architecture: Architecture) -> PhotoSet:
     photo, truth = shot.whole
     grid, half = Grid.whole(*photo.tensor.shape[2:]), View(photo.map(halve), halve_truth(truth))
     quarter = half.photo.map(halve)
-    fit = fit_uniform(quarter, grid.scaled(0.25), shot.expected, architecture.fit)
+    fit = fit_uniform(quarter, grid.scaled(0.25), shot.expected, architecture.fit, FIT_ITERATIONS)
     mixtures = fit_mixtures(quarter, grid.scaled(0.25), fit) if architecture.structure else {}
     return PhotoSet(shot, half, halve_truth(half.truth), fit, mixtures, coarse_inputs(photo, grid, fit))
 

@@ -21,7 +21,7 @@ from svcap.material.images import encode_image
 from svcap.network.architecture import PAPER
 from svcap.network.models import GuidedModel, build
 from svcap.photo.capture import Capture
-from svcap.photo.prepare import Framing, crop_preview, prepare
+from svcap.photo.prepare import Framing, photo_previews, prepare
 from svcap.photo.read import read_photo
 from svcap.rendering.grid import Grid
 from svcap.rendering.point import render_point
@@ -90,7 +90,7 @@ def inference(estimator: Estimator, path: Path | None, width: int) -> dict[str, 
             capture = prepare(photo, Framing()).capture
         material = estimator(capture, watch)
         watch("previews")
-        previews = make_previews(material, capture) | {"crop.jpg": crop_preview(photo, capture)}
+        previews = make_previews(material, capture) | photo_previews(photo, capture)
         watch("writing")
         material.save(Path(scratch, "maps"), previews=previews)
         watch("")

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 from itertools import pairwise
 
@@ -112,6 +114,17 @@ def test_a_blank_photo_gives_numbers(estimator, level):
     )
     assert np.isfinite(material.record["exposure"]["gain"])
     assert material.normal[..., 2].min() > 0.5
+
+
+def test_a_call_from_python_changes_no_setting_of_the_process(photo):
+    script = (
+        "import sys, cv2, numpy, torch, svcap\n"
+        "def settings():\n"
+        "    denormal = float(torch.tensor(1e-39) * 1)\n"
+        "    return denormal, torch.get_num_threads(), torch.is_grad_enabled(), cv2.getNumThreads(), numpy.geterr()\n"
+        "before = settings(); svcap.infer(sys.argv[1]); assert settings() == before"
+    )
+    subprocess.run([sys.executable, "-c", script, photo], check=True)
 
 
 def test_the_papers_model_runs_whole_at_the_photos_size():

@@ -6,7 +6,7 @@ import pytest
 import torch
 from support import TINY, TINY_PAPER
 
-from svcap.network.architecture import PAPER
+from svcap.network.architecture import PAPER, STRUCTURE
 from svcap.network.detail import DetailNetwork, reach
 from svcap.network.layers import FeatureSelection, GatedConv, HighlightAwareConv, Inception, StandardConv, instance_norm
 from svcap.network.models import build
@@ -85,6 +85,13 @@ def test_attention_scales_whole_channels_by_what_the_whole_image_shows():
     assert ((weights > 0) & (weights < 1)).all()
     x[..., -1, -1] += 50
     assert (select(x) / x - weights)[..., 0, 0].abs().max() > 0.01
+
+
+def test_the_structure_networks_attention_cannot_shut_a_stream_out():
+    select, x = build(TINY).structure.decoders[0].select, torch.ones(1, 16, 4, 4)
+    torch.nn.init.constant_(select.mlp[2].bias, -50)
+    assert torch.allclose(select(x), x * STRUCTURE.least_attention)
+    assert STRUCTURE.least_attention > 0
 
 
 @pytest.mark.parametrize("single", [False, True])

@@ -22,6 +22,7 @@ TEXTURE_SCALE = 4.0  # only finer detail than this is copied
 GRAIN_SCALE, SPREAD = 1.5, 4.0  # the amount of texture is that of the detail finer than the first, over the second
 SHARES = (0.3, 0.6)  # of a pixel's light: gloss starts to hide diffuse at the first, and does at the second
 MEAN_OVER_MEDIAN = 3  # of a texture's squares, at most; 2.2 for a Gaussian one
+REUSE = 0.05  # what a donor loses, as a correlation, each time that it is taken
 BOLDEST = 3.0  # times a piece's usual detail: a bolder detail is a mark, and is not copied whole
 
 
@@ -77,7 +78,8 @@ def _quilt(texture: np.ndarray, hidden: np.ndarray, wanted: np.ndarray) -> list[
         down, across = int(row) - top, int(column) - left
         donor = np.s_[rows.start + down : rows.stop + down, columns.start + across : columns.stop + across]
         canvas[rows, columns] += texture[donor] * wanted[rows, columns]
-        spoiled[max(row - BLOCK // 2, 0) : row + BLOCK // 2, max(column - BLOCK // 2, 0) : column + BLOCK // 2] += 0.05
+        near = (slice(max(int(at) - BLOCK // 2, 0), int(at) + BLOCK // 2) for at in (row, column))
+        spoiled[*near] += REUSE
         pieces.append(Piece((rows, columns), donor))
     return pieces
 
@@ -112,7 +114,7 @@ def fill_highlight(material: Material, capture: Capture, fit: Fit, grid: Grid, l
                 continue
             here, there = (image[r : r + size[0], c : c + size[1]] for r, c in (starts, origin))
             weight = weight * min(np.sqrt(usual[name] / amounts[name][donor].mean()) * 1.25, 1.5)
-            weight, base = (np.atleast_3d(cv2.resize(each, size[::-1])) for each in (weight, low[name][donor]))
+            weight, base = (np.atleast_3d(cv2.resize(each, size[::-1].tolist())) for each in (weight, low[name][donor]))
             detail = there - base
             bound = BOLDEST * 1.5 * np.median(np.abs(detail[::3, ::3]))
             patched = here + detail.clip(-bound, bound) * weight

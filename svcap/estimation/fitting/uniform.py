@@ -20,7 +20,7 @@ from svcap.rendering.tensors import constant
 FIT_SIZE = 32
 ROUGHNESS_GRID = (0.12, 0.2, 0.3, 0.45, 0.7)
 VIGNETTE_GRID = (0.2, 3.0)
-SCHEDULE = Schedule(10, 0.002, 10, strides=(1, 2.5))  # reweighting makes steps short, so a longer one is tried too
+SCHEDULE = Schedule(30, 0.002, 10, strides=(1, 2.5))  # reweighting makes steps short, so a longer one is tried too
 # What the photo's pixels, and the steps between them, count for against the priors. Texture makes neighbours alike,
 # so pixels count for little.
 INDEPENDENT_PIXELS = (20, 500)
@@ -237,13 +237,17 @@ def flat_alpha2(roughness: Tensor, pixel: float, height: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def fit_uniform(photo: Observed, grid: Grid, expected: Expectation, solve: bool = True) -> Fit:
+def fit_uniform(
+    photo: Observed, grid: Grid, expected: Expectation, solve: bool = True, iterations: int = SCHEDULE.iterations
+) -> Fit:
     """Fit photos of the whole sample as each of `KINDS`, and take the likelier. Without `solve` it is the prior."""
     problem = _Problem(photo, grid, expected)
     theta, cost = problem.typical, problem.surprisal.expand(-1, len(expected.camera), 1)
     if solve:
         bounds = constant(BOUNDS, theta)
-        theta, cost = levenberg_marquardt(problem.evaluate, problem.linearise, problem.start(), bounds, SCHEDULE)
+        theta, cost = levenberg_marquardt(
+            problem.evaluate, problem.linearise, problem.start(), bounds, SCHEDULE._replace(iterations=iterations)
+        )
     odds = cost[0] - cost[1] - MISFIT
     theta = torch.where(torch.where(expected.metal == 0, odds, expected.metal) > 0, theta[1], theta[0])
     error = _magnitude(problem.residual(problem.lobes(theta).radiance(*problem.albedos(theta)))).mean((1, 2, 3))
