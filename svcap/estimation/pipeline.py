@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from svcap.errors import SvcapError
-from svcap.estimation.finish.agree import REACH, agree
+from svcap.estimation.finish.agree import agree, reach
 from svcap.estimation.finish.imprint import flash_imprint
 from svcap.estimation.finish.inpaint import fill_highlight
 from svcap.estimation.finish.reflectance import constrain, settle_exposure
@@ -15,7 +15,7 @@ from svcap.estimation.finish.sharpen import MARGIN, Sharpener
 from svcap.estimation.finish.store import Store
 from svcap.estimation.fitting.uniform import Fit, fit_uniform
 from svcap.estimation.octaves import Estimate, lifted, onto_pyramid, structured
-from svcap.estimation.planes import Coded
+from svcap.estimation.planes import Coded, Observed
 from svcap.estimation.pyramid import Pyramid, resample, tiles
 from svcap.estimation.scene import Scene
 from svcap.estimation.stages.coarse import coarse_inputs, correct_fit
@@ -85,12 +85,17 @@ def _survey(model: Backend, scene: Scene, last: int, told: bool | None, progress
     fit = fit_uniform(photo, overview, scene.expectation(told), architecture.fit)
 
     progress("two-stream networks", 0.08)
-    coarse = correct_fit(model, coarse_inputs(photo, overview, fit), fit)
-    current = onto_pyramid(coarse, overview.scaled(0.25), photo.map(halve).map(halve), pyramid, fit.flash)
-    current, log_exposure, metal = lifted(model, current, pyramid, 1, fit.flash), coarse.log_exposure, None
-    if architecture.structure:
-        current, found = structured(model, current, pyramid, fit)
-        log_exposure, metal = log_exposure + found.log_exposure, (found.metal * SURE).sigmoid()
+    current, log_exposure, odds = _two_streams(model, pyramid, photo, overview, fit)
+    if (
+        told is None
+        and odds is not None
+        and fit.metal_odds <= 0
+        and odds.quantile(0.9) < architecture.finish.metal_log_odds
+    ):
+        # In doubt, the networks answer halfway between a metal and a non-metal, so they are told the verdict.
+        told, fit = False, fit._replace(metal_given=torch.full_like(fit.metal_given, -1))
+        current, log_exposure, odds = _two_streams(model, pyramid, photo, overview, fit)
+    metal = None if odds is None else (odds * SURE).sigmoid()
     if told is not None:
         metal = torch.full_like(current.maps.roughness, told)
 
@@ -107,18 +112,28 @@ def _survey(model: Backend, scene: Scene, last: int, told: bool | None, progress
     return current, Survey(fit, exposure, None if metal is None else (metal, grid), imprint)
 
 
+def _two_streams(
+    model: Backend, pyramid: Pyramid, photo: Observed, overview: Grid, fit: Fit
+) -> tuple[Estimate, Tensor, Tensor | None]:
+    """Steps 2 and 3, for `photo` on `overview`: maps on octave 1, the log exposure, and each pixel's log odds of metal."""
+    coarse = correct_fit(model, coarse_inputs(photo, overview, fit), fit)
+    current = onto_pyramid(coarse, overview.scaled(0.25), photo.map(halve).map(halve), pyramid, fit.flash)
+    current = lifted(model, current, pyramid, 1, fit.flash)
+    if not model.architecture.structure:
+        return current, coarse.log_exposure, None
+    current, found = structured(model, current, pyramid, fit)
+    return current, coarse.log_exposure + found.log_exposure, found.metal
+
+
 def _finished(current: Estimate, pyramid: Pyramid, octave: int, survey: Survey, finish: Finish) -> Coded:
     """Step 5, on the last octave that a network lifted."""
     grid, planes = pyramid.grids[octave], torch.empty_like(current.maps.tensor)
-    for tile, padded in tiles(grid, pyramid.device, REACH):
+    for tile, padded in tiles(grid, pyramid.device, reach(grid, finish)):
         part = current.part(padded)
         maps = part.maps.map(torch.clone)
         add_texture(maps, part.shortfall)
         maps.slope.mul_(finish.relief_gain)
-        if finish.agreement:
-            agree(
-                maps, pyramid.photo(octave, padded), survey.fit.flash, padded.points(pyramid.device), finish.agreement
-            )
+        agree(maps, pyramid.photo(octave, padded), survey.fit.flash, padded, finish)
         maps = Coded(maps.tensor[..., *padded.window(tile)])
         if survey.imprint:
             maps.tensor.sub_(resample(survey.imprint[0].tensor, survey.imprint[1], tile))

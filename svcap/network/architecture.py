@@ -27,11 +27,13 @@ class Finish:
     """The constants of the steps after the networks, which are chosen for a set of weights."""
 
     relief_gain: float = 1  # on all slopes
-    slope_strength: float = 1  # how far each octave of slopes goes towards its predicted strength, in [0, 1]
+    slope_strength: float = 0.6  # how far each octave of slopes goes towards its predicted strength, in [0, 1]
     texture_strength: float = 1  # the same for diffuse
     # How far the maps and the photo may be off, as deviations: in log albedo, as a multiple of the slopes nearby,
     # and in log brightness. See `svcap.estimation.finish.agree`; None leaves that step out.
-    agreement: tuple[float, float, float] | None = (0.1, 0.35, 0.02)
+    agreement: tuple[float, float, float] | None = (0.15, 0.25, 0.02)
+    agreement_scale: float = 0.02  # on the sample: error that is finer than this, or than a pixel, is put back
+    metal_log_odds: float = 2.7  # that a tenth of a scene must reach, unless the fit is a metal, for it to hold any
     imprint: float | None = 0.15  # the boldest round mark that is the flash's and not the material's, in log albedo
     glare: float | None = 0.3  # of white: a clipped patch is a hole to fill only where the highlight is this bright
 

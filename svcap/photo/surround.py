@@ -88,7 +88,7 @@ def find_surround(photo: Photo, pose: Pose) -> Surround | None:
     origin, step = np.tile(search[:2], 2), np.tile((search[2:] - search[:2]) / (width, height), 2)
     points = search[:2] + (np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1) + 0.5) * step[:2]
     in_photo = project(pose.to_photo, points)
-    unseen = ((in_photo < 0) | (in_photo > photo.pixels.shape[1::-1])).any(2)
+    unseen = np.asarray(((in_photo < 0) | (in_photo > photo.pixels.shape[1::-1])).any(2))
 
     left, top, right, bottom = own = np.rint((crop - origin) / step).astype(int).tolist()
     if min(right - left, bottom - top) < 1:

@@ -1,26 +1,38 @@
 """Making the maps agree with the photo."""
 
-from torch import Tensor
+import math
 
 from svcap.estimation.flash import Flash, shade
 from svcap.estimation.planes import OFFSET, Coded, Observed, offset_log
+from svcap.network.architecture import Finish
 from svcap.rendering.brdf import dot
 from svcap.rendering.filters import blur, chroma, grey
+from svcap.rendering.grid import Grid
 
-DETAIL_SCALE, RELIEF_SCALE = 1.0, 2.0  # pixels
-REACH = 8  # pixels, on each side, that `agree` looks at
+RELIEF_SCALE = 2.0  # pixels
 
 
-def agree(coded: Coded, photo: Observed, flash: Flash, points: Tensor, deviations: tuple[float, float, float]) -> None:
-    """Put the fine detail that the re-rendering misses back into the maps, in place, by one Kalman update.
+def _detail_scale(grid: Grid, finish: Finish) -> float:
+    return max(finish.agreement_scale / grid.dx, 1)
+
+
+def reach(grid: Grid, finish: Finish) -> int:
+    """How many pixels, on each side, `agree` looks at."""
+    return math.ceil(4 * max(_detail_scale(grid, finish), RELIEF_SCALE))
+
+
+def agree(coded: Coded, photo: Observed, flash: Flash, grid: Grid, finish: Finish) -> None:
+    """Put the detail that the re-rendering misses back into the maps, in place, by one Kalman update.
 
     Each map takes a share according to its variance and its effect on the pixel. So diffuse takes none inside the
     highlight, and slopes take none where the networks found the surface flat. See `Finish.agreement`.
     """
-    maps, (albedo_variance, slope_share, photo_variance) = coded.maps(), (value**2 for value in deviations)
-    shading = shade(maps, flash, points)
+    if finish.agreement is None:
+        return
+    maps, (albedo_variance, slope_share, photo_variance) = coded.maps(), (value**2 for value in finish.agreement)
+    shading = shade(maps, flash, grid.points(photo.tensor.device))
     error = (flash.log_pixels(photo) - offset_log(shading.radiance)) * (1 - photo.clipped)
-    error = (error - blur(error, DETAIL_SCALE)).clamp(-0.7, 0.7)  # beyond that, the linearisation fails
+    error = (error - blur(error, _detail_scale(grid, finish))).clamp(-0.7, 0.7)  # beyond that, the linearisation fails
 
     by_diffuse = grey((maps.diffuse + OFFSET) * shading.irradiance / (shading.radiance + OFFSET))
     by_specular, by_slope = shading.specular_share, shading.sensitivity

@@ -61,7 +61,7 @@ def _quilt(texture: np.ndarray, hidden: np.ndarray, wanted: np.ndarray) -> list[
     if min(height, width) <= side:
         return []
     # The share of each place that is hidden, by its top left corner.
-    spoiled = cv2.blur(hidden, (side, side), anchor=(0, 0))[: height - side + 1, : width - side + 1]
+    spoiled = cv2.blur(hidden, (side, side), anchor=(0, 0)).astype(np.float32)[: height - side + 1, : width - side + 1]
     if not (usable := spoiled < 0.2).any():
         return []
     blocks = [
@@ -109,10 +109,10 @@ def fill_highlight(material: Material, capture: Capture, fit: Fit, grid: Grid, l
         )
         size = stops - starts
         origin = np.minimum(np.rint(np.multiply([at.start for at in donor], scale)).astype(int), material.shape - size)
-        for name, image in material.stored.items():
+        for name, stored in material.stored.items():
             if (weight := missing[name][target]).max() < 0.05:
                 continue
-            here, there = (image[r : r + size[0], c : c + size[1]] for r, c in (starts, origin))
+            here, there = (stored[r : r + size[0], c : c + size[1]] for r, c in (starts, origin))
             weight = weight * min(np.sqrt(usual[name] / amounts[name][donor].mean()) * 1.25, 1.5)
             weight, base = (np.atleast_3d(cv2.resize(each, size[::-1].tolist())) for each in (weight, low[name][donor]))
             detail = there - base
@@ -121,4 +121,4 @@ def fill_highlight(material: Material, capture: Capture, fit: Fit, grid: Grid, l
             if name == "normal":  # keep unit length
                 x, y = np.moveaxis(patched[..., :2] / 32767.5 - 1, -1, 0)
                 patched[..., 2] = (np.sqrt(np.maximum(1 - x**2 - y**2, 0)) + 1) * 32767.5
-            here[:] = np.rint(patched).clip(0, np.iinfo(image.dtype).max)
+            here[:] = np.rint(patched).clip(0, np.iinfo(stored.dtype).max)
