@@ -28,6 +28,7 @@ from svcap.photo.capture import Capture
 from svcap.progress import Progress, quiet, tracked
 from svcap.rendering.filters import halve
 from svcap.rendering.grid import Grid
+from svcap.rendering.point import towards
 from svcap.rendering.tensors import to_array, to_tensor
 
 PAPER_MAX_PIXELS = 2048 * 2048  # its instance norm needs the whole image in memory at once
@@ -115,7 +116,7 @@ def _survey(model: Backend, scene: Scene, last: int, told: bool | None, progress
 def _two_streams(
     model: Backend, pyramid: Pyramid, photo: Observed, overview: Grid, fit: Fit
 ) -> tuple[Estimate, Tensor, Tensor | None]:
-    """Steps 2 and 3, for `photo` on `overview`: maps on octave 1, the log exposure, and each pixel's log odds of metal."""
+    """Steps 2 and 3, for `photo` on `overview`: maps on octave 1, log exposure, and the log odds of metal."""
     coarse = correct_fit(model, coarse_inputs(photo, overview, fit), fit)
     current = onto_pyramid(coarse, overview.scaled(0.25), photo.map(halve).map(halve), pyramid, fit.flash)
     current = lifted(model, current, pyramid, 1, fit.flash)
@@ -138,7 +139,8 @@ def _finished(current: Estimate, pyramid: Pyramid, octave: int, survey: Survey, 
         if survey.imprint:
             maps.tensor.sub_(resample(survey.imprint[0].tensor, survey.imprint[1], tile))
         if survey.metal:
-            constrain(maps, resample(*survey.metal, tile), survey.exposure, bare=bool(survey.fit.metal_given > 0))
+            to_flash, _ = towards(survey.fit.flash.position, tile.points(pyramid.device))
+            constrain(maps, resample(*survey.metal, tile), survey.exposure, bool(survey.fit.metal_given > 0), to_flash)
         planes[..., *grid.window(tile)] = maps.tensor
     return Coded(planes)
 

@@ -5,13 +5,16 @@ import math
 import torch
 from torch import Tensor
 
-from svcap.estimation.planes import OFFSET, Coded, offset_log
+from svcap.estimation.flash import lobes
+from svcap.estimation.planes import OFFSET, Coded, offset_exp, offset_log
 from svcap.material.derived import MAX_DIELECTRIC, METAL_RANGE
+from svcap.rendering.brdf import roughness_to_alpha2
 from svcap.rendering.filters import chroma, grey
 
 BRIGHTEST_ALBEDO = 0.92
 DARKEST_ALBEDO = 0.004  # in any colour; a phone's tone curve crushes what is darker, but no pigment is
 DULLEST_METAL = 0.3
+BROAD_LOBE = 3  # gloss over matte radiance; what is brighter is a highlight, which diffuse must not take
 
 
 def _mean(values: Tensor, weight: Tensor) -> float:
@@ -33,10 +36,17 @@ def settle_exposure(coded: Coded, metal: Tensor | None, guess: float) -> float:
     return max(guess, max(brightest) / BRIGHTEST_ALBEDO)
 
 
-def constrain(coded: Coded, metal: Tensor, exposure: float, bare: bool) -> None:
-    """In place: a non-metal keeps some of each colour, and a gloss below any metal's. A `bare` metal has no diffuse."""
+def constrain(coded: Coded, metal: Tensor, exposure: float, bare: bool, to_flash: Tensor) -> None:
+    """In place: a non-metal keeps some of each colour, and a gloss below any metal's. A `bare` metal has no diffuse.
+
+    What a non-metal cannot reflect as gloss goes to its diffuse, so that the photo is still explained.
+    """
+    before = coded.maps()
     surplus = (grey(coded.log_specular) - math.log(METAL_RANGE[0] * exposure + OFFSET)).relu()
     coded.log_specular.sub_((surplus + chroma(coded.log_specular) * surplus.clamp(max=1)) * (1 - metal))
-    coded.log_diffuse.clamp_(min=offset_log(DARKEST_ALBEDO * exposure * (1 - metal)))
+    unit = lobes(to_flash[:, 2:], roughness_to_alpha2(before.roughness))
+    worth = (unit.gloss / unit.matte).clamp(max=BROAD_LOBE)
+    diffuse = before.diffuse + (before.specular - offset_exp(coded.log_specular)).relu() * worth
+    coded.log_diffuse.copy_(offset_log(diffuse.maximum(DARKEST_ALBEDO * exposure * (1 - metal))))
     if bare:
         coded.log_diffuse.copy_(offset_log(torch.zeros_like(metal)))

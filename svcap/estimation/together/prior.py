@@ -1,5 +1,6 @@
 """The networks' estimate from each photo, fused into one."""
 
+import copy
 from dataclasses import replace
 
 import torch
@@ -21,6 +22,9 @@ def fuse(
 
     Diffuse is taken from the photos in which a pixel is far from the highlight, and gloss from those where it is near.
     """
+    # Slopes that are too shallow would put the flashes too high, since the two trade against each other.
+    model, architecture = copy.copy(model), model.architecture
+    model.architecture = replace(architecture, finish=replace(architecture.finish, slope_strength=1))
     sums, exposures = [torch.zeros(2, 9, *grid.shape, device=views.device) for grid in views.grids[: top + 1]], []
     for index, capture in tracked(enumerate(views.captures), "estimating from each photo", progress):
         pyramid, gain = views.pyramids[index], lights.log_gain[index].exp().view(3, 1, 1)
