@@ -14,6 +14,7 @@ from svcap.rendering.filters import chroma, grey
 BRIGHTEST_ALBEDO = 0.92
 DARKEST_ALBEDO = 0.004  # in any colour; a phone's tone curve crushes what is darker, but no pigment is
 DULLEST_METAL = 0.3
+GRAIN = 0.35  # in log specular: a smaller surplus is the gloss's own grain, and not light that diffuse lacks
 BROAD_LOBE = 3  # gloss over matte radiance; what is brighter is a highlight, which diffuse must not take
 
 
@@ -45,7 +46,7 @@ def constrain(coded: Coded, metal: Tensor, exposure: float, bare: bool, to_flash
     surplus = (grey(coded.log_specular) - math.log(METAL_RANGE[0] * exposure + OFFSET)).relu()
     coded.log_specular.sub_((surplus + chroma(coded.log_specular) * surplus.clamp(max=1)) * (1 - metal))
     unit = lobes(to_flash[:, 2:], roughness_to_alpha2(before.roughness))
-    worth = (unit.gloss / unit.matte).clamp(max=BROAD_LOBE)
+    worth = (unit.gloss / unit.matte).clamp(max=BROAD_LOBE) * (surplus / GRAIN - 1).clamp(0, 1)
     diffuse = before.diffuse + (before.specular - offset_exp(coded.log_specular)).relu() * worth
     coded.log_diffuse.copy_(offset_log(diffuse.maximum(DARKEST_ALBEDO * exposure * (1 - metal))))
     if bare:
