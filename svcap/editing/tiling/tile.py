@@ -5,6 +5,7 @@ Every map gets the same cuts. Only one channel at a time is held as floats.
 
 import math
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -38,9 +39,10 @@ def make_tileable(material: Material, size: Size | None = None) -> Material:
     each = np.divide(wanted, copies)
     width, height = (max(math.ceil(side - 1e-6), 8) for side in each * min(math.sqrt(spans.prod() / each.prod()), 1))
     stored = _wrapped(_cut_out(material, layout, (width, height)), layout, (width, height))
-    roll = _quiet_lines(stored.values())
-    stored = {name: np.tile(np.roll(image, roll, (0, 1)), (*copies[::-1], 1)) for name, image in stored.items()}
-    return resized(remade(material, stored, (spans * copies).tolist(), True), wanted)
+    stored = {name: np.tile(image, (*copies[::-1], 1)) for name, image in stored.items()}
+    tile = resized(remade(material, stored, (spans * copies).tolist(), True), wanted)
+    roll = _quiet_lines(tile.stored.values())  # last, since resizing changes which lines are quiet
+    return replace(tile, stored={name: np.roll(image, roll, (0, 1)) for name, image in tile.stored.items()})
 
 
 def _cut_out(material: Material, layout: Layout, pixels: tuple[int, int]) -> Material:
