@@ -104,7 +104,7 @@ def _survey(model: Backend, scene: Scene, last: int, told: bool | None, progress
     exposure = (
         measured / float(fit.flash.brightness)
         if measured
-        else settle_exposure(current.maps, metal, float(log_exposure.exp()))
+        else settle_exposure(current.maps, metal, float(log_exposure.exp()), architecture.finish.usual_shares)
     )
     for octave in range(2, last + 1):
         current = lifted(model, current, pyramid, octave, fit.flash)

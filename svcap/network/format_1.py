@@ -88,5 +88,12 @@ def architecture(fields: dict[str, Any]) -> Architecture:
         coarse=coarse,
         structure=None,
         tables=PAPER.tables if fields["kind"] == "paper" else tables,
-        finish=Finish(relief_gain=1.3, agreement=(0.1, 0.35, 0.02), agreement_scale=0, imprint=0.15, glare=0.3),
+        finish=Finish(
+            relief_gain=1.3,
+            agreement=(0.1, 0.35, 0.02),
+            agreement_scale=0,
+            usual_shares=(0, 0),
+            imprint=0.15,
+            glare=0.3,
+        ),
     )

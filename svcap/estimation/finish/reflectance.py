@@ -14,6 +14,7 @@ from svcap.rendering.filters import chroma, grey
 BRIGHTEST_ALBEDO = 0.92
 DARKEST_ALBEDO = 0.004  # in any colour; a phone's tone curve crushes what is darker, but no pigment is
 DULLEST_METAL = 0.3
+USUAL_GLOSS, USUAL_ALBEDO = 0.042, 0.18
 GRAIN = 0.35  # in log specular: a smaller surplus is the gloss's own grain, and not light that diffuse lacks
 BROAD_LOBE = 3  # gloss over matte radiance; what is brighter is a highlight, which diffuse must not take
 
@@ -22,7 +23,7 @@ def _mean(values: Tensor, weight: Tensor) -> float:
     return float((values * weight).sum() / (weight.sum() + 1e-9))
 
 
-def settle_exposure(coded: Coded, metal: Tensor | None, guess: float) -> float:
+def settle_exposure(coded: Coded, metal: Tensor | None, guess: float, shares: tuple[float, float]) -> float:
     """Near `guess`, such that the sample's gloss suits what `metal` says most of it is, and nothing is too bright."""
     maps = coded.maps()
     if metal is not None:
@@ -30,7 +31,10 @@ def settle_exposure(coded: Coded, metal: Tensor | None, guess: float) -> float:
         if metal.mean() > 0.5:
             guess = min(guess, math.exp(_mean(gloss, metal)) / DULLEST_METAL)
         else:
-            guess = max(guess, math.exp(_mean(gloss, 1 - metal)) / MAX_DIELECTRIC)
+            specular = math.exp(_mean(gloss, 1 - metal))
+            by_gloss, by_albedo = specular / USUAL_GLOSS, (float(maps.diffuse.mean()) + 2 * OFFSET) / USUAL_ALBEDO
+            guess = guess ** (1 - sum(shares)) * by_gloss ** shares[0] * by_albedo ** shares[1]
+            guess = max(guess, specular / MAX_DIELECTRIC)
     brightest = (
         float(albedo.amax(1).quantile(share)) for albedo, share in ((maps.diffuse, 0.995), (maps.specular, 0.9))
     )
