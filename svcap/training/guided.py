@@ -133,7 +133,8 @@ class GuidedTraining(PhotoTask):
             if octave == 0 and model.architecture.structure:
                 found = find_structure(model, maps, context, batch.surroundings, batch.fit, batch.mixtures, crop.points)
                 maps, context = found.maps, found.context
-                strengths += map(strength_loss, found.bands, split_bands(truth), STRENGTH_SCALES)
+                bands = zip(found.bands, split_bands(truth), STRENGTH_SCALES, strict=True)
+                strengths += [strength_loss(*each) for each in bands]  # torch 2.11 cannot compile a `map` here
                 metal = is_metal(crop.truth.specular / batch.log_exposure.exp())
                 terms["metal"] = F.binary_cross_entropy_with_logits(found.metal, metal)
                 corrected = (log_exposure + found.log_exposure - batch.log_exposure).abs().mean()
