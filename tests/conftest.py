@@ -9,11 +9,6 @@ from svcap.training import guided, photo_task
 from svcap.training.synthesis import library
 
 
-def pytest_collection_modifyitems(items):
-    """Mitsuba's vectorised variant, which `multiplex` uses, fails in a process that has made a scalar rendering."""
-    items.sort(key=lambda item: item.path.parent.name != "multiplex")
-
-
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -40,6 +42,27 @@ def test_mitsuba_agrees_with_the_lumitexel_but_for_the_objects_shadow(cube):
     ratios = theirs.mixed(0.3, 0.5).sum(1) / under_patterns(cube.rig, points, shown).mixed(0.3, 0.5).sum(1)
     assert float(ratios.quantile(0.75)) == pytest.approx(1, abs=0.02)
     assert ratios.quantile(0.05) < 0.85
+
+
+BETWEEN_SCALAR_RENDERINGS = """
+import mitsuba as mi, numpy as np, torch
+mi.set_variant("scalar_rgb")
+scene = mi.load_dict(mi.cornell_box())
+before = np.array(mi.render(scene, spp=1))
+
+from svcap.multiplex.shape import tracer, turntable
+from svcap.multiplex.rig import cube
+rig = cube().coarsened(8)
+model = turntable.Model(turntable.gourd(0, 8), turntable.enamel(0, 32))
+assert tracer.under_patterns(rig, torch.ones(1, 384), model, turntable.Pose.turned(0), 65)[0].matte.mean() > 0.5
+assert tracer.under_point_light(model, rig.camera, torch.tensor([0, -300.0, 300]), 65)[0].any()
+assert mi.variant() == "scalar_rgb" and np.allclose(mi.render(scene, spp=1), before, atol=1e-3)
+"""
+
+
+def test_a_program_may_make_scalar_renderings_before_and_after():
+    """In a new process, since the order matters only until Mitsuba's LLVM variant has first run."""
+    subprocess.run([sys.executable, "-c", BETWEEN_SCALAR_RENDERINGS], check=True)
 
 
 def test_normals_smooth_a_noisy_surface():
