@@ -71,7 +71,7 @@ def positive(value: float | None) -> float | None:
 
 
 WhiteOption = Annotated[
-    Path | None, typer.Option(help="The same 32 photos of white paper lying flat, for exposure and white balance.")
+    Path | None, typer.Option(help="The same photos of white paper lying flat, for exposure and white balance.")
 ]
 ExposureOption = Annotated[
     float | None, typer.Option(callback=positive, help="The linear pixel value of an emitter at full power.")

@@ -9,7 +9,7 @@ from torch import Tensor
 from svcap.errors import SvcapError
 from svcap.material.images import fit_within
 from svcap.multiplex.capture import Manifest, View, read_view
-from svcap.multiplex.encoder import PHOTOS, differences
+from svcap.multiplex.encoder import differences
 from svcap.multiplex.lumitexel import Points
 from svcap.multiplex.reflectance import Solver
 
@@ -23,7 +23,7 @@ CLEARLY_BETTER, UNEXPLAINED = 0.6, 0.3  # see `check_order`
 
 
 def response(photos: Tensor) -> Tensor:
-    """How strongly each pixel, (..., 3, PHOTOS), follows the patterns."""
+    """How strongly each pixel, (..., 3, photos), follows the patterns."""
     return differences(photos.mean(-2)).abs().mean(-1)
 
 
@@ -36,10 +36,11 @@ def lit_pixels(view: View) -> Tensor:
 
 
 def _white_paper(solver: Solver) -> Tensor:
-    """The differences, (16,), that office paper lying at the origin gives."""
-    one = torch.ones(1, 1)
+    """The differences, (measurements,), that office paper lying at the origin gives."""
+    one = torch.ones(1, 1, device=solver.device)
     flat = Points(torch.zeros(1, 3), torch.tensor([[0.0, 0, 1]]), torch.tensor([[1.0, 0, 0]]), torch.full((1, 2), 0.6))
-    return solver.tree.lighting(flat)(flat).mixed(0.85 * one, 0.04 * one)[0, :-1]
+    lighting = solver.tree.lighting(flat := Points(*(values.to(solver.device) for values in flat)))
+    return lighting.radiance(lighting.shade(flat)).mixed(0.85 * one, 0.04 * one)[0].cpu()
 
 
 def find_exposure(
@@ -47,7 +48,7 @@ def find_exposure(
 ) -> tuple[Tensor, str]:
     """For each colour, (3, 1), the pixel value of an emitter at full power; and where that came from."""
     if white:
-        paper = read_view(white, lambda image: fit_within(image, 48))
+        paper = read_view(white, len(view.names), lambda image: fit_within(image, 48))
         middle = tuple(slice(side * 2 // 5, side * 3 // 5 + 1) for side in paper.clipped.shape)
         seen, due = differences(paper.photos[middle].mean((0, 1))), _white_paper(solver)
         if paper.clipped[middle].any() or torch.cosine_similarity(seen, due).min() < 0.9:
@@ -60,12 +61,12 @@ def find_exposure(
 
 
 def check_order(solver: Solver, photos: Tensor, position: Tensor | None, names: list[str]) -> None:
-    """Raise if lit, unclipped pixels, (B, 3, PHOTOS), are far better explained in another order, or not at all."""
-    given = torch.arange(PHOTOS)
+    """Raise if lit, unclipped pixels, (B, 3, photos), are far better explained in another order, or not at all."""
+    given = torch.arange(len(names))
     others = {"in reverse order": given.flip(0)}
     for shift in (1, 2, -1, -2):
         others[f"out of step: {names[-shift]} shows the first pattern"] = given.roll(shift)
-    for a, b in combinations(range(PHOTOS), 2):
+    for a, b in combinations(range(len(names)), 2):
         order = others[f"out of order: {names[a]} and {names[b]} are swapped"] = given.clone()
         order[a], order[b] = b, a
 

@@ -1,4 +1,4 @@
-"""A capture on disk: a folder of 32 photos for each view, and optionally `capture.json`."""
+"""A capture on disk: a folder of photos for each view, and optionally `capture.json`."""
 
 import json
 import re
@@ -17,8 +17,7 @@ from svcap.files import real, sha256
 from svcap.material.colour import linear_to_srgb
 from svcap.material.images import encode_image, to_integers
 from svcap.multiplex.decoders import Network
-from svcap.multiplex.encoder import PHOTOS
-from svcap.multiplex.patterns import NAMES, fingerprint
+from svcap.multiplex.patterns import fingerprint, photo_names
 from svcap.multiplex.rig import PRESETS
 from svcap.multiplex.weights import find_network
 from svcap.photo.listing import list_photos
@@ -45,7 +44,7 @@ class _CaptureFile(Document):
 
 
 class View(NamedTuple):
-    photos: Tensor  # (H, W, 3, PHOTOS), linear
+    photos: Tensor  # (H, W, 3, photos), linear
     clipped: Tensor  # (H, W): in any photo
     names: list[str]
     sha256: str
@@ -81,25 +80,27 @@ def network_for(manifest: Manifest, rig: str | None, weights: Path | None) -> Ne
 
 
 def photo_files(pixels: Tensor, prefix: str = "") -> dict[str, bytes]:
-    """(H, W, 3, PHOTOS) linear pixels as 16-bit sRGB files."""
+    """(H, W, 3, photos) linear pixels as 16-bit sRGB files."""
     images = (to_integers(linear_to_srgb(image.numpy()), np.uint16) for image in pixels.unbind(3))
-    return {prefix + name: encode_image(image) for name, image in zip(NAMES, images, strict=True)}
+    return {
+        prefix + name: encode_image(image) for name, image in zip(photo_names(pixels.shape[3]), images, strict=True)
+    }
 
 
-def list_view(folder: Path) -> list[Path]:
+def list_view(folder: Path, count: int) -> list[Path]:
     """A view's photos, in natural order."""
     paths = list_photos([folder])
-    if len(paths) == PHOTOS:
+    if len(paths) == count:
         return paths
     numbers = {int(found[-1]) for path in paths if (found := re.findall(r"\d+", path.stem))}
-    gaps = [n for n in range(min(numbers, default=0), max(numbers, default=0))[: 2 * PHOTOS] if n not in numbers]
-    missing = f"; number {', '.join(map(str, gaps))} is missing" if len(gaps) + len(paths) == PHOTOS else ""
-    raise SvcapError(f"{folder} holds {len(paths)} photos, not one for each of the {PHOTOS} patterns{missing}")
+    gaps = [n for n in range(min(numbers, default=0), max(numbers, default=0))[: 2 * count] if n not in numbers]
+    missing = f"; number {', '.join(map(str, gaps))} is missing" if len(gaps) + len(paths) == count else ""
+    raise SvcapError(f"{folder} holds {len(paths)} photos, not one for each of the {count} patterns{missing}")
 
 
-def read_view(folder: Path, reshape: Callable[[np.ndarray], np.ndarray] = np.asarray) -> View:
+def read_view(folder: Path, count: int, reshape: Callable[[np.ndarray], np.ndarray] = np.asarray) -> View:
     """`reshape` crops or reduces each image as it is read, so that full-size ones are never all in memory."""
-    paths, images, shapes, clipped = list_view(folder), [], [], []
+    paths, images, shapes, clipped = list_view(folder, count), [], [], []
     hashes: list[str | None] = []
     for path in paths:
         with naming(path):

@@ -18,8 +18,9 @@ from svcap.multiplex.capture import Manifest, read_view
 from svcap.multiplex.decoders import Network
 from svcap.multiplex.maps import BLANK, to_material, to_texels
 from svcap.multiplex.patterns import fingerprint
-from svcap.multiplex.reflectance import POINTS_AT_ONCE, Solver
+from svcap.multiplex.reflectance import Solver
 from svcap.multiplex.rig import Rig
+from svcap.multiplex.workers import side_by_side
 from svcap.network.device import tune_cpu
 from svcap.photo.rectify import SQUARE, homography, order_corners, warp
 from svcap.progress import Progress, quiet, tracked
@@ -72,6 +73,7 @@ class Decoding:
         size: int | None = None,
         white: Path | None = None,
         exposure: float | None = None,
+        device: torch.device | str = "cpu",
     ) -> None:
         tune_cpu()
         self.plane: Plane | None = None
@@ -83,7 +85,7 @@ class Decoding:
             self.plane = self.plane or Plane(network.rig, image.shape, corners or manifest.get("corners"), size)
             return self.plane.rectified(image)
 
-        self.view, self.solver = read_view(folder, reshape), Solver(network)
+        self.view, self.solver = read_view(folder, network.encoder.photos, reshape), Solver(network, device)
         self.gain, self.source = find_exposure(self.solver, self.view, manifest, white, exposure)
         self.lit = lit_pixels(self.view)
         self.positions = self.plane and self.plane.positions()
@@ -96,9 +98,17 @@ class Decoding:
         network, plane = self.solver.network, self.plane
         photos, frame = self.view.photos.flatten(0, 1), plane.frame if plane else network.rig.camera.axes
         texels = torch.tensor(BLANK).float().repeat(len(photos), 1)
-        for chunk in tracked(self.lit.flatten().nonzero()[:, 0].split(POINTS_AT_ONCE), "fitting", progress):
-            at = None if self.positions is None else self.positions.flatten(0, 1)[chunk]
-            texels[chunk] = to_texels(self.solver(photos[chunk] / self.gain, at), frame)
+        positions = None if self.positions is None else self.positions.flatten(0, 1)
+
+        def fit(chunk: Tensor) -> Tensor:
+            return to_texels(
+                self.solver(photos[chunk] / self.gain, None if positions is None else positions[chunk]), frame
+            )
+
+        chunks = self.lit.flatten().nonzero()[:, 0].split(self.solver.points_at_once)
+        with side_by_side(fit, chunks) as fitted:
+            for chunk in tracked(chunks, "fitting", progress):
+                texels[chunk] = next(fitted)
         texels[self.view.clipped.flatten(), -1] = 0
         record = {
             "photo": {"sha256": self.view.sha256},

@@ -1,6 +1,7 @@
 """The four decoders: from one point's grey measurements to its lumitexels, normal and position."""
 
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,10 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from svcap.multiplex.encoder import MEASUREMENTS, Encoder
+from svcap.multiplex.encoder import Encoder
 from svcap.multiplex.lumitexel import square_to
-from svcap.multiplex.rig import Rig
+from svcap.multiplex.rig import EmitterTable, Rig
 from svcap.network.precision import computing_in
+from svcap.rendering.tensors import constant
 
 DIFFUSE_BLOCK = 8  # emitters a side that are one in a diffuse lumitexel
 DROPOUT = 0.1
@@ -26,6 +28,7 @@ class Design:
     trunk_blocks: int = 2
     normal_blocks: int = 3
     lobes: int = 2  # in the specular decoder's output layer; 0 for a full one
+    measurements: int = 16  # signed patterns, of two photos each
 
 
 class Perceptron(nn.Module):
@@ -82,7 +85,7 @@ class FactorisedOutput(nn.Module):
         towards = F.normalize(source, dim=0)
         falloff = (-(towards * facing).sum(0) * (rig.distance / source.norm(dim=0)).square()).log2()
         half = F.normalize(towards + rig.camera.axes[2, :, None], dim=0)
-        self.table = nn.Buffer(torch.stack([*half, *towards, falloff, torch.ones_like(falloff)]), persistent=False)
+        self.table = nn.Buffer(torch.stack([*half, *towards, falloff, torch.ones_like(falloff)], 1), persistent=False)
         self.axes = nn.Buffer(rig.camera.axes, persistent=False)
 
     def code(self, features: Tensor, normal: Tensor) -> Tensor:
@@ -103,14 +106,14 @@ class FactorisedOutput(nn.Module):
             lean * (2 * (centre @ back)[..., None] * centre - back)
         ).sum(2, keepdim=True)
         gain = torch.cat([torch.zeros_like(lean), lean, torch.ones_like(level), level], 2)
-        horizon = torch.cat([torch.zeros_like(normal), normal * 6, normal.new_tensor([0, 0.5]).expand(len(x), 1, 2)], 2)
+        horizon = torch.cat([torch.zeros_like(normal), normal * 6, constant((0, 0.5), normal).expand(len(x), 1, 2)], 2)
         return torch.cat([x, y, gain, horizon], 1)
 
     def forward(self, code: Tensor, chosen: Tensor | None = None) -> Tensor:
-        values = code @ (self.table if chosen is None else self.table.T[chosen].mT.squeeze(0))
+        values = code @ (self.table if chosen is None else F.embedding(chosen, self.table).squeeze(0)).mT
         x, y, gain = values[:, :-1].chunk(3, 1)
-        bumps = gain.clamp(max=20).exp2() / (torch.addcmul(x * x, y, y) + 1).square()
-        return bumps.sum(1) * values[:, -1].clamp(0, 1)
+        bumps = gain.clamp(max=20).exp2_() / (x * x).addcmul_(y, y).add_(1).square_()
+        return reduce(torch.add, bumps.unbind(1)) * values[:, -1].clamp(0, 1)
 
 
 class Decoded(NamedTuple):
@@ -124,21 +127,23 @@ class Network(nn.Module):
     def __init__(self, rig: Rig, design: Design) -> None:
         super().__init__()
         self.rig, self.design, self.coarse_rig, width = rig, design, rig.coarsened(DIFFUSE_BLOCK), design.width
-        self.encoder = Encoder(rig, design.pattern_block)
-        self.trunk = Perceptron(MEASUREMENTS + 1, width, design.trunk_blocks)
+        self.emitters, self.coarse_emitters = EmitterTable(rig.emitters), EmitterTable(self.coarse_rig.emitters)
+        self.encoder = Encoder(rig, design.pattern_block, design.measurements)
+        self.trunk = Perceptron(design.measurements + 1, width, design.trunk_blocks)
         self.diffuse_head = _head(width, width // 4, len(self.coarse_rig.weights))
         self.specular = FactorisedOutput(rig, width, design.lobes) if design.lobes else FullOutput(rig, width)
         self.position_head = _head(width, width // 4, 3)
-        self.normal = Perceptron(MEASUREMENTS, width, design.normal_blocks)
+        self.normal = Perceptron(design.measurements, width, design.normal_blocks)
+        self._to_camera = tuple(rig.camera.axes[2].tolist())
         self.normal_head = _head(width, 3)
 
     def forward(self, photos: Tensor) -> Decoded:
-        """`photos` is (B, PHOTOS): grey radiance over the emitters' own."""
+        """`photos` is (B, photos): grey radiance over the emitters' own."""
         measurements = self.encoder(photos)
         level = (measurements.square().mean(1, keepdim=True) + 1e-10).sqrt()
         shape = measurements / level
         features = self.trunk(torch.cat([shape, level.clamp(min=1e-4).log() + 3], 1))
-        usual = (0, 0, 1) if self.rig.max_tilt_degrees else self.rig.camera.axes[2].tolist()
-        normal = F.normalize(self.normal_head(self.normal(shape)) + shape.new_tensor(usual), dim=1)
-        position = self.position_head(features) * shape.new_tensor(self.rig.volume)
+        usual = (0, 0, 1) if self.rig.max_tilt_degrees else self._to_camera
+        normal = F.normalize(self.normal_head(self.normal(shape)) + constant(usual, shape), dim=1)
+        position = self.position_head(features) * constant(self.rig.volume, shape)
         return Decoded(self.diffuse_head(features) * 0.3, self.specular.code(features, normal), normal, position)

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from svcap.multiplex.decoders import Network
-from svcap.multiplex.lumitexel import chunks, lumitexel
-from svcap.multiplex.synthesis import photograph, random_albedos, random_points
+from svcap.multiplex.lumitexel import chunks, lumitexel, matte_lumitexel
+from svcap.multiplex.synthesis import as_lit, photograph, random_albedos, random_points
 
 
 def degrees_between(a: Tensor, b: Tensor) -> Tensor:
@@ -18,16 +18,17 @@ def evaluate(network: Network, seed: int, count: int, paper_ranges: bool) -> dic
     torch.manual_seed(seed)
     rig, device = network.rig, network.encoder.signed.device
     points, albedos = random_points(rig, count, paper_ranges, device), random_albedos(count, paper_ranges, device)
-    patterns, rows = (network.encoder.shown() * rig.weights.to(device)).T, []
-    for chunk in chunks(count, len(rig.weights) // 8):
+    patterns, rows = (network.encoder.shown() * network.encoder.weights).T, []
+    for chunk in chunks(points.position, len(rig.weights) // 8):
         part, (diffuse, f0, scale) = points.part(chunk), (values[chunk] for values in albedos)
-        matte, gloss, rim = lumitexel(rig, part)
+        matte, gloss, rim = lumitexel(rig, part, network.emitters())
         specular = scale * (f0 * gloss + rim)
-        decoded = network(photograph(rig, (diffuse * matte + specular) @ patterns))
+        decoded = network(photograph(rig, as_lit(rig, (diffuse * matte + specular)[:, None])[:, 0] @ patterns))
+        coarse = matte_lumitexel(network.coarse_rig, part.position, part.normal, network.coarse_emitters())
         figures = (
             degrees_between(decoded.normal, part.normal),
             (network.specular(decoded.specular_code).log1p() - specular.log1p()).square().mean(1).sqrt(),
-            (decoded.diffuse - diffuse * lumitexel(network.coarse_rig, part).matte).square().mean(1).sqrt(),
+            (decoded.diffuse - diffuse * coarse).square().mean(1).sqrt(),
             (decoded.position - part.position).norm(dim=1),
         )
         rows.append(torch.stack(figures))

@@ -14,8 +14,10 @@ from torch import Tensor
 
 from svcap.multiplex.rig import Emitters, Rig
 from svcap.rendering.brdf import anisotropic_lobe, schlick_weight
+from svcap.rendering.tensors import constant
 
-VALUES_AT_ONCE = 1 << 16  # few enough to stay in the CPU's cache
+VALUES_AT_ONCE = 1 << 16  # few enough to stay in a core's cache
+VALUES_ON_A_GPU = 1 << 24
 
 
 class Points(NamedTuple):
@@ -46,9 +48,10 @@ class Parts(NamedTuple):
         return diffuse * self.matte + f0 * self.gloss + self.rim
 
 
-def chunks(count: int, emitters: int) -> Iterator[slice]:
-    step = max(VALUES_AT_ONCE * torch.get_num_threads() // emitters, 1)
-    return (slice(start, start + step) for start in range(0, count, step))
+def chunks(rows: Tensor, emitters: int) -> Iterator[slice]:
+    """As many of the rows at a time as suits their device, if each is worked on at that many emitters."""
+    step = max((VALUES_AT_ONCE * torch.get_num_threads() if rows.is_cpu else VALUES_ON_A_GPU) // emitters, 1)
+    return (slice(start, start + step) for start in range(0, len(rows), step))
 
 
 def square_to(normal: Tensor, along: Tensor) -> Tensor:
@@ -56,25 +59,47 @@ def square_to(normal: Tensor, along: Tensor) -> Tensor:
     return F.normalize(along - normal * (normal * along).sum(-1, keepdim=True), dim=-1)
 
 
-def lumitexel(rig: Rig, points: Points, emitters: Emitters | None = None) -> Parts:
-    """Each part is (B, N), or (B, K) for chosen emitters."""
-    source, facing = emitters or Emitters(*(values.to(points.position) for values in rig.emitters))
-    frame, position = points.frame, points.position[..., None]
-    x, y, z = (frame @ source - frame @ position).unbind(1)
-    inverse = torch.addcmul(torch.addcmul(x * x, y, y), z, z).rsqrt()
-    wi_local = x * inverse, y * inverse, (z * inverse).clamp(min=0)
-    height = ((position.mT @ facing)[:, 0] - (facing * source).sum(-2)).clamp(min=0)  # over the emitter's plane
-    matte = wi_local[2] * height * (inverse * rig.distance).square() * inverse
+class Incidence(NamedTuple):
+    """How K emitters and the camera lie from B places, whatever the surface there."""
 
-    to_camera = F.normalize(position.new_tensor(rig.camera.position)[:, None] - position, dim=1)
-    ox, oy, oz = (frame @ to_camera).unbind(1)
-    wo_local = ox, oy, oz.clamp(min=1e-3)  # a bump may face away from the camera
+    wi: Tensor  # (B, 3, K)
+    wo: Tensor  # (B, 3, 1)
+    irradiance: Tensor  # (B, K), of a surface that faces the emitter
+    half2: Tensor  # (B, K): the squared length of wi + wo
+    grazing: Tensor  # (B, K): Schlick's weight
+
+
+def _falling(rig: Rig, position: Tensor, emitters: Emitters) -> tuple[Tensor, Tensor]:
+    """The `wi` and `irradiance` of an `Incidence`."""
+    offset = emitters.position - position[..., None]
+    (x, y, z), facing = offset.unbind(1), emitters.normal.unbind(-2)
+    inverse = (x * x).addcmul_(y, y).addcmul_(z, z).rsqrt_()
+    depth = (x * facing[0]).addcmul_(y, facing[1]).addcmul_(z, facing[2]).clamp_(max=0)  # behind the emitter's plane
+    return offset.mul_(inverse[:, None]), depth.mul_(inverse.pow(3)).mul_(-(rig.distance**2))
+
+
+def incidence(rig: Rig, position: Tensor, emitters: Emitters) -> Incidence:
+    wi, irradiance = _falling(rig, position, emitters)
+    wo = F.normalize(constant(rig.camera.position, position) - position, dim=1)[..., None]
+    half2 = (2 * wo.mT @ wi)[:, 0].add_(2).clamp_(min=1e-6)
+    return Incidence(wi, wo, irradiance, half2, schlick_weight(half2.sqrt().mul_(0.5)))
+
+
+def matte_lumitexel(rig: Rig, position: Tensor, normal: Tensor, emitters: Emitters) -> Tensor:
+    """The first of `lumitexel`'s parts alone."""
+    wi, irradiance = _falling(rig, position, emitters)
+    return (normal[:, None] @ wi)[:, 0].clamp_(min=0).mul_(irradiance)
+
+
+def lumitexel(rig: Rig, points: Points, emitters: Emitters | None = None) -> Parts:
+    """Each part is (B, N), or (B, K) for chosen emitters. By default the emitters are the rig's, on the host."""
+    falling, frame = incidence(rig, points.position, emitters or rig.emitters), points.frame
+    (x, y, z), (ox, oy, oz) = (frame @ falling.wi).unbind(1), (frame @ falling.wo).unbind(1)
+    wi_local, wo_local = (x, y, z.clamp(min=0)), (ox, oy, oz.clamp(min=1e-3))  # a bump may face away from the camera
+    matte = wi_local[2] * falling.irradiance
     alpha2_x, alpha2_y = (points.alpha.square() + rig.blur).split(1, 1)
     lobe = anisotropic_lobe(wi_local, wo_local, alpha2_x, alpha2_y) * matte * math.pi
-    cos2_d = torch.full_like(ox, 0.5)
-    for wi_part, wo_part in zip(wi_local, wo_local, strict=True):
-        cos2_d = torch.addcmul(cos2_d, wi_part, wo_part / 2)
-    rim = lobe * schlick_weight(cos2_d.clamp(min=1e-6).sqrt())
+    rim = lobe * falling.grazing
     return Parts(matte, lobe - rim, rim)
 
 
@@ -82,7 +107,7 @@ def under_patterns(rig: Rig, points: Points, patterns: Tensor) -> Parts:
     """Radiance under `patterns`, (P, N); each part is (B, P)."""
     weighted = (patterns * rig.weights.to(patterns)).T.contiguous()
     sums = weighted.new_empty(3, len(points.position), len(patterns))
-    for chunk in chunks(len(points.position), len(weighted)):
+    for chunk in chunks(points.position, len(weighted)):
         sums[:, chunk] = torch.stack(lumitexel(rig, points.part(chunk))) @ weighted
     return Parts(*sums)
 
@@ -92,6 +117,8 @@ def choose_emitters(specular: Tensor, count: int, offset: Tensor | float = 0.5) 
 
     They crowd in and around the highlight, and a fifth are spread over all the rest. `offset` in [0, 1) shifts them.
     """
+    if specular.shape[1] <= count:  # each stands for itself
+        return torch.arange(specular.shape[1], device=specular.device).expand_as(specular), torch.ones_like(specular)
     interest = specular.sqrt()
     cumulative = (interest + (interest.mean(1, keepdim=True) / 4 + 1e-6)).cumsum(1)
     spacing = cumulative[:, -1:] / count

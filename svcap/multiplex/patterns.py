@@ -11,11 +11,13 @@ from svcap.files import sha256
 from svcap.material.encodings import encode
 from svcap.material.images import encode_image
 from svcap.multiplex.decoders import Network
-from svcap.multiplex.encoder import PHOTOS
 
 PAGE = "patterns.html"
-NAMES = [f"{number:02}.png" for number in range(1, PHOTOS + 1)]
 SCREEN_PIXELS = 30  # a side, for each emitter
+
+
+def photo_names(count: int) -> list[str]:
+    return [f"{number:02}.png" for number in range(1, count + 1)]
 
 
 def fingerprint(network: Network) -> str:
@@ -25,7 +27,7 @@ def fingerprint(network: Network) -> str:
 def pattern_files(network: Network) -> dict[str, bytes]:
     """For a screen, 8-bit sRGB. For LEDs, 16-bit linear with a pixel each, and the panels side by side."""
     rig, pictures = network.rig, {}
-    for name, shown in zip(NAMES, network.encoder.shown(), strict=True):
+    for name, shown in zip(photo_names(network.encoder.photos), network.encoder.shown(), strict=True):
         rows = max(panel.rows for panel in rig.panels)
         image = np.hstack([np.pad(part.numpy(), ((0, rows - len(part)), (0, 0))) for part in rig.by_panel(shown)])
         if rig.screen:

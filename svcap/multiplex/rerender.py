@@ -7,86 +7,91 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from svcap.multiplex.lumitexel import Parts, Points, chunks, lumitexel
-from svcap.multiplex.rig import Emitters, Rig
+from svcap.multiplex.lumitexel import Incidence, Parts, Points, incidence
+from svcap.multiplex.rig import Emitters, EmitterTable, Rig
+from svcap.multiplex.shading import Shading
 
 MOST_ROOTS = 400
 SPLITS = 48  # blocks that are split in four, at each level
 
 
-class _Level(NamedTuple):
-    """Its last block is empty, and stands for the children that a block at a panel's odd edge lacks."""
-
-    emitters: Emitters
-    light: Tensor  # (N, P): each pattern times `Rig.weights`, summed over the block
-    children: Tensor | None  # (N, 4), in the next level
-
-
 class Lighting(NamedTuple):
-    """The blocks that stand for a rig at B points."""
+    """The K blocks that stand for a rig at each of B points."""
 
-    rig: Rig
-    emitters: Emitters
-    light: Tensor  # (B, K, P)
+    incidence: Incidence  # whose irradiance has the blocks' `Rig.weights` in it
+    patterns: Tensor  # (B, K, P), or (K, P) if all points have the same blocks: the mean over each
+    blur: float
 
-    def __call__(self, points: Points) -> Parts:
-        """Radiance under each pattern, (B, P), of points like those that the blocks were chosen for."""
-        sums = self.light.new_empty(len(self.light), 3, self.light.shape[2])
-        for chunk in chunks(*self.light.shape[:2]):
-            parts = lumitexel(self.rig, points.part(chunk), Emitters(*(values[chunk] for values in self.emitters)))
-            torch.bmm(torch.stack(parts, 1), self.light[chunk], out=sums[chunk])
-        return Parts(*sums.unbind(1))
+    def shade(self, points: Points) -> Shading:
+        """For points like those that the blocks were chosen for."""
+        return Shading(self.incidence, points, self.blur)
+
+    def radiance(self, shading: Shading) -> Parts:
+        """Under each pattern, (B, P)."""
+        return Parts(*(torch.stack(shading.parts(), 1) @ self.patterns).unbind(1))
 
 
-class EmitterTree:
+class EmitterTree(nn.Module):
+    """Block 0 is empty, and stands for the children that a block at a panel's odd edge lacks. The roots come last."""
+
     def __init__(self, rig: Rig, patterns: Tensor) -> None:
         """`patterns` is (P, N)."""
-        self.rig, children = rig, None
-        self.levels: list[_Level] = []
+        super().__init__()
         images = rig.by_panel(torch.cat([torch.ones_like(patterns[:1]), *rig.emitters, patterns]) * rig.weights)
-        while True:
-            weight, position, normal, light = torch.cat([i.flatten(1) for i in images], 1).split(
-                (1, 3, 3, len(patterns))
-            )
-            place = F.pad(position / weight, (0, 1), value=rig.distance), F.pad(normal / weight, (0, 1))
-            self.levels.insert(0, _Level(Emitters(*place), F.pad(light, (0, 1)).T.contiguous(), children))
-            if (count := weight.shape[1]) <= max(MOST_ROOTS, len(images)):
-                break
-            indices = torch.arange(count).split([image[0].numel() for image in images])
-            quads = [_quads(index.view_as(image[:1]), count) for index, image in zip(indices, images, strict=True)]
-            children = F.pad(torch.cat([quad.flatten(1) for quad in quads], 1), (0, 1), value=count).T
-            images = [_quads(image, 0).unflatten(0, (-1, 4)).sum(1) for image in images]
-
-    @property
-    def roots(self) -> Tensor:
-        """The positions of the largest blocks, (R, 3)."""
-        return self.levels[0].emitters.position.T[:-1]
+        levels = [torch.cat([image.flatten(1) for image in images], 1)]
+        children, first = [torch.zeros(1 + len(rig.weights), 4, dtype=torch.long)], 1
+        while (count := levels[-1].shape[1]) > max(MOST_ROOTS, len(images)):
+            indices = torch.arange(first, first := first + count).split([image[0].numel() for image in images])
+            quads = [_quads(index.view_as(image[:1])) for index, image in zip(indices, images, strict=True)]
+            children.append(torch.cat([quad.flatten(1) for quad in quads], 1).T)
+            images = [_quads(image).unflatten(0, (-1, 4)).sum(1) for image in images]
+            levels.append(torch.cat([image.flatten(1) for image in images], 1))
+        sums = torch.cat(levels, 1)
+        position, normal, means = (sums[1:] / sums[0]).split((3, 3, len(patterns)))
+        self.rig, self.depth, self.first_root = rig, len(levels) - 1, first
+        self.blocks = EmitterTable(
+            Emitters(F.pad(position, (1, 0), value=rig.distance), F.pad(normal * sums[0], (1, 0)))
+        )
+        self.patterns = nn.Buffer(F.pad(means, (1, 0)).T.contiguous(), persistent=False)
+        self.quarters = nn.Buffer(torch.cat(children), persistent=False)
+        self.roots = position.T[-count:]  # their positions, which stay on the host for casting shadows
+        towards = F.normalize(self.roots)
+        self.most_lit = int((towards @ self.roots.T > -max(rig.volume)).sum(1).max())  # above any one horizon
 
     def lighting(self, points: Points, visible: Tensor | None = None) -> Lighting:
         """`visible`, (B, R), is the share of each of the `roots` that lights a point."""
-        nodes = torch.arange(len(self.roots)).expand(len(points.alpha), -1)
-        share, emitters, lights = torch.ones(nodes.shape) if visible is None else visible, [], []
-        for depth, level in enumerate(self.levels):
-            emitters.append(level.emitters.chosen(nodes))
-            light, kept = F.embedding(nodes, level.light), share
-            if level.children is not None:
-                blur = self.rig.blur * 2 * 4 ** (len(self.levels) - 1 - depth)
-                wide = points._replace(alpha=(points.alpha.square() + blur).sqrt())
-                split = (
-                    lumitexel(self.rig, wide, emitters[-1])
-                    .gloss.topk(min(SPLITS, nodes.shape[1]), sorted=False)
-                    .indices
-                )
-                kept, share = share.scatter(1, split, 0), share.gather(1, split).repeat_interleave(4, 1)
-                nodes = level.children[nodes.gather(1, split)].flatten(1)
-            lights.append(light.mul_(kept[..., None]))
-        return Lighting(
-            self.rig, Emitters(*(torch.cat(v, 2) for v in zip(*emitters, strict=True))), torch.cat(lights, 1)
-        )
+        nodes = torch.arange(self.first_root, len(self.patterns), device=self.patterns.device)
+        nodes = nodes.expand(len(points.alpha), -1)
+        emitters = Emitters(*(values[:, self.first_root :] for values in self.blocks()))
+        patterns, kept, shares = self.patterns[self.first_root :], [], []
+        for height in range(self.depth, 0, -1):
+            wide = Shading(incidence(self.rig, points.position, emitters), points, self.rig.blur * (1 + 2 * 4**height))
+            split = wide.lobe.topk(min(SPLITS, nodes.shape[1]), sorted=False).indices
+            whole = (wide.wi.z > 1e-6).scatter_(1, split, False)
+            count = (self.most_lit if height == self.depth else nodes.shape[1]) - split.shape[1]
+            kept.append(_packed(nodes, whole, count))
+            if visible is not None:
+                shares.append(_packed(visible, whole, count))
+                visible = visible.gather(1, split).repeat_interleave(4, 1)
+            nodes = F.embedding(nodes.gather(1, split), self.quarters).flatten(1)
+            if height == 1:
+                nodes = torch.cat([*kept, nodes], 1)
+                patterns = F.embedding(nodes, self.patterns)
+            emitters = self.blocks(nodes)
+        falling = incidence(self.rig, points.position, emitters)
+        if visible is not None:
+            falling.irradiance.mul_(torch.cat([*shares, visible], 1))
+        return Lighting(falling, patterns, self.rig.blur)
 
 
-def _quads(image: Tensor, padding: int) -> Tensor:
-    """(C, H, W) to (4 C, H / 2, W / 2), rounding up."""
-    return F.pixel_unshuffle(F.pad(image, (0, image.shape[2] % 2, 0, image.shape[1] % 2), value=padding), 2)
+def _packed(values: Tensor, wanted: Tensor, count: int) -> Tensor:
+    """The first `count` wanted values of each row, and zeros after them."""
+    places = wanted.cumsum(1).mul_(wanted)
+    return values.new_zeros(len(values), values.shape[1] + 1).scatter_(1, places, values)[:, 1 : max(count, 0) + 1]
+
+
+def _quads(image: Tensor) -> Tensor:
+    """(C, H, W) to (4 C, H / 2, W / 2), rounding up with zeros."""
+    return F.pixel_unshuffle(F.pad(image, (0, image.shape[2] % 2, 0, image.shape[1] % 2)), 2)

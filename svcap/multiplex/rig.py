@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from svcap.errors import SvcapError
 
 FORMAT = 1
+FEWEST_EMITTERS, MOST_EMITTERS = 8, 200_000
+LAMP_SIDE = 0.08  # of a dome's radius
 Vector = tuple[float, float, float]
 
 
@@ -81,8 +83,23 @@ class Emitters(NamedTuple):
     position: Tensor
     normal: Tensor
 
-    def chosen(self, indices: Tensor) -> "Emitters":
-        return Emitters(*(values[:, indices].movedim(0, 1).contiguous() for values in self))
+
+class EmitterTable(nn.Module):
+    """Emitters as a buffer, which goes to a device with the module that holds it."""
+
+    def __init__(self, emitters: Emitters) -> None:
+        super().__init__()
+        self.columns = nn.Buffer(torch.cat(emitters), persistent=False)
+
+    def __len__(self) -> int:
+        return self.columns.shape[1]
+
+    def forward(self, indices: Tensor | None = None) -> Emitters:
+        """All, or those at (B, K)."""
+        if indices is None:
+            return Emitters(*self.columns.chunk(2))
+        chosen = self.columns.expand(len(indices), -1, -1).gather(2, indices[:, None].expand(-1, 6, -1))
+        return Emitters(*chosen.chunk(2, 1))
 
 
 @dataclass(frozen=True)
@@ -115,6 +132,11 @@ class Rig:
     def blur(self) -> float:
         """What an emitter's size adds to α²."""
         return float(self.weights.mean()) * math.pi / 12
+
+    @cached_property
+    def is_dome(self) -> bool:
+        """Whether the emitters are lone lamps, with gaps between, and never quite equal in power."""
+        return len(self.panels) == len(self.weights)
 
     def coarsened(self, block: int) -> Self:
         """With about `block` × `block` emitters as one."""
@@ -168,6 +190,19 @@ def screen(width: float = 597, height: float = 336, distance: float = 250, lift:
     panel = Panel((0, y, z), (width, 0, 0), tuple(up.round(1).tolist()), round(width / pitch), round(height / pitch))
     elevation = min(math.degrees(math.atan2(z, y)), 80)
     return Rig("screen", (panel,), _camera(450, elevation, 17), (50, 50, 5), max_tilt_degrees=25, screen=True)
+
+
+def dome(directions: Iterable[Vector], distance: float = 500, fov: float = 12) -> Rig:
+    """Small lamps of equal power in those directions, and a camera that looks down from among them, with y up."""
+    panels, side = [], distance * LAMP_SIDE
+    for out in (np.divide(direction, np.linalg.norm(direction)) for direction in directions):
+        across = np.cross(out, np.eye(3)[np.abs(out).argmin()])
+        across *= side / np.linalg.norm(across)
+        centre, right, up = (_vector(v.round(3)) for v in (out * distance, across, np.cross(across, out)))
+        panels.append(Panel(centre, right, up, 1, 1))
+    half = round(distance * math.tan(math.radians(fov) / 2), 1)
+    camera = Camera((0, 0, distance), fov, (0, 1, 0))
+    return Rig("dome", tuple(panels), camera, (half, half, round(half / 10, 2)), max_tilt_degrees=60)
 
 
 PRESETS = {"cube": cube, "screen": screen}

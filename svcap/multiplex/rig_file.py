@@ -7,9 +7,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, StrictBool, model_validator
 
 from svcap.documents import Document, Format1
-
-FEWEST_EMITTERS, MOST_EMITTERS = 32, 200_000
-Vector = tuple[float, float, float]
+from svcap.multiplex.rig import FEWEST_EMITTERS, MOST_EMITTERS, Vector
 
 
 class _Panel(Document):

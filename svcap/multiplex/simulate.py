@@ -16,16 +16,17 @@ from svcap.network.device import tune_cpu
 from svcap.photo.rectify import SQUARE
 from svcap.progress import Progress, quiet, tracked
 
+BRIGHTEST = 0.85  # of the level at which a photo clips
 BLEED = 2  # pixels by which the sample is continued past its corners, so that its edge does not fade to black
 
 
 def in_colour(parts: Parts, diffuse: Tensor, specular: Tensor) -> Tensor:
-    """Radiance, (B, 3, PHOTOS)."""
+    """Radiance, (B, 3, photos)."""
     return Parts(*(part[:, None] for part in parts)).mixed(diffuse[..., None], specular[..., None])
 
 
 def exposed(rig: Rig, radiance: Tensor, covered: Tensor, exposure: float) -> Tensor:
-    """Noisy photos, (H, W, 3, PHOTOS), from the radiance of the `covered` pixels; the rest is a black backdrop."""
+    """Noisy photos, (H, W, 3, photos), from the radiance of the `covered` pixels; the rest is a black backdrop."""
     photos = radiance.new_zeros(*covered.shape, *radiance.shape[1:])
     photos[covered] = sensed(rig, radiance, exposure)
     return photos
@@ -49,7 +50,7 @@ def simulate_flat(
     shown, chunks = network.encoder.shown(), torch.arange(len(uv)).split(POINTS_AT_ONCE)
     lit = [under_patterns(rig, patch.points.part(chunk), shown) for chunk in tracked(chunks, "rendering", progress)]
     radiance = in_colour(Parts(*map(torch.cat, zip(*lit, strict=True))), patch.diffuse, patch.specular)
-    exposure = min(0.85 / float(radiance.max() + 1e-6), 8)
+    exposure = min(BRIGHTEST / float(radiance.max() + 1e-6), 8)
     corners = rig.camera.project(F.pad(torch.tensor(SQUARE).float() * half, (0, 1)), shape)[0]
     described = manifest_file(network, exposure=exposure, corners=corners.flatten().tolist())
     return photo_files(exposed(rig, radiance, covered, exposure)) | described

@@ -11,6 +11,7 @@ from svcap.multiplex.lumitexel import Points, square_to
 from svcap.multiplex.rig import Rig
 
 NOISE = 0.01  # multiplicative, on each photo
+LAMP_SPREAD = 0.15  # in the log of what a dome's lamps give a point: they differ in power, aim and distance
 FULL_WELL, READ_NOISE = 20_000, 5  # electrons
 SCREEN_EXPOSURES = (1.0, 8.0)  # the screen's white over the level at which the sensor clips
 ROOM_LIGHT = 0.1  # at most, of that level
@@ -50,6 +51,11 @@ def random_albedos(count: int, paper_ranges: bool, device: torch.device) -> Albe
     f0 = torch.where(kind < 0.5, _log_uniform(kind, 0.02, 0.08), _log_uniform(kind, 0.04, 1))
     f0 = torch.where(kind > 0.75, 0.15 + 0.85 * torch.rand_like(kind), f0)
     return Albedos(diffuse**1.5 * (1 - f0) * torch.where(kind > 0.75, 0.03, 1), f0, torch.ones_like(kind))
+
+
+def as_lit(rig: Rig, lumitexels: Tensor) -> Tensor:
+    """The lumitexels, (B, parts, N), as real emitters would give them."""
+    return lumitexels * (LAMP_SPREAD * torch.randn_like(lumitexels[:, :1])).exp() if rig.is_dome else lumitexels
 
 
 def sensed(rig: Rig, radiance: Tensor, exposure: Tensor | float) -> Tensor:

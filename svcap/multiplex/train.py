@@ -1,6 +1,7 @@
 """Learning patterns and decoders together, on lumitexels made as they are needed."""
 
-from dataclasses import dataclass, field, replace
+import json
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -13,9 +14,9 @@ from svcap.errors import SvcapError
 from svcap.multiplex.decoders import Design, Network, Perceptron
 from svcap.multiplex.encoder import Encoder
 from svcap.multiplex.evaluate import evaluate
-from svcap.multiplex.lumitexel import Parts, choose_emitters, chunks, lumitexel
+from svcap.multiplex.lumitexel import Parts, choose_emitters, chunks, lumitexel, matte_lumitexel
 from svcap.multiplex.rig import Rig
-from svcap.multiplex.synthesis import photograph, random_albedos, random_points
+from svcap.multiplex.synthesis import as_lit, photograph, random_albedos, random_points
 from svcap.multiplex.weights import differences, read_network, save_network
 from svcap.network.device import tune_cpu
 from svcap.training import parallel
@@ -44,6 +45,12 @@ class Recipe(Settings):
     dropout_until: float = 0.3  # of the schedule: a small network cannot spare the precision at the end
     paper_ranges: bool = False
     fixed_patterns: bool = False
+    init: str | None = None  # a hash of the weights that it starts from
+
+    @property
+    def source(self) -> str:
+        """For `svcap.outputs`. The precision may change when a run is resumed."""
+        return repr(json.loads(json.dumps(asdict(replace(self, bfloat16=None))), parse_int=float))
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
@@ -52,6 +59,9 @@ class Recipe(Settings):
 
 PRESETS = {
     "small": Recipe(),
+    "tiny": Recipe(
+        design=Design(width=64, trunk_blocks=1, normal_blocks=2), batch=512, echoes=1, learning_rate=0.01, minutes=1
+    ),
     "paper": Recipe(
         design=Design(1, 1024, 4, 3, 0),
         batch=256,
@@ -81,12 +91,19 @@ class Examples(NamedTuple):
 def make_examples(network: Network, count: int, paper_ranges: bool) -> Examples:
     rig, rows = network.rig, []
     points = random_points(rig, count, paper_ranges, network.encoder.signed.device)
-    for chunk in [slice(count)] if points.position.is_cuda else chunks(count, len(rig.weights)):
-        parts = torch.stack(lumitexel(rig, points.part(chunk)), 1)
+    for chunk in chunks(points.position, len(rig.weights)):
+        parts = torch.stack(lumitexel(rig, points.part(chunk), network.emitters()), 1)
         chosen, counts = choose_emitters(parts[:, 1], SCORED_EMITTERS, torch.rand_like(parts[:, 0, :1]))
-        rows.append((network.encoder.gathered(parts), chosen, counts, parts[:, 1:].take_along_dim(chosen[:, None], 2)))
+        rows.append(
+            (
+                network.encoder.gathered(as_lit(rig, parts)),
+                chosen,
+                counts,
+                parts[:, 1:].take_along_dim(chosen[:, None], 2),
+            )
+        )
     gathered, chosen, counts, specular = map(torch.cat, zip(*rows, strict=True))
-    matte = lumitexel(network.coarse_rig, points).matte
+    matte = matte_lumitexel(network.coarse_rig, points.position, points.normal, network.coarse_emitters())
     return Examples(gathered, matte, chosen, counts, specular, points.normal, points.position)
 
 
@@ -187,7 +204,7 @@ class PatternTraining(Task):
         self._set_patterns(before + (change if self.smoother is None else change @ self.smoother))
 
     def save_weights(self, path: Path, samples: int) -> None:
-        save_network(path, self.network, samples, self.recipe.paper_ranges)
+        save_network(path, self.network, samples, self.recipe.paper_ranges, self.recipe.source)
 
     def validate(self) -> tuple[dict[str, float], None]:
         return evaluate(self.network.eval(), 0, VALIDATION_SAMPLES, self.recipe.paper_ranges), None

@@ -6,14 +6,17 @@ from pathlib import Path
 from svcap.errors import SvcapError
 from svcap.multiplex.decoders import Design, Network
 from svcap.multiplex.rig import PRESETS, Rig, find_rig
-from svcap.network.weights import read_tensors, shipped, write_tensors
+from svcap.network.weights import pack_tensors, read_tensors, shipped
+from svcap.outputs import blank_seal, write_file
 
 FORMAT = 1
 
 
-def save_network(path: Path, network: Network, samples: int, paper_ranges: bool) -> None:
+def save_network(path: Path, network: Network, samples: int, paper_ranges: bool, source: str) -> None:
+    """The caller has checked that the file may be replaced."""
     described = {"rig": network.rig.to_json(), "design": asdict(network.design), "paper_ranges": paper_ranges}
-    write_tensors(path, network.state_dict(), {"multiplex_format": FORMAT, "samples": samples} | described)
+    header = {"multiplex_format": FORMAT, "samples": samples, "comment": blank_seal(source)} | described
+    write_file(path, pack_tensors(network.state_dict(), header), force=True)
 
 
 def read_network(path: Path) -> tuple[Network, dict]:

@@ -24,9 +24,13 @@ def shipped() -> Path:
     return Path(str(files("svcap_weights") / "svcap.safetensors"))
 
 
-def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
+def pack_tensors(tensors: dict[str, Tensor], header: dict[str, Any]) -> bytes:
     packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_atomically(path, safetensors.torch.save(packed, {"svcap": json.dumps(header)}))
+    return safetensors.torch.save(packed, {"svcap": json.dumps(header)})
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
+    write_atomically(path, pack_tensors(tensors, header))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -12,6 +12,7 @@ from svcap.rendering.brdf import Anisotropy, Maps
 
 
 @cache
+@torch.inference_mode(False)  # or autograd could not use what was first asked for in that mode
 def _uploaded(values: tuple[Any, ...], device: torch.device) -> Tensor:
     return torch.tensor(values, dtype=torch.float32, device=device)
 

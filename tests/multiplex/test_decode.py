@@ -108,6 +108,19 @@ def test_the_result_relights_and_exports(svcap, decode, tmp_path):
     assert report["numErrors"] == report["numWarnings"] == 0
 
 
+def test_the_maps_do_not_depend_on_the_number_of_threads(cube, original):
+    decoding, threads, normals = Decoding(cube, original, read_manifest(original), size=16), torch.get_num_threads(), []
+    decoding.solver.points_at_once = 90
+    try:
+        for count in (1, 3):
+            torch.set_num_threads(count)
+            normals.append(decoding.material().normal)
+            assert torch.get_num_threads() == count
+    finally:
+        torch.set_num_threads(threads)
+    assert np.abs(normals[0] - normals[1]).mean() < 1e-4
+
+
 def test_steady_room_light_cancels(decode, capture, tmp_path):
     decode(name="dark")
     for path in capture.glob("*.png"):

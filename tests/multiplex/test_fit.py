@@ -3,9 +3,11 @@ import scipy.optimize
 import torch
 
 from svcap.multiplex.evaluate import degrees_between
-from svcap.multiplex.fit import BOUNDS, LumitexelFit
-from svcap.multiplex.lumitexel import Points, under_patterns
+from svcap.multiplex.fit import BOUNDS, LumitexelFit, emitter_blocks
+from svcap.multiplex.lumitexel import Points, incidence, lumitexel, under_patterns
+from svcap.multiplex.parameters import Chart
 from svcap.multiplex.reflectance import Solver
+from svcap.multiplex.shading import Shading
 from svcap.multiplex.synthesis import photograph, random_albedos, random_points
 
 CPU = torch.device("cpu")
@@ -17,19 +19,38 @@ def photographed(network, points, diffuse, f0):
 
 def test_the_batched_fit_gets_as_low_as_scipys_l_bfgs_b(cube):
     points, (diffuse, f0, _) = random_points(cube.rig, 16, False, CPU), random_albedos(16, False, CPU)
-    problem = LumitexelFit(cube, cube(photographed(cube, points, diffuse, f0)), points.position)
+    decoded = cube(photographed(cube, points, diffuse, f0))
+    problem = LumitexelFit(cube, emitter_blocks(cube.rig), decoded, Chart(points.position, decoded.normal))
     starts, theirs = problem.start() + 0.01, []
     for index, start in enumerate(starts):
 
         def cost(values, index=index):
-            theta = torch.tensor(values, dtype=torch.float32, requires_grad=True)
-            total = problem.residuals(theta.expand(16, 6))[index].square().sum()
-            return total.item(), torch.autograd.grad(total, theta)[0].double().numpy()
+            residuals, jacobian = problem.residuals(torch.tensor(values, dtype=torch.float32).expand(16, 6))
+            return residuals[index].square().sum().item(), (2 * jacobian()[index] @ residuals[index]).double().numpy()
 
         theirs.append(scipy.optimize.minimize(cost, start, jac=True, method="L-BFGS-B", bounds=np.array(BOUNDS).T).fun)
-    excess = problem.residuals(problem.solve()).square().sum(1).numpy() / theirs
+    excess = problem.residuals(problem.solve())[0].square().sum(1).numpy() / theirs
     assert np.median(excess) < 1.02
     assert np.quantile(excess, 0.8) < 1.2
+
+
+def test_shading_has_the_values_and_the_derivatives_of_the_lumitexel(cube):
+    rig, truth = cube.coarse_rig, random_points(cube.rig, 20, False, CPU)
+    chart = Chart(truth.position, truth.normal)
+    theta = torch.randn(20, 5) * torch.tensor([0.2, 0.2, 0.7, 0.5, 0.5]) - torch.tensor([0, 0, 1.5, 0, 0])
+    theta[:3, 3:] *= 0.02  # nearly isotropic
+    points, (diffuse, f0) = chart.points(theta), torch.rand(2, 20, 1)
+    shading = Shading(incidence(rig, truth.position, rig.emitters), points, rig.blur)
+    assert torch.allclose(torch.stack(shading.parts()), torch.stack(lumitexel(rig, points)), rtol=1e-3, atol=1e-5)
+
+    def exact(theta):
+        return lumitexel(rig, chart.points(theta)).mixed(diffuse, f0)
+
+    ours = chart.changes(theta, points, rig.blur) @ shading.derivatives(shading.specular(f0), diffuse)
+    theirs = torch.stack([exact(theta + nudge) - exact(theta - nudge) for nudge in torch.eye(5) * 1e-3], 1) / 2e-3
+    clear = (shading.wi.z > 0.01)[:, None]  # of the horizon, where there is a kink
+    errors = ((ours - theirs) * clear).norm(dim=2) / (theirs * clear).norm(dim=2)
+    assert errors[shading.wo.z[:, 0] > 0.01].max() < 0.02
 
 
 def test_a_known_position_gives_better_normals_than_the_decoder(cube):

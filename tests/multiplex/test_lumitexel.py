@@ -58,7 +58,8 @@ def test_the_quadtree_renders_as_every_emitter_does(request, name):
     network = request.getfixturevalue(name)
     points, shown = random_points(network.rig, 60, False, CPU), network.encoder.shown()
     exact = under_patterns(network.rig, points, shown).mixed(0.3, 0.5)
-    quick = EmitterTree(network.rig, shown).lighting(points)(points).mixed(0.3, 0.5)
+    lighting = EmitterTree(network.rig, shown).lighting(points)
+    quick = lighting.radiance(lighting.shade(points)).mixed(0.3, 0.5)
     assert ((quick - exact).norm(dim=1) / exact.norm(dim=1)).quantile(0.8) < 0.015
 
 

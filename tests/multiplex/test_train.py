@@ -3,13 +3,14 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support import needs_cuda
+from support import contents, needs_cuda
 
 from svcap.multiplex import train
 from svcap.multiplex.decoders import Design, Network
 from svcap.multiplex.evaluate import evaluate
 from svcap.multiplex.rig import cube
 from svcap.multiplex.weights import read_network
+from svcap.network.weights import read_tensors, write_tensors
 from svcap.training import loop
 from svcap.training.run import Run
 
@@ -85,11 +86,53 @@ def test_a_screen_of_ones_own(svcap, tmp_path, monkeypatch):
     assert svcap("multiplex", "rig", "screen", "--width", 250, "--height", 170, "--lean", 30, "-o", rig).exit_code == 0
     assert "no weights are shipped" in svcap("multiplex", "eval", "--rig", rig).output
     assert svcap("multiplex", "train", "--rig", rig, "--steps", 2, "-o", weights).exit_code == 0
-    assert svcap("multiplex", "train", "--rig", rig, "--steps", 2, "-o", weights).exit_code == 1
     assert svcap("multiplex", "eval", "--weights", weights, "--samples", 8).exit_code == 0
     refused = svcap("multiplex", "eval", "--rig", "screen", "--weights", weights)
     assert refused.exit_code == 1
     assert "another rig than screen: they differ in panels" in refused.output
+
+
+@pytest.fixture
+def train_here(svcap, tmp_path, monkeypatch):
+    monkeypatch.setitem(train.PRESETS, "small", SMALL)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rig.json").write_text(json.dumps(RIG.to_json()))
+    return lambda *more: svcap("multiplex", "train", "--rig", "rig.json", "-o", "w", *more)
+
+
+def test_a_run_replaces_only_its_own_untouched_repetition(train_here, tmp_path):
+    def refusal(*options):
+        before = contents(tmp_path)
+        result = train_here(*options)
+        assert (result.exit_code, contents(tmp_path)) == (1, before)
+        return result.stderr
+
+    weights = tmp_path / "w"
+    weights.write_text("a thesis")
+    assert "not svcap's" in refusal("--steps", 1)
+    assert train_here("--steps", 1, "--force").exit_code == train_here("--steps", 1).exit_code == 0
+    for other in ("--seed", 1), ("--init", "w"), ("--photos", 8):
+        assert "another run" in refusal("--steps", 1, *other)
+    weights.write_bytes(weights.read_bytes()[:-4] + b"edit")
+    assert "was edited" in refusal("--steps", 1)
+    weights.unlink()
+    assert "w.run holds another run" in refusal("--steps", 2)
+    (tmp_path / "w.run/checkpoint.safetensors").unlink()
+    assert "config.json" in refusal("--steps", 1)
+    assert train_here("--minutes", 1e-9, "--force").exit_code == 0
+    assert "another run" in refusal("--minutes", 1e-9)  # it would end with other patterns
+
+
+def test_an_unfinished_run_is_neither_restarted_nor_resumed_over_another_file(svcap, train_here, tmp_path):
+    reports = reports_of(weights := tmp_path / "w", steps=3)
+    next(reports)
+    reports.close()
+    assert "--resume" in train_here("--steps", 3).stderr
+    tensors, header = read_tensors(weights)
+    write_tensors(weights, {name: values + 1 for name, values in tensors.items()}, header)
+    assert "--force" in svcap("multiplex", "train", "--resume", "-o", weights).stderr
+    write_tensors(weights, tensors, {key: value for key, value in header.items() if key != "comment"})  # as in 0.1.0
+    assert svcap("multiplex", "train", "--resume", "-o", weights).exit_code == 0
 
 
 @needs_cuda

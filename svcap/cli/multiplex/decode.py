@@ -6,14 +6,23 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from svcap.cli.options import ExposureOption, ForceOption, RigOption, WeightsOption, WhiteOption, numbers
+from svcap.cli.options import (
+    Device,
+    DeviceOption,
+    ExposureOption,
+    ForceOption,
+    RigOption,
+    WeightsOption,
+    WhiteOption,
+    numbers,
+)
 from svcap.cli.terminal import decoders_muted, progress, say
 from svcap.errors import SvcapError
 from svcap.files import real
 
 
 def command(
-    photos: Annotated[Path, Argument(help="A folder of one view's 32 photos, in the order of their names.")],
+    photos: Annotated[Path, Argument(help="A folder of one view's photos, in the order of their names.")],
     output: Annotated[Path, Option("--output", "-o", help="The material's folder.")],
     corners: Annotated[
         str | None, Option(metavar="X,Y,X,Y,X,Y,X,Y", help="A flat sample's corners in the photos, in any order.")
@@ -24,6 +33,7 @@ def command(
     exposure: ExposureOption = None,
     rig: RigOption = None,
     weights: WeightsOption = None,
+    device: DeviceOption = Device.auto,
     force: ForceOption = False,
 ) -> None:
     """Turn one view's photos into an anisotropic material."""
@@ -34,6 +44,7 @@ def command(
     from svcap.material.folder import check_replaceable
     from svcap.multiplex.capture import MANIFEST, network_for, read_manifest
     from svcap.multiplex.decode import Decoding
+    from svcap.network.device import choose_device
 
     if real(output) in {real(folder) for folder in (photos, white) if folder} or (output / MANIFEST).exists():
         raise SvcapError(f"{output} is a capture's own folder; choose another -o")
@@ -41,7 +52,9 @@ def command(
     network = network_for(manifest, rig, weights)
     with progress() as show:
         with decoders_muted():
-            decoding = Decoding(network, photos, manifest, points, not not_flat, size, white, exposure)
+            decoding = Decoding(
+                network, photos, manifest, points, not not_flat, size, white, exposure, choose_device(device)
+            )
         if not force:  # saving checks too; this spares the wait
             check_replaceable(output, decoding.view.sha256)
         material = decoding.material(show)

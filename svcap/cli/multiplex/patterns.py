@@ -16,7 +16,7 @@ def command(
     weights: WeightsOption = None,
     force: ForceOption = False,
 ) -> None:
-    """Write the 32 images to show, and for a screen a page that steps through them."""
+    """Write the images to show, and for a screen a page that steps through them."""
     from svcap.multiplex.patterns import PAGE, fingerprint, pattern_files
     from svcap.multiplex.weights import find_network
 

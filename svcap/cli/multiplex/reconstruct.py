@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from svcap.cli.options import ExposureOption, ForceOption, RigOption, WeightsOption, WhiteOption
+from svcap.cli.options import Device, DeviceOption, ExposureOption, ForceOption, RigOption, WeightsOption, WhiteOption
 from svcap.cli.terminal import progress, say
 from svcap.errors import needs_extra
 from svcap.outputs import check_file, write_file
@@ -22,6 +22,7 @@ def command(
     exposure: ExposureOption = None,
     rig: RigOption = None,
     weights: WeightsOption = None,
+    device: DeviceOption = Device.auto,
     force: ForceOption = False,
 ) -> None:
     """Turn a turntable capture into a textured mesh. Run it again to resume."""
@@ -29,12 +30,22 @@ def command(
         raise typer.BadParameter("must be a .glb file", param_hint="--output")
 
     from svcap.multiplex.capture import network_for, read_manifest
+    from svcap.network.device import choose_device
 
     with needs_extra("shape"):
         from svcap.multiplex.shape.reconstruct import Reconstruction
 
     manifest, work = read_manifest(capture), output.with_name(f"{output.name}.stages")
-    job = Reconstruction(network_for(manifest, rig, weights), capture, manifest, work, texture_size, white, exposure)
+    job = Reconstruction(
+        network_for(manifest, rig, weights),
+        capture,
+        manifest,
+        work,
+        texture_size,
+        white,
+        exposure,
+        choose_device(device),
+    )
     check_file(output, job.source, force, ANOTHER)  # writing checks too; this spares the wait
     with progress() as show:
         try:

@@ -5,14 +5,15 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
 
 from svcap.cli.options import Bfloat16Option, Device, DeviceOption, ForceOption, positive
 from svcap.cli.training import refuse_changes, watch
-from svcap.errors import SvcapError
+from svcap.files import sha256
 
 
 class Preset(StrEnum):
+    tiny = "tiny"
     small = "small"
     paper = "paper"
 
@@ -21,9 +22,13 @@ def command(
     output: Annotated[Path, Option("--output", "-o", help="The weights file to write.")],
     rig: Annotated[str | None, Option(help="cube (the default), screen or a rig file.")] = None,
     preset: Annotated[
-        Preset | None, Option(help="small (the default) trains on a CPU; paper is the published size.")
+        Preset | None,
+        Option(help="small (the default) trains on a CPU; tiny suits a dome; paper is the published size."),
     ] = None,
-    minutes: Annotated[float | None, Option(callback=positive, help="The run's length; 10 by default.")] = None,
+    photos: Annotated[int | None, Option(min=8, max=64, help="How many photos a capture has; 32 by default.")] = None,
+    minutes: Annotated[
+        float | None, Option(callback=positive, help="The run's length; 10 by default, and 1 for tiny.")
+    ] = None,
     steps: Annotated[int | None, Option(min=1, help="The run's length in steps, not time.")] = None,
     init: Annotated[Path | None, Option(help="Weights to start from.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue an interrupted run.")] = False,
@@ -36,13 +41,14 @@ def command(
     force: ForceOption = False,
 ) -> None:
     """Learn light patterns for a rig, and their decoders. Needs no data."""
+    if photos and photos % 2:
+        raise BadParameter("must be even: a pattern is shown as two photos", param_hint="--photos")
     folder = output.with_name(f"{output.name}.run")
     if resume:
-        refuse_changes(rig, preset, steps, init, seed, fixed_patterns or None)
-    elif output.is_dir() or (output.exists() and not force):
-        raise SvcapError(f"{output} exists; choose another -o, continue with --resume, or replace a file with --force")
+        refuse_changes(rig, preset, photos, steps, init, seed, fixed_patterns or None)
 
     from svcap.multiplex.rig import find_rig
+    from svcap.multiplex.runs import check_new_run, check_resumed_run
     from svcap.multiplex.train import PRESETS, PatternTraining, Recipe
     from svcap.network.device import choose_device
     from svcap.training.run import Run
@@ -55,8 +61,13 @@ def command(
         recipe = replace(
             PRESETS[preset or "small"], rig=find_rig(rig or "cube").to_json(), fixed_patterns=fixed_patterns
         )
+        if photos:
+            changes["design"] = replace(recipe.design, measurements=photos // 2)
+        if init and init.is_file():
+            changes["init"] = sha256(init.read_bytes())
         changes |= {"minutes": minutes, "steps": steps, "seed": seed}
     recipe = replace(recipe, **{name: value for name, value in changes.items() if value is not None})
+    (check_resumed_run if resume else check_new_run)(run, recipe, force)
     task = PatternTraining(recipe, choose_device(device), init)
     if not resume:
         run.forget()

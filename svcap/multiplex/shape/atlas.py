@@ -11,7 +11,7 @@ from torch import Tensor
 from svcap.material.material import Material
 from svcap.multiplex.capture import View
 from svcap.multiplex.maps import to_material, to_texels
-from svcap.multiplex.reflectance import POINTS_AT_ONCE, Solver
+from svcap.multiplex.reflectance import Solver
 from svcap.multiplex.shape.measure import best_views, fit_on_mesh
 from svcap.multiplex.shape.mesh import Mesh
 from svcap.multiplex.shape.stereo import Sight
@@ -44,7 +44,7 @@ class Atlas:
         """The texels that belong to one view."""
         sight, own, texels = self.sights[index], self.best == index, [torch.zeros(0, 15)]
         corners, weights = self.mesh.faces[self.hits.face[own]], self.hits.weights[own]
-        frames = (self.frames[own] @ sight.pose.rotation.T).split(POINTS_AT_ONCE)
+        frames = (self.frames[own] @ sight.pose.rotation.T).split(solver.points_at_once)
         texels += map(to_texels, fit_on_mesh(solver, self.mesh, corners, weights, sight, view), frames)
         return torch.cat(texels)
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from svcap.multiplex.capture import View
 from svcap.multiplex.maps import sample_image
-from svcap.multiplex.reflectance import POINTS_AT_ONCE, Reflectance, Solver
+from svcap.multiplex.reflectance import Reflectance, Solver
 from svcap.multiplex.shape.mesh import Mesh
 from svcap.multiplex.shape.stereo import Sight
 
@@ -27,9 +27,10 @@ def best_views(mesh: Mesh, points: Tensor, normals: Tensor, sights: list[Sight])
 def fit_on_mesh(
     solver: Solver, mesh: Mesh, corners: Tensor, weights: Tensor, sight: Sight, view: View
 ) -> Iterator[Reflectance]:
-    """`POINTS_AT_ONCE` at a time, in the rig's frame. Places are vertices with weights, and `view` holds radiance."""
+    """A batch at a time, in the rig's frame. Places are vertices with weights, and `view` holds radiance."""
     image, emitters = view.photos.flatten(2).permute(2, 0, 1).contiguous(), sight.pose.to_object(solver.tree.roots)
-    for chunk in (slice(start, start + POINTS_AT_ONCE) for start in range(0, len(corners), POINTS_AT_ONCE)):
+    step = solver.points_at_once
+    for chunk in (slice(start, start + step) for start in range(0, len(corners), step)):
         points = F.embedding_bag(corners[chunk], mesh.vertices, mode="sum", per_sample_weights=weights[chunk])
         vertices, back = corners[chunk].unique(return_inverse=True)
         normals, where = mesh.normals[vertices, None], sight.locate(points)[0]

@@ -44,13 +44,14 @@ class Reconstruction:
         texture_size: int = 512,
         white: Path | None = None,
         exposure: float | None = None,
+        device: torch.device | str = "cpu",
     ) -> None:
         tune_cpu()
         if network.rig.max_tilt_degrees:
             raise SvcapError(f"the rig '{network.rig.name}' is for flat samples; an object needs light from all round")
-        self.solver, self.folder, self.texture_size = Solver(network), folder, texture_size
-        self.poses = read_poses(folder, manifest)
-        photos = [sha256(path.read_bytes()) for name in self.poses for path in list_view(folder / name)]
+        self.solver, self.folder, self.texture_size = Solver(network, device), folder, texture_size
+        self.poses, self.photos = read_poses(folder, manifest), network.encoder.photos
+        photos = [sha256(path.read_bytes()) for name in self.poses for path in list_view(folder / name, self.photos)]
         first = self._read(next(iter(self.poses)), STEREO_SIZE)
         self.gain, self.exposure_source = find_exposure(self.solver, first, manifest, white, exposure)
         weights = sha256(safetensors.torch.save(network.state_dict()))
@@ -59,7 +60,7 @@ class Reconstruction:
         self.source = json.dumps(photos)
 
     def _read(self, name: str, size: int) -> View:
-        return read_view(self.folder / name, lambda image: fit_within(image, size))
+        return read_view(self.folder / name, self.photos, lambda image: fit_within(image, size))
 
     def _kept(self, name: str, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
         path = self.work / f"{name}.safetensors"
@@ -72,7 +73,7 @@ class Reconstruction:
             view = self._read(name, STEREO_SIZE)
             with naming(self.folder / name):
                 check_order(self.solver, view.photos[lit_pixels(view)] / self.gain, None, view.names)
-            return decode_features(self.solver.network, view, self.gain, self.poses[name])._asdict()
+            return decode_features(self.solver, view, self.gain, self.poses[name])._asdict()
 
         camera, names = self.solver.network.rig.camera, tracked(self.poses, "1/5 decoding", progress)
         return [Sight(camera, self.poses[n], Features(**self._kept(f"decoded-{n}", partial(decode, n)))) for n in names]

@@ -9,9 +9,8 @@ from torch import Tensor
 from svcap.multiplex.calibration import lit_pixels
 from svcap.multiplex.capture import View
 from svcap.multiplex.decoders import Network
-from svcap.multiplex.lumitexel import Points, lumitexel, square_to
 from svcap.multiplex.maps import sample_image
-from svcap.multiplex.reflectance import POINTS_AT_ONCE
+from svcap.multiplex.reflectance import Solver, diffuse_albedo
 from svcap.multiplex.rig import Camera, Rig
 from svcap.multiplex.shape.pose import Pose
 from svcap.rendering.filters import blur
@@ -33,16 +32,17 @@ class Features(NamedTuple):
 
 
 @torch.no_grad()
-def decode_features(network: Network, view: View, gain: Tensor, pose: Pose) -> Features:
+def decode_points(network: Network, photos: Tensor) -> Tensor:
+    """(B, 3, photos) to (B, 9): albedo, and normal and position in the rig's frame."""
+    grey, colours = network(photos.mean(1)), network(photos.flatten(0, 1)).diffuse.unflatten(0, (-1, 3))
+    return torch.cat([diffuse_albedo(network, colours, grey.position, grey.normal), grey.normal, grey.position], 1)
+
+
+def decode_features(solver: Solver, view: View, gain: Tensor, pose: Pose) -> Features:
     mask, rows = lit_pixels(view), []
-    for photos in (view.photos[mask] / gain).split(POINTS_AT_ONCE):
-        grey = network(photos.mean(1))
-        anywhere = square_to(grey.normal, grey.normal.roll(1, 1) + 0.1)
-        points = Points(grey.position, grey.normal, anywhere, torch.ones(len(photos), 2))
-        matte = lumitexel(network.coarse_rig, points).matte[:, None]
-        diffuse = network(photos.flatten(0, 1)).diffuse.unflatten(0, (-1, 3))
-        albedo = (diffuse * matte).sum(2) / (matte.square().sum(2) + 1e-6)
-        rows.append(torch.cat([albedo.clamp(0, 1), grey.normal @ pose.rotation, pose.to_object(grey.position)], 1))
+    for photos in (view.photos[mask] / gain).split(solver.points_at_once):
+        albedo, normal, position = decode_points(solver.network, photos.to(solver.device)).cpu().split(3, 1)
+        rows.append(torch.cat([albedo, normal @ pose.rotation, pose.to_object(position)], 1))
     images = torch.zeros(*mask.shape, 9)
     images[mask] = torch.cat(rows)
     albedo, normal, position = images.split(3, 2)

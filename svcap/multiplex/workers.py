@@ -1,0 +1,25 @@
+"""Batches of points side by side on the CPU's cores, which is faster than sharing each small operation among them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from svcap.network.device import tune_cpu
+
+MOST_WORKERS = 4  # each holds a batch's memory, and all share Python's lock
+
+
+@contextmanager
+def side_by_side(work: Callable[[Tensor], Tensor], batches: Iterable[Tensor]) -> Iterator[Iterator[Tensor]]:
+    """The results, in order. Meanwhile torch's threads are shared among the workers."""
+    threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(workers := min(threads, MOST_WORKERS), initializer=tune_cpu)
+    torch.set_num_threads(threads // workers)
+    try:
+        yield pool.map(work, batches)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
