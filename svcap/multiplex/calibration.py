@@ -20,6 +20,7 @@ WELL_EXPLAINED = {
     False: 0.09,
 }  # misfits that no other order could much improve, by whether position is known
 CLEARLY_BETTER, UNEXPLAINED = 0.6, 0.3  # see `check_order`
+FEWEST_TO_ORDER = 16  # fewer photos give no more measurements than a surface's seven unknowns, so many orders fit
 
 
 def response(photos: Tensor) -> Tensor:
@@ -76,12 +77,13 @@ def check_order(solver: Solver, photos: Tensor, position: Tensor | None, names: 
         at = None if position is None else position[picks].repeat(len(orders), 1)
         return solver(tried, at, refine=refine).misfit.square().mean(1).sqrt().view(len(orders), -1).median(1).values
 
-    if (own := misfits([given], 64, True).item()) < WELL_EXPLAINED[position is not None]:
+    if (own := misfits([given], 64, True).item()) < max(WELL_EXPLAINED[position is not None], solver.model_doubt):
         return
-    likely = misfits(list(others.values()), 5, False).argsort()[:20].tolist()
-    faults = [list(others)[index] for index in likely]
-    best, index = misfits([others[fault] for fault in faults], 64, True).min(0)
-    if best < CLEARLY_BETTER * own and best < UNEXPLAINED / 2:
-        raise SvcapError(f"the photos are {faults[int(index)]}")
+    if len(names) >= FEWEST_TO_ORDER:
+        likely = misfits(list(others.values()), 5, False).argsort()[:20].tolist()
+        faults = [list(others)[index] for index in likely]
+        best, index = misfits([others[fault] for fault in faults], 64, True).min(0)
+        if best < CLEARLY_BETTER * own and best < max(UNEXPLAINED / 2, 1.5 * solver.model_doubt):
+            raise SvcapError(f"the photos are {faults[int(index)]}")
     if own > UNEXPLAINED:
         raise SvcapError("the photos do not match the patterns: they are out of order, or from another rig or weights")

@@ -13,9 +13,13 @@ from typer.testing import CliRunner
 
 from svcap import Material
 from svcap.cli import app
+from svcap.errors import SvcapError
 from svcap.material.colour import linear_to_srgb
+from svcap.multiplex.calibration import check_order
 from svcap.multiplex.capture import read_view
 from svcap.multiplex.lumitexel import Points, lumitexel, square_to, under_patterns
+from svcap.multiplex.patterns import photo_names
+from svcap.multiplex.reflectance import Solver
 from svcap.multiplex.rig import find_rig
 from svcap.multiplex.weights import read_network
 
@@ -88,6 +92,17 @@ def test_the_sums_decode_to_the_normals(dome, tmp_path):
     assert material.shape == SHAPE
     assert np.degrees(np.arccos((material.normal.reshape(-1, 3) * truth.numpy()).sum(1).clip(max=1))).mean() < 4
     assert material.linear("validity").mean() > 0.9
+
+
+def test_unequal_lamps_are_not_taken_for_a_wrong_order(dome):
+    network = read_network(dome / "w")[0]
+    points, solver, names = ripples(network.rig), Solver(network), photo_names(12)
+    for _ in range(4):
+        uneven = network.encoder.shown() * (0.15 * torch.randn(LAMPS)).exp()
+        photos = under_patterns(network.rig, points, uneven).mixed(0.4, 0.04)[:, None].expand(-1, 3, -1)
+        check_order(solver, photos, points.position, names)
+    with pytest.raises(SvcapError, match="out of order"):
+        check_order(solver, photos.roll(1, 2), points.position, names)
 
 
 @pytest.mark.parametrize(
