@@ -41,7 +41,12 @@ def unused_path(path: Path) -> Path:
 def unchanged(folder: Path, hashes: Mapping[str, str | None]) -> set[str]:
     """The files in `folder` that still have the hashes recorded for them."""
     present = (name for name in hashes if (folder / name).is_file())
-    return {name for name in present if sha256((folder / name).read_bytes()) == hashes[name]}
+    return {name for name in present if _file_sha256(folder / name) == hashes[name]}
+
+
+def _file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def is_inside(name: str) -> bool:

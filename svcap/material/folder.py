@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from svcap.errors import SvcapError
 from svcap.files import real, recover, sha256, unchanged, write_folder, writing
 from svcap.material.encodings import ANISOTROPIC, KNOWN, REQUIRED
 from svcap.material.images import encode_image
+from svcap.material.strips import side_by_side
 
 FORMAT = 1
 MANIFEST = "material.json"
@@ -61,8 +61,9 @@ def read(folder: Path) -> tuple[dict[str, np.ndarray], dict[str, str], dict[str,
         raise SvcapError(f"{folder} is not a material folder")
     recover(folder)
     manifest = _read_manifest(folder) or {"maps": _entries(REQUIRED)}
-    maps, paths = {}, {}
-    for entry in manifest["maps"]:
+    paths = {entry["name"]: folder / entry["file"] for entry in manifest["maps"]}
+
+    def read_map(entry: dict[str, str]) -> tuple[str, np.ndarray]:
         name, path = entry["name"], folder / entry["file"]
         if not path.is_file():
             raise SvcapError(f"{folder} has no {entry['file']}")
@@ -71,8 +72,11 @@ def read(folder: Path) -> tuple[dict[str, np.ndarray], dict[str, str], dict[str,
         image = edits.read_map(path, entry["encoding"])
         if name in ("normal", "tangent") and image.shape[2] != 3:
             raise SvcapError(f"{path} is grey, so it is not a {name} map")
-        maps[name], paths[name] = image[..., :1] if name in ("roughness", "roughness_2", "validity") else image, path
-    stored = edits.in_register(maps, paths)
+        return name, image[..., :1] if name in ("roughness", "roughness_2", "validity") else image
+
+    # The normal map takes as long as the others together, so it starts first.
+    maps = dict(side_by_side(read_map, sorted(manifest["maps"], key=lambda entry: entry["name"] != "normal")))
+    stored = edits.in_register({name: maps[name] for name in paths}, paths)
     record = {key: value for key, value in manifest.items() if key not in OWN_KEYS}
     written, now = manifest.get("pixels"), list(stored["diffuse"].shape[1::-1])
     if record.get("size_cm") and now != written and (written or not _maps_are_as_written(folder, manifest)):
@@ -116,11 +120,10 @@ def write(
     force: bool,
 ) -> None:
     entries = _entries(encodings)
-    with ThreadPoolExecutor() as pool:
-        files = dict(zip((e["file"] for e in entries), pool.map(encode_image, map(stored.get, encodings)), strict=True))
+    files = {entry["file"]: encode_image(stored[entry["name"]]) for entry in entries}
     files |= {f"previews/{name}": data for name, data in previews.items()}
     manifest = {"format": FORMAT, "maps": entries, "pixels": stored["diffuse"].shape[1::-1], **record}
-    manifest["files"] = {name: sha256(data) for name, data in files.items()}
+    manifest["files"] = dict(zip(files, side_by_side(sha256, files.values()), strict=True))
     files[MANIFEST] = _as_file(manifest | {"checksum": _checksum(manifest)})
     with writing():
         earlier = _earlier_of_any_photo(folder) if force else check_replaceable(folder, source_of(record), files)

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from svcap.errors import SvcapError, naming
-from svcap.material import hdr
+from svcap.material import hdr, png
 
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 TIFF_COLOURS = {0: 1, 1: 1, 2: 3}  # by photometric interpretation: inverted grey, grey and RGB
@@ -36,6 +36,8 @@ def decode_plain(data: bytes) -> np.ndarray | None:
     """Grey or RGB, and any alpha, (H, W, C), with no regard for profiles or orientation. None if it is damaged."""
     if data.startswith(TIFF_MAGIC):
         return _decode_tiff(data)
+    if (own := png.decode_own(data)) is not None:
+        return own
     if not data or (image := cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
         return None
     return _swap_red_and_blue(np.atleast_3d(image))
@@ -84,6 +86,8 @@ def to_integers(values: np.ndarray, dtype: type[np.unsignedinteger] = np.uint8) 
 
 def encode_image(stored: np.ndarray, suffix: str = ".png") -> bytes:
     """The bytes of an image file, from grey, RGB or RGBA values, (H, W, C)."""
+    if suffix == ".png":
+        return png.encode(np.atleast_3d(stored))
     return cv2.imencode(suffix, _swap_red_and_blue(stored))[1].tobytes()
 
 

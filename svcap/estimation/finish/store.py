@@ -10,6 +10,9 @@ from svcap.rendering.brdf import MIN_ROUGHNESS
 from svcap.rendering.grid import Grid
 
 STEPS = 512  # of the albedos' table, in a unit of their logarithm
+# Of a map's 16 bits, the lowest would hold only noise, and take a third of its file. These steps leave 10 bits of
+# roughness, and 12 of a normal, which is 0.03°.
+ROUGHNESS_STEP, NORMAL_STEP = 64, 16
 
 
 class Store:
@@ -31,13 +34,18 @@ class Store:
         for name, log_albedo in (("diffuse", coded.log_diffuse), ("specular", coded.log_specular)):
             index = log_albedo.sub_(RANGE[0]).mul_(STEPS).int()
             _interleave(self._srgb.index_select(0, index.flatten()).view_as(index), targets[name])
-        _interleave(coded.roughness.clamp_(MIN_ROUGHNESS, 1).mul_(65535).add_(0.5), targets["roughness"])
+        roughness = _rounded(coded.roughness.mul_(65535), ROUGHNESS_STEP)
+        _interleave(roughness.clamp_(min=round(MIN_ROUGHNESS * 65535)), targets["roughness"])
         x, y = coded.slope
         z = (x * x).addcmul_(y, y).add_(1).rsqrt_().mul_(32767.5)
-        _interleave(torch.stack([x * z, y * z, z]).add_(32768).clamp_(max=65535), targets["normal"])
+        _interleave(_rounded(torch.stack([x * z, y * z, z]).add_(32767.5), NORMAL_STEP), targets["normal"])
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: image.cpu().numpy() for name, image in self._maps.items()}
+
+
+def _rounded(levels: Tensor, step: int) -> Tensor:
+    return levels.div_(step).round_().mul_(step).clamp_(max=65535)
 
 
 def _interleave(planes: Tensor, target: Tensor) -> None:

@@ -1,0 +1,101 @@
+"""Ordinary PNG files, several times faster than libpng makes and reads them.
+
+Every row has the Up filter, which on maps packs as well as any other and is undone by adding whole rows. Strips of rows
+are deflated side by side and joined into one stream, as pigz does.
+"""
+
+import io
+import struct
+from collections.abc import Iterator
+
+import numpy as np
+from isal import isal_zlib
+
+from svcap.material.strips import row_strips, side_by_side
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+HEADER = struct.Struct(">IIBB3s")  # width, height, bits, colour type; compression, filtering and interlacing
+COLOUR_TYPES = {1: 0, 3: 2, 4: 6}  # by number of channels
+UP = 2
+ZLIB_HEADER, EMPTY_LAST_BLOCK = b"\x78\x01", b"\x03\x00"
+ADLER_MODULUS = 65521
+LEVEL = 2  # the highest of ISA-L's fast ones
+PIXELS_AT_ONCE = 1 << 18  # with fewer, each strip's own Huffman tables start to cost space
+
+
+def chunk(kind: bytes, body: bytes = b"") -> bytes:
+    return b"".join([len(body).to_bytes(4), kind, body, isal_zlib.crc32(body, isal_zlib.crc32(kind)).to_bytes(4)])
+
+
+def encode(stored: np.ndarray) -> bytes:
+    """From grey, RGB or RGBA values, uint8 or uint16 (H, W, C)."""
+    height, width, channels = stored.shape
+
+    def deflate(rows: slice) -> tuple[bytes, int, int]:
+        lines, packer = _filtered(stored, rows), isal_zlib.compressobj(LEVEL, wbits=-15)
+        packed = packer.compress(lines.data) + packer.flush(isal_zlib.Z_SYNC_FLUSH)
+        return chunk(b"IDAT", packed), isal_zlib.adler32(lines.data), lines.size
+
+    header = HEADER.pack(width, height, 8 * stored.itemsize, COLOUR_TYPES[channels], b"")
+    file, checksum = io.BytesIO(), isal_zlib.adler32(b"")
+    file.write(SIGNATURE + chunk(b"IHDR", header) + chunk(b"IDAT", ZLIB_HEADER))
+    for strip, its_checksum, length in side_by_side(deflate, row_strips(stored.shape, PIXELS_AT_ONCE)):
+        file.write(strip)
+        checksum = _adler32_of_both(checksum, its_checksum, length)
+    file.write(chunk(b"IDAT", EMPTY_LAST_BLOCK + checksum.to_bytes(4)) + chunk(b"IEND"))
+    return file.getvalue()
+
+
+def _filtered(stored: np.ndarray, rows: slice) -> np.ndarray:
+    """Those rows as a PNG's scanlines: the filter's number, then each byte less the one above it."""
+    part = stored[max(rows.start - 1, 0) : rows.stop]
+    raw = np.ascontiguousarray(part, stored.dtype.newbyteorder(">")).view(np.uint8).reshape(len(part), -1)
+    lines = np.empty((rows.stop - rows.start, 1 + raw.shape[1]), np.uint8)
+    lines[:, 0], lines[0, 1:] = UP, raw[0]
+    np.subtract(raw[1:], raw[:-1], out=lines[int(rows.start == 0) :, 1:])
+    return lines
+
+
+def _adler32_of_both(first: int, second: int, second_length: int) -> int:
+    (b1, a1), (b2, a2) = divmod(first, 1 << 16), divmod(second, 1 << 16)
+    return (b1 + b2 + (a1 - 1) * second_length) % ADLER_MODULUS << 16 | (a1 + a2 - 1) % ADLER_MODULUS
+
+
+def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    """Kinds and bodies, up to the end of the file or the first that is damaged."""
+    view, at = memoryview(data), len(SIGNATURE)
+    while (end := at + 8 + int.from_bytes(view[at : at + 4])) + 4 <= len(data):
+        if isal_zlib.crc32(view[at + 4 : end]) != int.from_bytes(view[end : end + 4]):
+            return
+        yield data[at + 4 : at + 8], view[at + 8 : end]
+        at = end + 4
+
+
+def decode_own(data: bytes) -> np.ndarray | None:
+    """(H, W, C) from a sound file that is laid out as `encode` does it. None for any other."""
+    chunks = _chunks(data)
+    header, first = next(chunks, (b"", b"")), next(chunks, (b"", b""))
+    if not data.startswith(SIGNATURE) or header[0] != b"IHDR" or len(header[1]) != HEADER.size:
+        return None
+    width, height, bits, colour_type, methods = HEADER.unpack(header[1])
+    channels = {kind: count for count, kind in COLOUR_TYPES.items()}.get(colour_type)
+    if first != (b"IDAT", ZLIB_HEADER) or not (channels and width and height) or bits not in (8, 16) or any(methods):
+        return None
+    image = np.empty((height, width, channels), f"u{bits // 8}")
+    inflater, above, top = isal_zlib.decompressobj(), np.zeros(image[0].nbytes, np.uint8), 0
+    inflater.decompress(ZLIB_HEADER)
+    for kind, body in chunks:
+        if kind != b"IDAT":
+            return image if kind == b"IEND" and top == height and inflater.eof else None
+        try:
+            lines = np.frombuffer(inflater.decompress(body), np.uint8).reshape(-1, 1 + above.size)
+        except (isal_zlib.error, ValueError):  # type: ignore[misc]  # its stub calls the class an instance
+            return None
+        if top + len(lines) > height or (lines[:, 0] != UP).any():
+            return None
+        raw = np.empty((len(lines), above.size), np.uint8)
+        for line, row in zip(lines[:, 1:], raw, strict=True):
+            above = np.add(line, above, out=row)
+        image[top : top + len(lines)] = raw.view(image.dtype.newbyteorder(">")).reshape(-1, width, channels)
+        top += len(lines)
+    return None
