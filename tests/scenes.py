@@ -62,12 +62,13 @@ class Shot:
         x, y, z = np.array([self.to_world.inverse() @ mi.ScalarPoint3f(*map(float, point)) for point in points]).T
         return np.stack([-x / z, -y / z], 1) * self.focal + np.divide(self.size, 2)
 
-    def photo(self, objects, gain=1.0, tint=(1, 1, 1), vignette=0.5):
+    def photo(self, objects, gain=1.0, tint=(1, 1, 1), vignette=0.5, lamp=None):
         width, height = self.size
         film = {"type": "hdrfilm", "width": width, "height": height, "rfilter": {"type": "box"}}
         sensor = {"type": "perspective", "fov": FOV, "to_world": self.to_world, "film": film}
         power = {"type": "rgb", "value": [math.pi * self.origin[2] ** 2 * gain * t for t in tint]}
-        flash = {"type": "point", "position": (self.origin + np.array([8, 4, 0])).tolist(), "intensity": power}
+        position = self.origin + np.array([8, 4, 0]) if lamp is None else lamp
+        flash = {"type": "point", "position": position.tolist(), "intensity": power}
         parts = {"integrator": {"type": "path", "max_depth": 2}, "sensor": sensor, "flash": flash}
         sensor["sampler"] = {"type": "stratified", "sample_count": 4}
         light = np.array(mi.render(mi.load_dict({"type": "scene", **parts, **objects})))[..., :3]

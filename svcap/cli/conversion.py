@@ -1,5 +1,6 @@
 """What `svcap infer` does with its photos, and says about them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,12 +10,13 @@ from svcap.cli.terminal import complain, decoders_muted, describe, printable, pr
 from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError, needs_memory
 from svcap.estimation.infer import Estimator
-from svcap.estimation.previews import each_beside_its_rendering, rendered_previews, sample_preview
+from svcap.estimation.previews import rendered_previews, sample_preview, series_previews
 from svcap.material.folder import check_replaceable
 from svcap.material.material import Material
 from svcap.photo.prepare import Framing, photo_previews, prepare
 from svcap.photo.read import read_photo
-from svcap.photo.series import prepare_series
+from svcap.photo.series import Series
+from svcap.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -45,22 +47,22 @@ class Conversion:
         if failures:
             raise typer.Exit(1)
 
-    def together(self, paths: list[Path], poses: Path | None, folder: Path) -> None:
-        with progress() as show:
+    def series(self, prepared: Callable[[Progress], Series], count: int, folder: Path) -> None:
+        """One material from `count` photos."""
+        with progress() as show, needs_memory():
             with decoders_muted():
-                series = prepare_series(paths, self.framing, poses, show)
+                series = prepared(show)
             self._check(folder, series.captures[0].record["photo"]["sha256"])
             for line in series.warnings:
                 say(line)
-            material, from_one_spot = self.estimator.together(series, show, self.metal)
+            material, notes, warnings = self.estimator.together(series, show, self.metal)
             show("writing", 1)
-            previews = {}
-            if self.previews:
-                previews = series.previews | sample_preview(series.captures[0])
-                previews["together.jpg"] = each_beside_its_rendering(material, series.captures)
-            self._save(material, previews, folder, f"{len(series.captures)} of {len(paths)} photos", series.notes)
-        if from_one_spot:
-            say("all were taken from one spot; moving the phone, so that the highlight moves, is what helps")
+            previews = series.previews | series_previews(material, series.captures) if self.previews else {}
+            source, notes = f"{len(series.captures)} of {count} photos", series.notes + notes
+            del series
+            self._save(material, previews, folder, source, notes)
+        for line in warnings:
+            say(line)
 
     def _one(self, path: Path, folder: Path) -> None:
         with decoders_muted():

@@ -1,6 +1,7 @@
 """`svcap infer`."""
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -36,7 +37,7 @@ class Metal(StrEnum):
 
 
 def command(
-    photos: Annotated[list[Path], Argument(help="Flash photos, or folders of them.", readable=False)],
+    photos: Annotated[list[Path], Argument(help="Photos, or folders of them.", readable=False)],
     output: Annotated[Path, Option("--output", "-o", help="The material's folder; several get one each inside it.")],
     crop: Annotated[Crop, Option(help="auto looks for a marker sheet, then for the sample's outline.")] = Crop.auto,
     corners: Annotated[
@@ -51,14 +52,22 @@ def command(
     tileable: TileableOption = False,
     together: Annotated[bool, Option("--together", help="The photos show one sample: make one material.")] = False,
     poses: Annotated[Path | None, Option(help="With --together, the flash's positions over rectified photos.")] = None,
+    lamp: Annotated[
+        bool, Option("--lamp", help="A still camera, and a lamp moved clockwise from the top: measure the normals.")
+    ] = False,
+    lights: Annotated[
+        Path | None, Option(metavar="FILE.lp", help="The lamp's directions, in the RTI format. It implies --lamp.")
+    ] = None,
     weights: WeightsOption = None,
     backend: BackendOption = Backend.auto,
     device: DeviceOption = Device.auto,
     no_previews: NoPreviewsOption = False,
     force: ForceOption = False,
 ) -> None:
-    """Turn flash photos into material maps."""
+    """Turn photos into material maps."""
     points = None if corners is None else numbers(corners, 8, "--corners")
+    if (lamp or lights) and (together or poses):
+        raise typer.BadParameter("cannot be combined with --together or --poses", param_hint="--lamp")
     if poses and (corners or not together):
         raise typer.BadParameter("needs --together, and cannot be combined with --corners", param_hint="--poses")
     pixels, listed = size_of(size), list_photos(photos)
@@ -67,12 +76,16 @@ def command(
     from svcap.estimation.infer import METAL, Estimator
     from svcap.network.device import tune_cpu
     from svcap.photo.prepare import Framing
+    from svcap.photo.series import prepare_series
+    from svcap.photo.still import prepare_still
 
     tune_cpu()
     framing = Framing(crop.value, points, fov, pixels, width_cm, tileable)
     conversion = Conversion(Estimator(weights, device, backend), framing, METAL[metal], not no_previews, force)
-    if together:
-        conversion.together(listed, poses, output)
+    if lamp or lights:
+        conversion.series(partial(prepare_still, listed, framing, lights), len(listed), output)
+    elif together:
+        conversion.series(partial(prepare_series, listed, framing, poses), len(listed), output)
     elif len(photos) == 1 and not photos[0].is_dir():
         conversion.each({listed[0]: output})
     else:

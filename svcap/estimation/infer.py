@@ -10,16 +10,20 @@ from typing import Literal
 from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError, naming
 from svcap.estimation.pipeline import estimate
-from svcap.estimation.together import Result, estimate_together
+from svcap.estimation.together.flashes import estimate_together
+from svcap.estimation.together.lamps import estimate_under_lamp
+from svcap.estimation.together.result import Result
 from svcap.files import sha256
 from svcap.material.material import Material
 from svcap.material.size import parse_size
 from svcap.network.backend import load_model
 from svcap.network.weights import shipped
 from svcap.photo.capture import Capture
+from svcap.photo.listing import list_photos
 from svcap.photo.prepare import Framing, prepare
 from svcap.photo.read import read_photo
 from svcap.photo.series import Series, prepare_series
+from svcap.photo.still import prepare_still
 from svcap.progress import Progress, quiet
 
 METAL = {"auto": None, "yes": True, "no": False}  # what the user knows
@@ -38,8 +42,9 @@ class Estimator:
         return self._signed(estimate(capture, self.model, progress, metal))
 
     def together(self, series: Series, progress: Progress = quiet, metal: bool | None = None) -> Result:
-        material, from_one_spot = estimate_together(series, self.model, progress, metal)
-        return Result(self._signed(material), from_one_spot)
+        """The series' photos are aligned further, in place."""
+        result = (estimate_under_lamp if series.lamps else estimate_together)(series, self.model, progress, metal)
+        return result._replace(material=self._signed(result.material))
 
     def _signed(self, material: Material) -> Material:
         return replace(material, record=material.record | {"weights": self._weights, "tileable": False})
@@ -49,6 +54,8 @@ def infer(
     photo: str | PathLike[str] | Sequence[str | PathLike[str]],
     *,
     poses: str | PathLike[str] | None = None,
+    lamp: bool = False,
+    lights: str | PathLike[str] | None = None,
     crop: Literal["auto", "none"] = "auto",
     corners: Sequence[float] | Sequence[Sequence[float]] | None = None,
     fov: float | None = None,
@@ -60,22 +67,34 @@ def infer(
     backend: str = "auto",
     device: str = "auto",
 ) -> Material:
-    """The material in one flash photo, or in a list of them as with `--together`.
+    """The material in one flash photo, or in a list of them as with `--together`, or in photos under a `lamp`.
 
-    The arguments are the options of `svcap infer`. Raises `SvcapError` for bad input, and warns of a photo left out.
+    The arguments are the options of `svcap infer`. Raises `SvcapError` for bad input, and warns of
+    a photo that is left out or out of order.
     """
     if metal not in METAL:
         raise SvcapError("metal must be auto, yes or no")
     framing = Framing(crop, corners, fov, None if size is None else parse_size(size), width_cm, tileable)
+    if (lamp or lights) and poses:
+        raise SvcapError("poses are for flash photos; under a lamp, give lights")
     estimator = Estimator(weights, device, backend)
-    if isinstance(photo, str | PathLike):
+    if lamp or lights:
+        paths = list_photos([*map(Path, [photo] if isinstance(photo, str | PathLike) else photo)])
+        material = _of_series(estimator, prepare_still(paths, framing, Path(lights) if lights else None), METAL[metal])
+    elif isinstance(photo, str | PathLike):
         if poses:
             raise SvcapError("poses need a list of photos")
         with naming(photo):
             material = estimator(prepare(read_photo(Path(photo)), framing).capture, metal=METAL[metal])
     else:
         series = prepare_series([*map(Path, photo)], framing, Path(poses) if poses else None)
-        for line in series.warnings:
-            warnings.warn(line, stacklevel=2)
-        material = estimator.together(series, metal=METAL[metal]).material
+        material = _of_series(estimator, series, METAL[metal])
     return at_size(material, framing.size, tileable)
+
+
+def _of_series(estimator: Estimator, series: Series, metal: bool | None) -> Material:
+    """A series' material, with what is wrong with its photos raised as warnings."""
+    result = estimator.together(series, metal=metal)
+    for line in series.warnings + result.warnings:
+        warnings.warn(line, stacklevel=3)
+    return result.material

@@ -1,5 +1,6 @@
 """The files in a material's `previews/` folder."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -25,24 +26,35 @@ STUDIO_SIZE = 320  # a panorama costs twenty times as much as a point light
 LIGHTS = {"left": (-1.1, 0.7, 2.0), "right": (1.3, -0.5, 1.6), "grazing": (0.0, 2.6, 0.9)}
 DISTANT_GRAZING = (-600.0, 800.0, 300.0)
 PANEL = 384  # in the overview
+ROW = 8  # photos of a series, at most
+BACKGROUND = 24
 
 
 def _as_photographed(
-    position: Sequence[float], vignette: float, aim: Sequence[float] = (0.0, 0.0), spill: float = 0.0
+    position: Sequence[float],
+    vignette: float,
+    aim: Sequence[float] = (0.0, 0.0),
+    spill: float = 0.0,
+    lamp: Sequence[float] | None = None,
 ) -> Light:
+    """From a camera at `position`, lit by its flash or by a lamp."""
     flash = Flash(
         torch.tensor(position), torch.tensor(aim), torch.tensor([vignette]), torch.tensor([spill]), torch.ones(1)
     )
 
     def light(surface: Surface) -> Tensor:
-        return point_light(position, position)(surface) * flash.log_vignette(surface.points).exp()
+        return point_light(lamp or position, position)(surface) * flash.log_vignette(surface.points).exp()
 
     return light
 
 
+def _small(capture: Capture, size: int) -> np.ndarray:
+    return encode(fit_within(torch.from_numpy(capture.pixels).float().numpy(), size), "srgb")
+
+
 def sample_preview(capture: Capture) -> dict[str, bytes]:
     """The rectified photo, which the viewer holds against its re-rendering."""
-    return {SAMPLE: encode_image(encode(fit_within(capture.pixels, WORKING_SIZE), "srgb"), ".jpg")}
+    return {SAMPLE: encode_image(_small(capture, WORKING_SIZE), ".jpg")}
 
 
 def make_previews(material: Material, capture: Capture) -> dict[str, bytes]:
@@ -63,7 +75,11 @@ def rendered_previews(full: Material, photos: Mapping[str, bytes]) -> dict[str, 
     photo, size = decode_plain(photos.get(SAMPLE, b"")), min(SIZE, max(full.shape))
     level = 0.25 if photo is None else float(np.median(decode(photo[::4, ::4, :3], "srgb").max(2)).clip(0.1, 0.5))
     stage = Stage(material, size, supersampling=2)
-    lit = {"flash": stage.picture(_as_photographed(shot.position, shot.vignette, shot.aim, shot.spill), shot.gain)}
+    lit = {
+        "flash": stage.picture(
+            _as_photographed(shot.position, shot.vignette, shot.aim, shot.spill, shot.lamp), shot.gain
+        )
+    }
     lit |= {name: stage.metered(point_light(position), level) for name, position in LIGHTS.items()}
     lit["studio"] = Stage(material, min(size, STUDIO_SIZE)).metered(panorama_light(studio()), level)
 
@@ -76,18 +92,22 @@ def rendered_previews(full: Material, photos: Mapping[str, bytes]) -> dict[str, 
     pictures = {f"{name}.jpg": encode_image(image, ".jpg") for name, image in (lit | {"overview": overview}).items()}
     pictures |= {"tiled.jpg": tiled_preview(material)} if full.record.get("tileable") else {}
     lines_up = photo is not None and not has_moved(full) and same_shape(full.shape, photo.shape[:2])
-    return pictures | {VIEWER: page(full, photos[SAMPLE] if lines_up else None, photos.get(PHOTO))}
+    return pictures | {VIEWER: page(full, photos[SAMPLE] if lines_up and not shot.lamp else None, photos.get(PHOTO))}
 
 
-def each_beside_its_rendering(material: Material, captures: list[Capture]) -> bytes:
-    """For a material from several photos: each of them as aligned, above its re-rendering."""
-    stage, columns = Stage(material, min(PANEL, max(material.shape)), supersampling=2), []
+def series_previews(material: Material, captures: Sequence[Capture]) -> dict[str, bytes]:
+    """For a material from several photos: the first of them, and each as aligned above its re-rendering."""
+    stage, flash = Stage(material, min(PANEL, max(material.shape)), supersampling=2), material.record["flash"]
+    columns = []
     for number, (capture, shot) in enumerate(zip(captures, material.record["together"], strict=True), 1):
-        radiance = _as_photographed(shot["position"], material.record["flash"]["vignette"])(stage.surface)
-        ours = stage.develop(radiance * torch.tensor(shot["gain"]).view(3, 1, 1))
-        pair = {f"photo {number}": encode(fit_within(capture.pixels, PANEL), "srgb"), "re-rendered": ours}
+        light = _as_photographed(shot.get("position", flash["position"]), flash["vignette"], lamp=shot.get("lamp"))
+        ours = stage.develop(light(stage.surface) * torch.tensor(shot["gain"]).view(3, 1, 1))
+        pair = {f"photo {number}": _small(capture, PANEL), "re-rendered": ours}
         columns.append(np.vstack([labelled(image, label, ours.shape) for label, image in pair.items()]))
-    return encode_image(np.hstack(columns), ".jpg")
+    across = math.ceil(len(columns) / math.ceil(len(columns) / ROW))
+    columns += [np.full_like(columns[0], BACKGROUND)] * (-len(columns) % across)
+    sheet = np.vstack([np.hstack(columns[start : start + across]) for start in range(0, len(columns), across)])
+    return sample_preview(captures[0]) | {"together.jpg": encode_image(sheet, ".jpg")}
 
 
 def tiled_preview(material: Material) -> bytes:
@@ -101,7 +121,7 @@ def tiled_preview(material: Material) -> bytes:
 def labelled(image: np.ndarray, label: str, shape: tuple[int, ...]) -> np.ndarray:
     """A panel of that shape's proportions, with a caption above it."""
     height, width = (max(round(side * PANEL / max(shape[:2])), 1) for side in shape[:2])
-    panel = Image.new("RGB", (max(width, 110) + 4, height + 28), (24, 24, 24))
+    panel = Image.new("RGB", (max(width, 110) + 4, height + 28), (BACKGROUND,) * 3)
     panel.paste(ImageOps.fit(Image.fromarray(np.broadcast_to(image, (*image.shape[:2], 3))), (width, height)), (2, 26))
     ImageDraw.Draw(panel).text((4, 4), label, (235, 235, 235), font_size=16)
     return np.asarray(panel)

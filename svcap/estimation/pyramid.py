@@ -67,6 +67,8 @@ class Pyramid:
         self._reduced = [half]
         while len(self._reduced) < halvings:
             self._reduced.insert(0, halve(self._reduced[0]))
+        if self._pixels.dtype == torch.float16:  # as in a long series, where memory counts for more than time
+            self._reduced.pop()
 
     def octave_within(self, pixels: int) -> int:
         """The finest octave that has no more than so many pixels, but at least octave 1."""
@@ -91,8 +93,10 @@ class Pyramid:
     def photo(self, octave: int, part: Grid | None = None) -> Observed:
         """One octave, or a part of it."""
         part = part or self.grids[octave]
-        whole = octave == len(self._reduced)
-        photo = self._full_size(part) if whole else self._reduced[octave][..., *self.grids[octave].window(part)]
+        if octave < len(self._reduced):
+            photo = self._reduced[octave][..., *self.grids[octave].window(part)]
+        else:
+            photo = self._full_size(part) if octave == len(self.grids) - 1 else halve(self._full_size(part.scaled(2)))
         if self._room:
             return without_room(Observed(photo), self._room[0].photo(octave, part).pixels, self._room[1])
         return Observed(photo)
@@ -105,5 +109,5 @@ class Pyramid:
 
     def resampled(self, target: Grid) -> Observed:
         """The photo on any grid, from the coarsest octave that is fine enough."""
-        octave = next((n for n, grid in enumerate(self.grids) if grid.dx <= target.dx * 1.001), len(self._reduced))
+        octave = next((n for n, grid in enumerate(self.grids) if grid.dx <= target.dx * 1.001), len(self.grids) - 1)
         return self.photo(octave).map(lambda image: resample(image, self.grids[octave], target))

@@ -16,6 +16,7 @@ class Shot(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     position: tuple[float, float, PositiveFloat] = (0, 0, 2.5)
+    lamp: tuple[float, float, PositiveFloat] | None = None
     aim: Point = (0, 0)
     vignette: float = 0
     spill: float = 0

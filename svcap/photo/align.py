@@ -6,7 +6,6 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from svcap.material.images import fit_within
 from svcap.photo.read import Photo
 from svcap.photo.rectify import project
 
@@ -25,7 +24,7 @@ class Texture(NamedTuple):
 
 
 class Textures(NamedTuple):
-    """Each at both `SIZES`.
+    """Each at both `SIZES`, or only at the first.
 
     Shading makes relief seem to move towards the flash, by a pixel or more. Pigment stays put, but is often faint.
     """
@@ -34,12 +33,14 @@ class Textures(NamedTuple):
     pigment: tuple[Texture, ...]  # the detail of colour that brightness does not account for
 
     @classmethod
-    def of(cls, photo: Photo) -> "Textures":
+    def of(cls, photo: Photo, copies: Iterable[np.ndarray]) -> "Textures":
+        """From small copies of a photo's pixels."""
+
         def blur(image: np.ndarray, sigma: float) -> np.ndarray:
             return cv2.GaussianBlur(image, (0, 0), sigma)
 
         pairs = []
-        for small in (fit_within(photo.pixels, size) for size in SIZES):
+        for small in copies:
             logs = np.log(small + 0.03 * small.mean() + 1e-6)
             light, colour = (
                 blur(level, 0.7) - blur(level, 3.2) for level in (logs.mean(2), logs[..., 0] - logs[..., 2])
@@ -135,8 +136,8 @@ def _strongest(matches: Iterable[Match | None]) -> Match | None:
     return max(filter(None, matches), key=lambda match: match.strength, default=None)
 
 
-def align(a: Textures, b: Textures, region: np.ndarray, guess: np.ndarray, search: bool) -> np.ndarray | None:
-    """From the first photo's coordinates to the second's, or None.
+def find(a: Textures, b: Textures, region: np.ndarray, guess: np.ndarray, search: bool) -> Match | None:
+    """Roughly, on the smaller textures.
 
     `region` is the sample's corners in the first. Without `search`, only a small error in `guess` is corrected.
     """
@@ -146,9 +147,15 @@ def align(a: Textures, b: Textures, region: np.ndarray, guess: np.ndarray, searc
         return _strongest(_by_patches(ours[0], theirs[0], region, matrix, 10) for ours, theirs in kinds)
 
     best = checked(guess)  # a repeating pattern matches in many places, of which the guess is the likeliest
-    for level in range(len(SIZES)) if search else ():
+    for level in range(len(a.brightness)) if search else ():
         guesses = (matrix for ours, theirs in kinds for matrix in _by_keypoints(ours[level], theirs[level], region))
         best = best or _strongest(map(checked, guesses))
+    return best
+
+
+def align(a: Textures, b: Textures, region: np.ndarray, guess: np.ndarray, search: bool) -> np.ndarray | None:
+    """From the first photo's coordinates to the second's: what `find` finds, polished on the larger textures."""
+    kinds, best = list(zip(a, b, strict=True)), find(a, b, region, guess, search)
     if best is None:
         return None
     by_brightness, by_pigment = (_by_patches(ours[1], theirs[1], region, best.matrix, 8) for ours, theirs in kinds)

@@ -63,14 +63,21 @@ def _patches(image: np.ndarray, matrix: np.ndarray, centres: np.ndarray) -> np.n
     return np.where(inside, image[y % image.shape[0], x % image.shape[1]].mean(1), np.nan)
 
 
-def read_light(photo: Photo, matrix: np.ndarray, pose: Pose) -> Light | None:
-    """Exposure and white balance from the bare paper and dark patches. None if too much is clipped or covered."""
+def read_light(photo: Photo, matrix: np.ndarray, pose: Pose, flash: bool = True) -> Light | None:
+    """Exposure and white balance from the bare paper and dark patches. None if too much is clipped or covered.
+
+    Without `flash` the light is a lamp to one side, and the exposure is that at the crop's centre.
+    """
     centres = np.concatenate([sheet.BARE, sheet.RING[list(sheet.DARK_CELLS)]])
     points = project(np.linalg.inv(pose.to_photo) @ matrix, centres)
     cos = pose.camera[2] / np.hypot(np.linalg.norm(points - pose.camera[:2], axis=1), pose.camera[2])
-    values = _patches(photo.pixels, matrix, centres) / cos[:, None] ** 3
+    values = _patches(photo.pixels, matrix, centres) / cos[:, None] ** (3 if flash else 0)
     usable = (_patches(photo.clipped, matrix, centres).max(1) < 25) & (values.min(1) > 0)
     is_white = np.arange(len(centres)) < len(sheet.BARE)
+    if not flash and (known := usable & is_white).sum() >= FEWEST_WHITES:
+        plane = np.column_stack([points, np.ones(len(points))])
+        tilt = np.linalg.lstsq(plane[known], np.log(values[known].mean(1)))[0][:2]
+        values = values / np.exp(points @ tilt)[:, None]
     # Anything that covers the paper is darker than it.
     white = usable & is_white & (values.mean(1) > 0.45 * np.nanquantile(values[is_white].mean(1), 0.8))
     if white.sum() < FEWEST_WHITES:

@@ -11,7 +11,7 @@ import numpy as np
 from svcap.errors import SvcapError, naming
 from svcap.material.images import fit_within
 from svcap.photo import markers
-from svcap.photo.align import Textures, align
+from svcap.photo.align import SIZES, Textures, align
 from svcap.photo.prepare import Framing, choose_crop, focal_length
 from svcap.photo.read import Photo, read_photo
 from svcap.photo.rectify import SQUARE, homography, project
@@ -28,6 +28,7 @@ class Glance(NamedTuple):
     path: Path
     sha256: str
     flash_fired: bool | None
+    light_gathered: float | None
     shape: tuple[int, ...]
     focal: float  # in pixels
     sheet: np.ndarray | None
@@ -38,9 +39,16 @@ class Glance(NamedTuple):
     def at(cls, path: Path, framing: Framing) -> "Glance":
         with naming(path):
             photo = read_photo(path)
-        facts = path, str(photo.sha256), photo.flash_fired, photo.pixels.shape, focal_length(photo, framing.fov)[0]
         sheet = markers.find_sheet(photo) if framing.crop == "auto" else None
-        return cls(*facts, sheet, Textures.of(photo), fit_within(photo.pixels, 64))
+        large = fit_within(photo.pixels, SIZES[1])
+        return cls.of(path, photo, framing, fit_within(large, SIZES[0]), large)._replace(sheet=sheet)
+
+    @classmethod
+    def of(cls, path: Path, photo: Photo, framing: Framing, *copies: np.ndarray) -> "Glance":
+        """`copies` are its pixels at the first of `SIZES`, or at both."""
+        facts = str(photo.sha256), photo.flash_fired, photo.light_gathered, photo.pixels.shape
+        focal = focal_length(photo, framing.fov)[0]
+        return cls(path, *facts, focal, None, Textures.of(photo, copies), fit_within(copies[0], 64))
 
     @property
     def frame(self) -> np.ndarray:

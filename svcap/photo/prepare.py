@@ -97,7 +97,8 @@ def choose_crop(photo: Photo, framing: Framing) -> tuple[str, np.ndarray | None,
     return "frame", None, None
 
 
-def prepare(photo: Photo, framing: Framing) -> Prepared:
+def prepare(photo: Photo, framing: Framing, flash: bool = True) -> Prepared:
+    """Without `flash`, the photo is lit by a lamp to one side."""
     focal, focal_source = focal_length(photo, framing.fov)
     longest = max(photo.pixels.shape[:2])
     crop, corners, matrix = choose_crop(photo, framing)
@@ -116,7 +117,7 @@ def prepare(photo: Photo, framing: Framing) -> Prepared:
     width_cm = framing.width_cm
     if pose and matrix is not None:
         width_cm = width_cm or markers.width_cm(matrix, pose)
-        if light := markers.read_light(photo, matrix, pose):
+        if light := markers.read_light(photo, matrix, pose, flash):
             capture = replace(
                 capture, pixels=capture.pixels * light.balance, exposure=light.exposure, vignette=light.vignette
             )

@@ -51,11 +51,10 @@ def read_photo(path: Path, as_shot: bool = False) -> Photo:
     pixels, clipped, tags, black, exposed = _decode(data, raw)
     if not as_shot:
         _check_lit(pixels, black)
-        if not exposed:
-            _expose(pixels)
+    gain = 1 if as_shot or exposed else _expose(pixels)
     fired = bool(tags[Tag.Flash] & 1) if isinstance(tags.get(Tag.Flash), int) else None
     seconds, iso, f_number = (number(tags, tag) for tag in (Tag.ExposureTime, Tag.ISOSpeedRatings, Tag.FNumber))
-    gathered = exposed * seconds * iso / (f_number or 1) ** 2
+    gathered = gain * seconds * iso / (f_number or 1) ** 2
     lens = read_lens(tags, pixels.shape, raw)
     return Photo(pixels, clipped, lens.focal_length, fired, sha256(data), gathered or None, lens.doubt)
 
@@ -88,8 +87,10 @@ def _check_lit(pixels: np.ndarray, black: float) -> None:
         raise SvcapError("the photo is all black")
 
 
-def _expose(linear: np.ndarray) -> None:
-    """Linear files keep stops of headroom above the subject."""
+def _expose(linear: np.ndarray) -> float:
+    """Linear files keep stops of headroom above the subject. Returns the gain."""
     mean = float(_sparse(linear).mean() or linear.mean())
-    if not LINEAR_MEAN < mean < 1:
-        linear *= LINEAR_MEAN / mean
+    if LINEAR_MEAN < mean < 1:
+        return 1
+    linear *= LINEAR_MEAN / mean
+    return LINEAR_MEAN / mean

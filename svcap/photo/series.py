@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,7 +16,7 @@ from svcap.photo.listing import in_a_shells_order
 from svcap.photo.matching import Glance, Group, find_group, overlap
 from svcap.photo.plane import head_on_corners, intrinsics
 from svcap.photo.prepare import Framing, head_on, photo_previews, prepare
-from svcap.photo.read import read_photo
+from svcap.photo.read import Photo, read_photo
 from svcap.photo.rectify import project, recover_pose
 from svcap.progress import Progress, quiet, tracked
 
@@ -27,12 +27,21 @@ EVEN, UNEVEN = 0.2, 3  # a photo without flash has at most this `unevenness`, an
 Position = tuple[float, float, float]
 
 
+class Lamps(NamedTuple):
+    """Where a moving lamp is said to have been. Its photos are the last in their series."""
+
+    names: list[str]
+    directions: np.ndarray  # (L, 3) unit vectors in the sample's frame
+    measured: bool  # by a file, and not just by the photos' order
+
+
 class Series(NamedTuple):
-    captures: list[Capture]  # the flash photos; the first has the record
-    room: Capture | None  # a photo without flash
+    captures: list[Capture]  # the lit photos; the first has the record
+    room: Capture | None  # a photo without flash or lamp
     notes: list[str]  # what was chosen or assumed
     warnings: list[str]  # about single photos
     previews: dict[str, bytes]  # of the first photo, by name
+    lamps: Lamps | None = None
 
 
 def read_positions(path: Path, count: int) -> list[Position]:
@@ -60,7 +69,7 @@ def prepare_series(
 
     region, captures = np.array(reference.record["capture"]["corners"] or first.frame), {first.path: reference}
     for other, matrix in tracked(others, "rectifying", progress):
-        capture = _completed(_warped(other, project(matrix, region), reference.pixels.shape[:2]), reference)
+        capture = laid_over(reference, read_photo(other.path), project(matrix, region), other.focal)
         captures[other.path] = (
             replace(capture, posed=True) if reference.posed else replace(capture, camera=reference.camera)
         )
@@ -77,9 +86,13 @@ def prepare_series(
     warnings += [f"{path} is left out: one photo without flash is enough" for path in dark[1:]]
     notes += [f"{path.name} has no flash, and is used to take out the room's light" for path in dark[:1]]
     lit = [capture for path, capture in captures.items() if path not in dark]
-    digest = sha256("".join(sorted(glance.sha256 for glance in glances)).encode())
-    lit[0] = replace(lit[0], record=reference.record | {"photo": {"sha256": digest}})
+    lit[0] = replace(lit[0], record=record_of(reference, glances))
     return Series(lit, captures[dark[0]] if dark else None, notes, warnings, preview)
+
+
+def record_of(reference: Capture, glances: Sequence[Glance]) -> dict[str, Any]:
+    digest = sha256("".join(sorted(glance.sha256 for glance in glances)).encode())
+    return reference.record | {"photo": {"sha256": digest}}
 
 
 def _reference(group: Group, framing: Framing, rectified: bool) -> tuple[Capture, list[str]]:
@@ -124,9 +137,9 @@ def _completed(capture: Capture, whole: Capture) -> Capture:
     return capture
 
 
-def _warped(glance: Glance, corners: np.ndarray, shape: tuple[int, ...]) -> Capture:
-    """The part of a photo within these corners, which may lie outside it, at the given size."""
-    photo, pose = read_photo(glance.path), recover_pose(corners, glance.shape, glance.focal)
-    seen, resolution = overlap(corners, glance.shape), max(pose.shape) / max(shape)
-    capture = head_on(photo, pose, shape)
-    return replace(capture, posed=False, seen=seen, resolution=resolution, light_gathered=photo.light_gathered)
+def laid_over(reference: Capture, photo: Photo, corners: np.ndarray, focal: float) -> Capture:
+    """The part of a photo within these corners, which may lie outside it, pixel for pixel with `reference`."""
+    pose, shape = recover_pose(corners, photo.pixels.shape, focal), reference.pixels.shape[:2]
+    facts = {"seen": overlap(corners, photo.pixels.shape), "resolution": max(pose.shape) / max(shape)}
+    capture = replace(head_on(photo, pose, shape), posed=False, light_gathered=photo.light_gathered, **facts)
+    return _completed(capture, reference)

@@ -1,3 +1,4 @@
+import copy
 import json
 
 import cv2
@@ -11,8 +12,8 @@ from support import photograph, procedural, save_photo, uniform
 
 import svcap as package
 from svcap import Material
-from svcap.estimation import pyramid, together
-from svcap.estimation.together import joint
+from svcap.estimation import pyramid
+from svcap.estimation.together import flashes, joint
 from svcap.photo.prepare import Framing
 from svcap.photo.rectify import project
 from svcap.photo.series import prepare_series
@@ -59,8 +60,8 @@ def test_tilted_photos_are_aligned_posed_and_give_both_slopes(floor, estimator):
     fine = [np.subtract(*np.log(c.pixels[40:-40, 40:-40, ::2] + 0.01).T) for c in series.captures]
     assert all(np.hypot(*cv2.phaseCorrelate(fine[0].copy(), image)[0]) < 0.6 for image in fine[1:])
 
-    material, from_one_spot = estimator.together(series)
-    assert not from_one_spot
+    material, _, warnings = estimator.together(series)
+    assert not warnings
     assert floor.normal_correlation(material) > 0.8
     gains = np.array([shot["gain"] for shot in material.record["together"]])
     assert (gains[1, 0] / gains[1, 2]) / (gains[0, 0] / gains[0, 2]) == pytest.approx(1.05 / 0.95, rel=0.04)
@@ -115,9 +116,9 @@ def test_rectified_photos_beat_one_with_or_without_poses(rectified, tmp_path, gi
 
 
 def test_tiles_leave_no_trace_also_above_where_the_networks_stop(rectified, estimator, monkeypatch, hasty):
-    monkeypatch.setattr(together, "PRIOR_PIXELS", 128 * 128)
+    monkeypatch.setattr(flashes, "PRIOR_PIXELS", 128 * 128)
     series = prepare_series(rectified[1][:2], Framing(size=256))
-    whole = estimator.together(series).material
+    whole = estimator.together(copy.deepcopy(series)).material
     monkeypatch.setitem(pyramid.TILES, "cpu", 4096)
     tiled = estimator.together(series).material
     assert np.abs(whole.normal - tiled.normal).max() < 2 / 255

@@ -1,43 +1,69 @@
 """Each pixel's maps, refined against all photos by Gauss-Newton steps, with the estimate so far as the prior."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.flash import Flash, shade
 from svcap.estimation.planes import OFFSET, Coded, offset_log
+from svcap.estimation.together.lights import Incidence
 from svcap.estimation.together.views import Seen
-from svcap.rendering.brdf import dot, retro_lobe, roughness_to_alpha2
+from svcap.rendering.brdf import dot
 from svcap.rendering.filters import blur, gradient, grey
-from svcap.rendering.grid import Grid
 
-STEPS = 3
-CURL_STEPS = 4
+CURL_STEPS = 2
 MISALIGNMENT = 0.3  # of the photos' own pixels
-DIFFUSE_DOUBT, SPECULAR_DOUBT, ROUGHNESS_DOUBT = 0.15, 0.2, 0.025
-SLOPE_DOUBT, LEAST_SLOPE_DOUBT = 2.0, 0.005  # the first is a multiple of the fine slopes nearby
 LEAST_PHOTO_DOUBT, LONE_PHOTO_DOUBT, DOUBT_SCALE = 0.012, 0.2, 3.0
 
 
-def photo_doubt(prior: Coded, seen: Seen, flash: Flash, grid: Grid) -> float:
-    """How far the photos are from anything that maps can explain, in log brightness: from what a bold fit leaves."""
-    fitted = refine(prior, seen, flash, grid, LEAST_PHOTO_DOUBT, 0)
-    residual, counts = seen.misfit(shade(fitted.maps(), flash, grid.points(seen.pixels.device)).radiance)
-    left, photos = (
-        float(residual[counts > 0.25].abs().median().nan_to_num()),
-        float(seen.weight.sum(0).mean().clamp(min=0.5)),
-    )
+class Doubts(NamedTuple):
+    """How far the prior may be off at one pixel, as deviations."""
+
+    diffuse: float  # in its logarithm
+    slope: float
+    slope_share: float  # more of it, as a multiple of the fine slopes nearby
+    gloss: tuple[float, float] | None  # in log specular and roughness; None holds them
+    photo: float = LEAST_PHOTO_DOUBT  # and how far the photos are from anything that maps explain, in log brightness
+
+
+class Problem(NamedTuple):
+    """A tile of one octave."""
+
+    prior: Coded
+    seen: Seen
+    incidence: Incidence
+    coarseness: float  # the width of its pixels over that of the photos' own
+    held: int = 0  # so many of the first photos have no say in the slopes
+
+
+class Equations(NamedTuple):
+    """Each pixel's normal equations in K unknowns: two slopes, then perhaps log specular and roughness.
+
+    Each colour's diffuse acts on that colour alone, and has been eliminated.
+    """
+
+    system: Tensor  # (K, K + 1, H, W)
+    diffuse: Tensor  # (K + 1, 3, H, W): its step is the last, less the others times the unknowns' steps
+
+
+def photo_doubt(problem: Problem, doubts: Doubts, steps: int) -> float:
+    """From what a bold fit leaves."""
+    fitted = refine(problem._replace(coarseness=torch.inf), doubts._replace(photo=LEAST_PHOTO_DOUBT), steps)
+    residual, counts = problem.seen.misfit(problem.incidence.shade(fitted.maps()).radiance)
+    left = float(residual[counts > 0.25].abs().median().nan_to_num())
+    photos = float(problem.seen.weight.sum(0).mean().clamp(min=0.5))
     # One photo can always be explained, and a few nearly so.
     return max(DOUBT_SCALE * left * (4 / photos) ** 0.5, LEAST_PHOTO_DOUBT, LONE_PHOTO_DOUBT / photos**2)
 
 
-def _solve(system: Tensor) -> Tensor:
-    """Gauss-Jordan elimination at every pixel of (K, K + 1, H, W), whose matrices are positive definite."""
-    for pivot in range(len(system)):
+def eliminate(system: Tensor, count: int) -> Tensor:
+    """Gauss-Jordan elimination of the first unknowns of (K, K + 1, ...), whose matrices are positive definite."""
+    for pivot in range(count):
         row = system[pivot] / system[pivot, pivot]
-        system = system - system[:, pivot, None] * row
+        system = torch.addcmul(system, system[:, pivot, None], row, value=-1)
         system[pivot] = row
-    return system[:, -1]
+    return system
 
 
 def _without_curl(slope: Tensor) -> Tensor:
@@ -49,45 +75,71 @@ def _without_curl(slope: Tensor) -> Tensor:
     return slope
 
 
-def refine(prior: Coded, seen: Seen, flash: Flash, grid: Grid, doubt: float, finest: float) -> Coded:
-    """Specular keeps its tint. `finest` is the width of the photos' own pixels."""
-    points, coded, slope = grid.points(seen.pixels.device), prior.map(torch.clone), prior.slope
-    slope = slope - blur(slope, 2.0)  # coarser slopes are settled
-    slope_variance = SLOPE_DOUBT**2 * blur(dot(slope, slope), 1.5)[0] / 2 + LEAST_SLOPE_DOUBT**2
-    gloss_variance = slope.new_tensor([SPECULAR_DOUBT, ROUGHNESS_DOUBT]).square().view(2, 1, 1).expand(-1, *grid.shape)
-    precision, diagonal = 1 / torch.cat([gloss_variance, slope_variance, slope_variance]), list(range(4))
-    # At an edge, the least error in alignment or focus is a large one in brightness.
-    steps = gradient(grey(offset_log(seen.pixels)))
-    variance = doubt**2 + (MISALIGNMENT * finest / grid.dx / 2) ** 2 * blur(dot(steps, steps), 1.0)
-    for _ in range(STEPS):
-        maps = coded.maps()
-        shading = shade(maps, flash, points)
-        residual, counts = seen.misfit(shading.radiance)
-        weight = counts / variance * (1 + grey(residual.square()) / (4 * variance)).rsqrt()
+def photo_variance(problem: Problem, doubts: Doubts) -> Tensor:
+    """At an edge, the least error in alignment or focus is a large one in brightness."""
+    steps = gradient(offset_log(grey(problem.seen.pixels.mean(0, keepdim=True))))
+    return doubts.photo**2 + (MISALIGNMENT / problem.coarseness / 2) ** 2 * blur(dot(steps, steps), 1.0)
 
-        # Derivatives of log radiance. Each colour's diffuse acts on that colour alone, and is eliminated first.
-        inverse, cos = 1 / (shading.radiance + OFFSET), dot(maps.normal, shading.direction).clamp(0.1, 1)
-        by_diffuse, by_specular = (maps.diffuse + OFFSET) * shading.irradiance * inverse, shading.highlight * inverse
-        wider, now = (retro_lobe(cos, roughness_to_alpha2(maps.roughness + nudge)) for nudge in (0.005, 0))
-        by_slope = shading.sensitivity[:, :, None] * (shading.radiance * inverse)[:, None]
-        columns = torch.stack([by_specular, by_specular * (wider / now - 1) / 0.005, *by_slope.unbind(1), residual])
+
+def slope_precision(prior: Coded, doubts: Doubts) -> Tensor:
+    """(2, H, W)."""
+    variance = torch.full_like(prior.roughness, doubts.slope**2)
+    if doubts.slope_share:
+        fine = prior.slope - blur(prior.slope, 1.3)  # coarser slopes are settled
+        variance += doubts.slope_share**2 * blur(dot(fine, fine), 1.0) / 2
+    return (1 / variance[0]).expand(2, -1, -1)
+
+
+def linearise(problem: Problem, coded: Coded, doubts: Doubts, variance: Tensor) -> Equations:
+    """About `coded`, with the prior on diffuse alone. Shadows and glints are outliers, and count for little."""
+    maps = coded.maps()
+    shading = problem.incidence.shade(maps)
+    residual, counts = problem.seen.misfit(shading.radiance)
+    weight = counts.mul_(grey(residual.square()).add_(4 * variance).rsqrt_().mul_(2 * variance.rsqrt()))
+
+    # Derivatives of log radiance.
+    inverse = (shading.radiance + OFFSET).reciprocal_()
+    by_specular, by_diffuse = shading.highlight * inverse, inverse.mul_(shading.matte)
+    matte_share, by_diffuse = by_diffuse * maps.diffuse, by_diffuse.mul_(maps.diffuse + OFFSET)
+    slopes = zip(shading.matte_by_slope().split(1, 1), shading.highlight_by_slope().split(1, 1), strict=True)
+    columns = [torch.addcmul(matte_share * matte, by_specular, glossy) for matte, glossy in slopes]
+    for column in columns:
+        column[: problem.held] = 0
+    columns += [by_specular, by_specular * shading.highlight_by_roughness()] if doubts.gloss else []
+    columns.append(residual)
+
+    weighted = weight * by_diffuse
+    coupling = torch.stack([(weighted * column).sum(0) for column in columns])
+    coupling[-1] += (problem.prior.log_diffuse - coded.log_diffuse)[0] / doubts.diffuse**2
+    diffuse = coupling / ((weighted * by_diffuse).sum(0) + doubts.diffuse**-2)
+    system = weight.new_empty(len(columns) - 1, len(columns), *weight.shape[2:])
+    for row in range(len(system)):
+        weighted = weight * columns[row]
+        for other in range(row, len(columns)):
+            products = (weighted * columns[other]).sum(0).addcmul_(coupling[row], diffuse[other], value=-1)
+            system[row, other] = products.sum(0)
+        system[row + 1 :, row] = system[row, row + 1 : -1]
+    return Equations(system, diffuse)
+
+
+def refine(problem: Problem, doubts: Doubts, steps: int, start: Coded | None = None) -> Coded:
+    """Specular keeps its tint."""
+    prior, coded = problem.prior, (start or problem.prior).map(torch.clone)
+    variance, precision = photo_variance(problem, doubts), slope_precision(prior, doubts)
+    if doubts.gloss:
+        precision = torch.cat([precision, precision.new_tensor(doubts.gloss).view(2, 1, 1).expand_as(precision) ** -2])
+    unknowns = list(range(len(precision)))
+    for _ in range(steps):
+        system, diffuse = linearise(problem, coded, doubts, variance)
         offset = Coded((prior.tensor - coded.tensor)[0])
-        coupling = (columns * (weight * by_diffuse)).sum(1)
-        coupling[-1] += offset.log_diffuse / DIFFUSE_DOUBT**2
-        stiffness = (weight * by_diffuse.square()).sum(0) + DIFFUSE_DOUBT**-2
-        system = torch.stack(
-            [
-                (columns * (weight * columns[k])).sum((1, 2)) - (coupling * (coupling[k] / stiffness)).sum(1)
-                for k in range(4)
-            ]
-        )
-        system[diagonal, diagonal] += precision
-        system[:, -1] += precision * torch.cat([grey(offset.log_specular), offset.roughness, offset.slope])
+        system[unknowns, unknowns] += precision
+        system[:, -1] += precision * torch.cat([offset.slope, grey(offset.log_specular), offset.roughness])[unknowns]
 
-        step = _solve(system)
-        step = step / (step.square() * precision / 9).sum(0).clamp(min=1).sqrt()  # beyond that, it is not linear
-        coded.log_diffuse.add_(((coupling[-1] - (coupling[:-1] * step[:, None]).sum(0)) / stiffness).clamp(-1, 1))
-        coded.log_specular.add_(step[0])
-        coded.roughness.add_(step[1])
-        coded.slope.copy_(prior.slope + _without_curl(step[2:] - offset.slope))
+        step = eliminate(system, len(system))[:, -1]
+        step = step * (step.square() * precision / 9).sum(0).clamp_(min=1).rsqrt_()  # beyond that, it is not linear
+        coded.log_diffuse.add_((diffuse[-1] - (diffuse[:-1] * step[:, None]).sum(0)).clamp_(-1, 1))
+        coded.slope.copy_(prior.slope + _without_curl(step[:2] - offset.slope))
+        if doubts.gloss:
+            coded.log_specular.add_(step[2])
+            coded.roughness.add_(step[3])
     return coded

@@ -1,4 +1,4 @@
-"""The networks' estimate from each photo, fused into one."""
+"""The networks' estimate from each flash photo, fused into one."""
 
 import copy
 from dataclasses import replace
@@ -9,10 +9,13 @@ from svcap.estimation.flash import shade
 from svcap.estimation.pipeline import run_networks
 from svcap.estimation.planes import MAP_CHANNELS, Coded, Linear
 from svcap.estimation.scene import Scene
-from svcap.estimation.together.views import Lights, Views
+from svcap.estimation.together.lights import Lights
+from svcap.estimation.together.views import Views
 from svcap.network.models import Backend
 from svcap.progress import Progress, quiet, tracked
 from svcap.rendering.filters import grey, halve
+
+PRIOR_PIXELS = 1_500_000  # at most, in the octave where the networks stop
 
 
 def fuse(
@@ -26,7 +29,7 @@ def fuse(
     model, architecture = copy.copy(model), model.architecture
     model.architecture = replace(architecture, finish=replace(architecture.finish, slope_strength=1))
     sums, exposures = [torch.zeros(2, 9, *grid.shape, device=views.device) for grid in views.grids[: top + 1]], []
-    for index, capture in tracked(enumerate(views.captures), "estimating from each photo", progress):
+    for index, capture in tracked(enumerate(views.captures[: lights.flashes]), "estimating from each photo", progress):
         pyramid, gain = views.pyramids[index], lights.log_gain[index].exp().view(3, 1, 1)
         pyramid = pyramid.less(views.room, lights.room[index]) if views.room else pyramid
         placed = replace(capture, camera=tuple(lights.position[index].tolist()), posed=True, aim=(0, 0))

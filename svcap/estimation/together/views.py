@@ -1,14 +1,16 @@
-"""The aligned photos at every octave, and the lights that they were taken under."""
+"""The aligned photos at every octave."""
 
 import math
 from typing import NamedTuple
 
+import cv2
 import torch
 from torch import Tensor
 
-from svcap.estimation.flash import Flash, censored_residual
+from svcap.estimation.flash import censored_residual
 from svcap.estimation.planes import Observed, offset_log
-from svcap.estimation.pyramid import Pyramid, resample, without_room
+from svcap.estimation.pyramid import Pyramid, tiles, without_room
+from svcap.estimation.together.lights import Lights
 from svcap.network.signals import MEAN_LEVEL
 from svcap.photo.capture import Capture
 from svcap.photo.series import Series
@@ -16,44 +18,42 @@ from svcap.rendering.filters import blur
 from svcap.rendering.grid import Grid
 
 JOINT_PIXELS = 91 * 91  # at most, in the octave where lights and maps are solved together
+LEAST_SHIFT = 0.1  # pixels: less is not worth the blur of resampling
 FEATHER = 8  # pixels of `Capture.seen`, over which a photo fades in from its edge
 
 
-class Lights(NamedTuple):
-    """For N photos."""
-
-    position: Tensor  # (N, 3)
-    vignette: Tensor  # (): they share one flash
-    log_gain: Tensor  # (N, 3): exposure and white balance, as the photo over the working level
-    room: Tensor  # (N, 3): how much of the photo without flash each contains
-    # (N, 3, H, W) at `Views.joint`: a smooth log gain for what the model misses, which must not become slopes.
-    drift: Tensor
-
-    @property
-    def flash(self) -> Flash:
-        ones = torch.ones_like(self.position[:, :1])
-        return Flash(self.position, torch.zeros_like(self.position[:, :2]), self.vignette * ones, 0 * ones, ones)
-
-
 class Seen(NamedTuple):
-    pixels: Tensor  # (N, 3, H, W): the flash's light alone, at the working level
-    clipped: Tensor  # (N, 3, H, W)
+    pixels: Tensor  # (N, 3, H, W): the flash's or lamp's light alone, at the working level
+    log_pixels: Tensor
+    unclipped: Tensor  # (N, 3, H, W)
     weight: Tensor  # (N, 1, H, W): 0 where a photo does not reach
+
+    @classmethod
+    def of(cls, pixels: Tensor, clipped: Tensor, weight: Tensor) -> "Seen":
+        return cls(pixels, offset_log(pixels), (1 - clipped).square_(), weight)
 
     def misfit(self, radiance: Tensor) -> tuple[Tensor, Tensor]:
         """Log residuals, and how much each counts: dark pixels less, and clipped ones only as lower bounds."""
-        residual, counts = censored_residual(offset_log(self.pixels), radiance, (1 - self.clipped).square())
-        level = ((self.pixels + radiance.detach()) / (2 * MEAN_LEVEL) + 0.05).clamp(max=5) ** 0.7
-        return residual, level * self.weight * counts
+        residual, counts = censored_residual(self.log_pixels, radiance, self.unclipped)
+        level = (self.pixels + radiance).detach().add_(0.1 * MEAN_LEVEL).div_(2 * MEAN_LEVEL).clamp_(max=5).sqrt_()
+        return residual, counts.mul_(level).mul_(level.sqrt_()).mul_(self.weight)
 
 
 class Views:
     def __init__(self, series: Series, coarsest: int, device: torch.device) -> None:
         self.captures, self.without_flash, self.device = series.captures, series.room, device
+        self._coarsest = coarsest
         self.pyramids = [Pyramid(capture, coarsest, device) for capture in series.captures]
         self.room = series.room and Pyramid(series.room, coarsest, device)
         self.grids, self.whole = self.pyramids[0].grids, self.pyramids[0].whole
-        self.joint = self.pyramids[0].octave_within(JOINT_PIXELS)
+        self.joint = 0 if series.lamps else self.pyramids[0].octave_within(JOINT_PIXELS)
+
+    def straighten(self, shifts: Tensor) -> None:
+        """Resample the photos in place. `shifts`, (N, 2, H, W) on octave 0, say how far right and up each is."""
+        for index, (capture, shift) in enumerate(zip(self.captures, shifts / self.whole.dx, strict=True)):
+            if shift.abs().max() > LEAST_SHIFT:
+                _resample(capture, shift.cpu(), self.grids[0], self.whole)
+                self.pyramids[index] = Pyramid(capture, self._coarsest, self.device)
 
     def finest(self, capture: Capture) -> int:
         """The last octave in which a photo has detail of its own."""
@@ -61,11 +61,11 @@ class Views:
 
     def reach(self, capture: Capture, grid: Grid) -> Tensor:
         """(1, 1, H, W): 1 where the photo shows the sample."""
-        if capture.seen is None:
+        if capture.seen is None or capture.seen.all():
             return torch.ones(1, 1, *grid.shape, device=self.device)
         mask = torch.from_numpy(capture.seen).to(self.device)
         feathered = (blur(mask, FEATHER) * 2 - 1).clamp(min=0).square() * mask
-        return resample(feathered[None, None], self.whole.resized(*mask.shape), grid)
+        return _magnified(feathered[None, None], self.whole.resized(*mask.shape), grid)
 
     def read(self, octave: int, part: Grid | None = None) -> tuple[Observed, Tensor, Tensor]:
         """The N photos; their weights; and the pixels of the one without flash, or zeros."""
@@ -76,8 +76,31 @@ class Views:
 
     def observe(self, octave: int, lights: Lights, part: Grid | None = None) -> Seen:
         photos, weight, room = self.read(octave, part)
-        pixels = without_room(photos, room, lights.room).pixels
-        drift = resample(lights.drift.flatten(0, 1)[None], self.grids[self.joint], part or self.grids[octave])
-        return Seen(
-            pixels * (-lights.log_gain[..., None, None] - drift.reshape(pixels.shape)).exp(), photos.clipped, weight
-        )
+        pixels = without_room(photos, room, lights.room).pixels if self.room else photos.pixels
+        scale = (-lights.log_gain[..., None, None] - lights.drift).exp()
+        scale = _magnified(scale, self.grids[self.joint], part or self.grids[octave])
+        return Seen.of(scale.mul_(pixels), photos.clipped, weight)
+
+
+def _magnified(images: Tensor, source: Grid, target: Grid) -> Tensor:
+    """Bilinear, by two matrix products: several times faster than `grid_sample` for many small images."""
+
+    def tents(count: int, start: float, step: float, sources: int) -> Tensor:
+        at = (start + (torch.arange(count, device=images.device) + 0.5) * step - 0.5).clamp(0, sources - 1)
+        return (1 - (at[:, None] - torch.arange(sources, device=images.device)).abs()).clamp(min=0)
+
+    down = tents(target.height, (source.top - target.top) / source.dy, target.dy / source.dy, source.height)
+    across = tents(target.width, (target.left - source.left) / source.dx, target.dx / source.dx, source.width)
+    return down @ images @ across.T
+
+
+def _resample(capture: Capture, shift: Tensor, grid: Grid, whole: Grid) -> None:
+    """In place, by `shift`, which is in pixels."""
+    pixels = torch.from_numpy(capture.pixels)
+    source, clipped = pixels.to(torch.float32, copy=True).numpy(), capture.clipped.copy()
+    for tile, _ in tiles(whole, shift.device):
+        (right, up), (rows, columns) = _magnified(shift, grid, tile), whole.window(tile)
+        x, y = torch.arange(columns.start, columns.stop) + right, torch.arange(rows.start, rows.stop)[:, None] - up
+        moved = cv2.remap(source, x.numpy(), y.numpy(), cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        pixels[rows, columns] = torch.from_numpy(moved).clamp_(min=0)
+        capture.clipped[rows, columns] = cv2.remap(clipped, x.numpy(), y.numpy(), cv2.INTER_LINEAR)

@@ -1,0 +1,79 @@
+"""Gloss, pooled over the pixels of each material.
+
+A pixel shows its gloss only where a highlight passes over it. Others that look like it are taken to be as glossy.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from svcap.estimation.planes import OFFSET, Coded
+from svcap.estimation.together.per_pixel import (
+    Doubts,
+    Problem,
+    eliminate,
+    linearise,
+    photo_doubt,
+    photo_variance,
+    refine,
+    slope_precision,
+)
+from svcap.rendering.brdf import MIN_ROUGHNESS
+from svcap.rendering.filters import blur, chroma, grey
+
+GLOSS_PIXELS = 70_000  # at most, in the octave where it is pooled
+MATERIALS = 4
+STEPS = 5
+INDEPENDENT_PIXELS = 400  # what the model misses is much the same in neighbouring pixels
+SHARED_DOUBTS, OWN_DOUBTS = (0.7, 0.2), (0.3, 0.08)  # in log specular and roughness: of all materials, and of each
+LONGEST_STEPS = (0.5, 0.1)
+
+
+class Pooled(NamedTuple):
+    coded: Coded
+    deviations: tuple[float, float]  # of the mean log specular and roughness
+    sheen: float  # how much the specular share of a pixel varies between the photos
+
+
+def materials(coded: Coded) -> Tensor:
+    """(MATERIALS, H, W): each pixel's share in each, by k-means on the colour that it reflects."""
+    colour = blur(torch.logaddexp(coded.log_diffuse, coded.log_specular), 0.7)
+    features = torch.cat([grey(colour), 2 * chroma(colour)], 1)[0].flatten(1).T
+    centred = features - features.mean(0)
+    along = centred @ torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -1]
+    centres = torch.stack([features[part].mean(0) for part in along.argsort().chunk(MATERIALS)])
+    for _ in range(8):
+        distances = torch.cdist(centres, features).square()
+        shares = torch.softmax(-distances / (distances.amin(0).mean() + 0.1**2), 0)
+        centres = shares @ features / (shares.sum(1, keepdim=True) + 1e-6)
+    return shares.view(-1, *colour.shape[2:])
+
+
+def pool_gloss(problem: Problem, doubts: Doubts) -> Pooled:
+    """Gauss-Newton steps on an offset to each material's gloss, with every pixel's diffuse and slopes eliminated."""
+    doubts = doubts._replace(photo=photo_doubt(problem, doubts, 1))
+    held, shares = doubts._replace(gloss=None), materials(problem.prior)
+    shared, own, longest = (shares.new_tensor(pair) for pair in (SHARED_DOUBTS, OWN_DOUBTS, LONGEST_STEPS))
+    eye = torch.eye(len(shares), device=shares.device)
+    prior = (torch.kron(shared.square().diag(), torch.ones_like(eye)) + torch.kron(own.square().diag(), eye)).inverse()
+    variance, precision = photo_variance(problem, doubts), slope_precision(problem.prior, doubts)
+    offsets, coded, flat = shares.new_zeros(2, len(shares)), problem.prior, shares.flatten(1)
+    for _ in range(STEPS):
+        coded = refine(problem, held, 1, coded)
+        system = linearise(problem, coded, doubts._replace(gloss=OWN_DOUBTS), variance).system
+        system[[0, 1], [0, 1]] += precision
+        system[:2, -1] += precision * (problem.prior.slope - coded.slope)[0]
+        system = eliminate(system, 2)[2:, 2:].flatten(2) * min(INDEPENDENT_PIXELS / flat.shape[1], 1)
+        hessian = ((system[:, :2, None] * flat) @ flat.T).transpose(1, 2).reshape(prior.shape) + prior
+        step = torch.linalg.solve(hessian, (system[:, 2] @ flat.T).flatten() - prior @ offsets.flatten()).view(2, -1)
+        step = step / (step.abs() / longest[:, None]).max().clamp(min=1)
+        offsets += step
+        specular, roughness = torch.tensordot(step, shares, 1)
+        coded.log_specular.add_(specular)
+        coded.roughness.add_(roughness).clamp_(2 * MIN_ROUGHNESS, 1)
+    means = torch.kron(torch.eye(2, device=shares.device), flat.mean(1)[None])
+    of_specular, of_roughness = (means @ hessian.inverse() @ means.T).diagonal().sqrt().tolist()
+    shading = problem.incidence.shade(coded.maps())
+    sheen = (grey(shading.highlight) / (grey(shading.radiance) + OFFSET)).std(0).mean()
+    return Pooled(refine(problem, held, 1, coded), (of_specular, of_roughness), float(sheen))

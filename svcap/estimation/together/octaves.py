@@ -1,0 +1,102 @@
+"""From small maps to the material's files: each octave in turn is refined against the photos, in tiles."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from svcap.estimation.finish.store import Store
+from svcap.estimation.planes import Coded, offset_log
+from svcap.estimation.pyramid import tiles
+from svcap.estimation.together.gloss import GLOSS_PIXELS, Pooled, pool_gloss
+from svcap.estimation.together.lights import Lights
+from svcap.estimation.together.per_pixel import Doubts, Problem, photo_doubt, refine
+from svcap.estimation.together.views import Seen, Views
+from svcap.network.signals import TEXTURE_SHARE
+from svcap.progress import Progress, tracked
+from svcap.rendering.filters import double, finest, grey
+from svcap.rendering.grid import Grid
+
+MARGIN = 10
+DOUBT_SIDE = 128  # of the middle part of an octave, from which the photos' doubt is found
+# Pixels. Each octave starts closer to its solution than the last, so there is one step less above each of these.
+SMALL, LARGE = 70_000, 1_500_000  # above the second, gloss is held too
+STEPS = 3
+
+
+class Solver(NamedTuple):
+    views: Views
+    lights: Lights
+    doubts: Doubts
+    priors: Sequence[Coded] = ()  # the networks' maps from `views.joint` up, whose detail each octave starts with
+    grain: Callable[[Tensor], Tensor] = grey  # what specular gets of the texture that diffuse starts with
+
+    def problem(self, octave: int, prior: Coded, part: Grid | None = None) -> Problem:
+        views, lights = self.views, self.lights
+        part, held = part or views.grids[octave], 0 if lights.still_camera is None else lights.flashes
+        incidence = lights.at(part.points(views.device))
+        return Problem(prior, views.observe(octave, lights, part), incidence, part.dx / views.whole.dx, held)
+
+    def _lifted(self, octave: int, below: Coded, part: Grid) -> Problem:
+        """A part of an octave, starting from the maps of the one below; or on `views.joint`, from its own."""
+        grid, above_joint = self.views.grids[octave], octave - self.views.joint
+        if not above_joint:
+            return self.problem(octave, below.map(lambda planes: planes[..., *grid.window(part)]), part)
+        problem = self.problem(octave, Coded(double(below.tensor[..., *grid.scaled(0.5).window(part)])), part)
+        if above_joint < len(self.priors):
+            detail = finest(self.priors[above_joint].tensor[..., *grid.window(part)])
+            problem.prior.tensor.add_(detail)
+        else:
+            _add_texture(problem.prior, problem.seen, self.grain)
+        return problem
+
+    def _effort(self, octave: int, below: Coded) -> tuple[Doubts, int]:
+        """An octave's doubts, and its number of steps."""
+        grid = self.views.grids[octave]
+        small, large = (grid.height * grid.width > pixels for pixels in (SMALL, LARGE))
+        doubts, steps = self.doubts._replace(gloss=None) if large else self.doubts, STEPS - small - large
+        corner = (max(side - DOUBT_SIDE, 0) // 4 * 2 for side in grid.shape)
+        middle = grid.crop(*corner, *(min(side, DOUBT_SIDE) for side in grid.shape))
+        return doubts._replace(photo=photo_doubt(self._lifted(octave, below, middle), doubts, steps)), steps
+
+    def _tiles(self, octave: int, below: Coded, progress: Progress) -> Iterator[tuple[Tensor, Grid]]:
+        grid, (doubts, steps) = self.views.grids[octave], self._effort(octave, below)
+        parts = tiles(grid, self.views.device, MARGIN, smaller=4 if len(self.views.captures) <= 10 else 8)
+        for tile, padded in tracked(parts, f"refining at {max(grid.shape)} px", progress):
+            yield refine(self._lifted(octave, below, padded), doubts, steps).tensor[..., *padded.window(tile)], tile
+
+    def climb(self, coded: Coded, octaves: range, progress: Progress) -> Coded:
+        """The maps on the last of these octaves."""
+        for octave in octaves:
+            grid, below = self.views.grids[octave], coded
+            coded = Coded(below.tensor.new_empty(1, 9, *grid.shape))
+            for planes, tile in self._tiles(octave, below, progress):
+                coded.tensor[..., *grid.window(tile)] = planes
+        return coded
+
+    def pooled(self, coded: Coded, progress: Progress) -> tuple[int, Pooled]:
+        """From maps on `views.joint` to the octave where gloss is pooled, and the maps there."""
+        views = self.views
+        octave = max(views.pyramids[0].octave_within(GLOSS_PIXELS * 8 // max(len(views.captures), 8)), views.joint)
+        coded = self.climb(coded, range(views.joint, octave + 1), progress)
+        progress("solving for gloss", 0)
+        return octave, pool_gloss(self.problem(octave, coded), self.doubts)
+
+    def finish(self, coded: Coded, octave: int, exposure: float, progress: Progress) -> dict[str, np.ndarray]:
+        """From maps that are solved on `octave` to the integers of the material's files."""
+        last, store = len(self.views.grids) - 1, Store(self.views.whole, exposure, self.views.device)
+        if octave == last:
+            store.put(coded, self.views.grids[last])
+        else:
+            for planes, tile in self._tiles(last, self.climb(coded, range(octave + 1, last), progress), progress):
+                store.put(Coded(planes), tile)
+        return store.arrays()
+
+
+def _add_texture(prior: Coded, seen: Seen, grain: Callable[[Tensor], Tensor]) -> None:
+    """Where the networks stop, the albedos start with the detail that the photos have in common."""
+    mean = (seen.pixels * seen.weight).sum(0, keepdim=True) / (seen.weight.sum(0) + 1e-3)
+    detail = TEXTURE_SHARE * finest(offset_log(mean))
+    prior.log_diffuse.add_(detail)
+    prior.log_specular.add_(grain(detail))

@@ -1,0 +1,216 @@
+import numpy as np
+import pytest
+import torch
+from lamplit import Studio, agreement, by_hand, snap
+from PIL import Image
+from scenes import Shot, sheet_frame, surface
+from support import procedural, save_photo, uniform
+
+import svcap as package
+from svcap import Material, SvcapError
+from svcap.estimation.together import joint
+from svcap.estimation.together.placing import Relief, checked, falloff
+from svcap.estimation.together.views import Views
+from svcap.photo.prepare import Framing
+from svcap.photo.still import prepare_still
+from svcap.rendering.brdf import slope_to_normal
+from svcap.rendering.filters import gradient
+from svcap.rendering.grid import Grid
+from svcap.rendering.point import render_point
+from svcap.rendering.tensors import to_array
+from svcap.training.procedural.fields import Canvas
+
+WHOLE = Framing(crop="none")
+LAMPS = by_hand()
+
+
+def speckled_bumps(size=160):
+    canvas = Canvas(size, np.random.default_rng(0))
+    slope = -gradient(torch.from_numpy(canvas.noise(size / 10, 2)).float()[None, None])[0]
+    pigment = torch.from_numpy(np.stack([canvas.noise(size / 8, 2) for _ in range(3)])).float()
+    maps = uniform((size, size), roughness=0.45)
+    return maps._replace(
+        diffuse=maps.diffuse * (0.15 * pigment).exp(), normal=slope_to_normal(slope * 0.2 / slope.std())
+    )
+
+
+@pytest.fixture(scope="module")
+def studio():
+    return Studio(speckled_bumps(), (128, 96))
+
+
+@pytest.fixture(scope="module")
+def lit(studio):
+    return [studio.light(lamp) for lamp in LAMPS]
+
+
+@pytest.fixture(scope="module")
+def photos(lit, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lamp")
+    return [snap(folder / f"{n}.jpg", light) for n, light in enumerate(lit)]
+
+
+@pytest.fixture
+def hasty(monkeypatch):
+    monkeypatch.setattr(joint, "ITERATIONS", 10)
+
+
+def write_lights(path, photos, lamps):
+    rows = [f"C:\\scans\\{photo.stem}.TIF {x} {y} {z}" for photo, (x, y, z) in zip(photos, lamps, strict=True)]
+    path.write_text("\r\n".join([str(len(rows)), *rows]))
+    return path
+
+
+def degrees_off(directions, truth):
+    return np.abs(np.angle((np.asarray(directions)[:, :2] @ [1, 1j]) / (truth[:, :2] @ [1, 1j]), deg=True)).max()
+
+
+def directions_found(photos, lights=None):
+    series = prepare_still(photos, WHOLE, lights)
+    views = Views(series, 64, torch.device("cpu"))
+    return checked(series.lamps, falloff(views, 0), Relief.of(views, 0).tilts())
+
+
+def test_a_folder_gives_normals_lamps_gloss_and_previews(studio, photos, svcap, tmp_path):
+    result = svcap("infer", photos[0].parent, "--lamp", "-o", tmp_path)
+    assert (result.exit_code, len(result.output.splitlines())) == (0, 1)
+    assert "±" in result.output
+    material = Material.load(tmp_path)
+    correlation, strength = agreement(material.normal, studio.normal)
+    assert correlation > 0.95
+    assert 0.9 < strength < 1.3  # the phone adds contrast, and sharpens
+    assert degrees_off([shot["lamp"] for shot in material.record["together"]], LAMPS) < 6
+    assert material.roughness.mean() == pytest.approx(0.45, abs=0.1)
+    assert Image.open(tmp_path / "previews/together.jpg").width > 8 * 300
+    assert svcap("export", tmp_path, "--to", "gltf", "-o", tmp_path / "out.glb").exit_code == 0
+
+
+def test_four_photos_are_enough_and_tile(studio, photos, hasty):
+    assert agreement(package.infer(photos[::2], lamp=True).normal, studio.normal)[0] > 0.9
+    tile = package.infer(photos[::2], lamp=True, corners=[8, 8, 120, 8, 120, 88, 8, 88], size=64, tileable=True)
+    assert (max(tile.shape), tile.record["tileable"], tile.record["capture"]["crop"]) == (64, True, "corners")
+
+
+@pytest.mark.parametrize(
+    "order", [[4, 5, 6, 7, 0, 1, 2, 3], [0, 7, 6, 5, 4, 3, 2, 1], [2, 3, 4, 5, 6, 7, 0, 1], [0, 1, 5, 3, 4, 2, 6, 7]]
+)
+def test_a_wrong_order_is_named_and_put_right(photos, order):
+    directions, line = directions_found([photos[n] for n in order])
+    assert "not clockwise from the top" in line
+    assert "2.jpg from 3" in line or "5.jpg from" in line or "7.jpg from 1" in line
+    assert degrees_off(directions, LAMPS[order]) < 25
+
+
+def test_starting_at_the_bottom_does_not_turn_the_relief_inside_out(studio, photos, hasty):
+    with pytest.warns(UserWarning, match="4.jpg from 6"):
+        material = package.infer(photos[4:] + photos[:4], lamp=True)
+    assert agreement(material.normal, studio.normal)[0] > 0.93
+
+
+def test_without_falloff_the_order_decides_and_an_unknowable_one_is_refused(tmp_path):
+    maps, points, camera = speckled_bumps(96), Grid.whole(96, 96).points(), torch.tensor([0, 0, 200.0])
+    lit = [render_point(maps, points, torch.tensor(100 * lamp).float(), camera) for lamp in LAMPS]
+    photos = [save_photo(tmp_path / f"{n}.jpg", to_array(light), 300) for n, light in enumerate(lit)]
+    assert directions_found(photos)[1] is None
+    backwards = [0, 7, 6, 5, 4, 3, 2, 1]
+    assert degrees_off(directions_found([photos[n] for n in backwards])[0], LAMPS[backwards]) < 25
+    with pytest.raises(SvcapError, match="no falloff shows which way is up"):
+        directions_found(photos[2:] + photos[:2])
+
+
+def test_a_file_gives_the_directions_in_any_order_and_is_checked(studio, photos, tmp_path, hasty):
+    path, order = write_lights(tmp_path / "dirs.lp", photos, LAMPS), [3, 0, 6, 1, 7, 4, 2, 5]
+    material = package.infer([photos[n] for n in order], lights=path)
+    assert agreement(material.normal, studio.normal)[0] > 0.95
+    directions, line = directions_found(photos, write_lights(path, photos, LAMPS * [1, -1, 1]))
+    assert "--lights does not fit" in line
+    assert degrees_off(directions, LAMPS) < 25
+    assert "inside out" in directions_found(photos, write_lights(path, photos, LAMPS * [-1, -1, 1]))[1]
+
+
+def test_small_shifts_are_undone_and_large_ones_and_strangers_named(studio, photos, estimator, tmp_path, hasty):
+    shifts = {2: (1.5, -1), 3: (-1, 2), 4: (2, 1), 6: (14, -3)}
+    moved = [
+        snap(tmp_path / f"{n}.jpg", studio.light(LAMPS[n], shifts[n])) if n in shifts else photos[n] for n in range(8)
+    ]
+    turned = Image.open(moved[5])
+    turned.rotate(90, expand=True).save(tmp_path / "5.jpg", exif=turned.getexif(), quality=95)
+    photo = save_photo(tmp_path / "blue.jpg", to_array(procedural("wood", 1, 128).diffuse)[16:112, :, ::-1])
+    moved[5], moved[7] = tmp_path / "5.jpg", photo
+    series = prepare_still(moved, WHOLE)
+    stranger, large = series.warnings
+    assert f"{photo} is left out" in stranger
+    assert "6.jpg is aligned, but the camera moved" in large
+    assert agreement(estimator.together(series).material.normal, studio.normal)[0] > 0.92
+
+
+def test_a_photo_without_the_lamp_takes_out_the_room(studio, lit, estimator, tmp_path, hasty):
+    room = studio.light((0.5, 1, 6)) * [0.5, 0.4, 0.3] * np.linspace(0.7, 1.3, 128)[:, None]
+    photos = [save_photo(tmp_path / f"{n}.jpg", np.float32(light + room)) for n, light in enumerate(lit)]
+    series = prepare_still([save_photo(tmp_path / "dark.jpg", np.float32(room)), *photos], WHOLE)
+    assert "dark.jpg has no lamp" in series.notes[-1]
+    without, taken_out = (
+        agreement(estimator.together(each).material.normal, studio.normal)[1]
+        for each in (series._replace(room=None), series)
+    )
+    assert abs(taken_out - 1) < min(0.2, abs(without - 1) / 2)
+    assert "is black" in prepare_still([*photos, snap(tmp_path / "dark.jpg", 0 * room, 1)], WHOLE).notes[-1]
+
+
+@pytest.mark.parametrize("exif", [1, None])
+def test_a_flash_photo_is_known_with_or_without_exif(studio, photos, tmp_path, exif):
+    flash = snap(tmp_path / "flash.jpg", studio.light(studio.camera), flash=exif)
+    series = prepare_still([*photos[:3], flash, *photos[3:]], WHOLE)
+    assert "flash.jpg has the flash" in series.notes[-1]
+    assert series.lamps.names == [photo.name for photo in photos]
+
+
+def test_a_flash_photo_gives_gloss_and_leaves_the_normals(studio, photos, tmp_path):
+    flash = snap(tmp_path / "flash.jpg", studio.light(studio.camera), flash=1)
+    material = package.infer([*photos, flash], lamp=True)
+    correlation, strength = agreement(material.normal, studio.normal)
+    assert correlation > 0.95
+    assert 0.9 < strength < 1.3  # the phone adds contrast, and sharpens
+    assert material.roughness.mean() == pytest.approx(0.45, abs=0.1)
+    assert "lamp" not in material.record["flash"]
+
+
+def test_the_sheet_gives_crop_size_and_albedo_under_a_tilted_camera(tmp_path, hasty):
+    albedo = to_array(speckled_bumps(64).diffuse)
+    objects, shot = (
+        sheet_frame(dots_per_mm=2) | {"sample": surface(albedo, (150, 150), 0)},
+        Shot(300, 10, 30, 90, (480, 360)),
+    )
+    lamps = by_hand(4, distance=500) @ [[0, -1, 0], [1, 0, 0], [0, 0, 1]]  # the photo's top is the sheet's right
+    photos = [
+        save_photo(tmp_path / f"{n}.jpg", shot.photo(objects, 1.2, (1.1, 1, 0.8), lamp=lamp).pixels, 29)
+        for n, lamp in enumerate(lamps)
+    ]
+    material = package.infer(photos, lamp=True, size=96)
+    assert (material.record["capture"]["crop"], material.record["exposure"]["source"]) == ("sheet", "sheet")
+    assert sorted(material.record["size_cm"]) == pytest.approx([11.6, 16.8], rel=0.02)
+    assert material.diffuse.mean((0, 1)) == pytest.approx(albedo.mean((0, 1)), rel=0.2)
+
+
+def test_numbered_photos_in_a_shells_order_are_taken_by_number(lit, tmp_path):
+    photos = [snap(tmp_path / f"{n + 6}.jpg", light) for n, light in enumerate(lit)]
+    assert prepare_still(sorted(photos), WHOLE).lamps.names == [photo.name for photo in photos]
+
+
+def test_bad_input_is_one_line_and_writes_nothing(photos, svcap, tmp_path):
+    others = write_lights(tmp_path / "others.lp", [tmp_path / "x.jpg"], LAMPS[:1])
+    copies = [tmp_path / f"copy{n}.jpg" for n in range(4)]
+    for copy in copies:
+        copy.write_bytes(photos[0].read_bytes())
+    for arguments, cause in [
+        (photos[:3], "takes 4 to 64 photos"),
+        ([*photos, tmp_path / "gone.jpg"], "gone.jpg"),
+        ([*photos, "--lights", tmp_path / "gone.lp"], "gone.lp"),
+        ([*photos, "--lights", others], "names none of these photos"),
+        (copies, "lamp did not move"),
+    ]:
+        result = svcap("infer", *arguments, "--lamp", "-o", tmp_path / "maps")
+        assert (result.exit_code, len(result.output.splitlines())) == (1, 1)
+        assert cause in result.output
+    assert svcap("infer", *photos, "--lamp", "--together", "-o", tmp_path / "maps").exit_code == 2
+    assert not (tmp_path / "maps").exists()
