@@ -1,7 +1,5 @@
 """Targets that are folders of textures, named and packed as each tool expects."""
 
-from operator import attrgetter
-
 from svcap.export.textures import Textures
 from svcap.material.images import encode_image
 
@@ -14,7 +12,7 @@ def metal_rough(t: Textures) -> Files:
         "basecolor.png": t.base_colour_png(),
         "metallic.png": t.png(t.metallic),
         "specular.png": t.png(t.specular_level),
-        "roughness.png": t.png(t.material.roughness, deep=True),
+        "roughness.png": t.png(t.roughness, deep=True),
         "normal.png": t.normal_png(),
     }
 
@@ -22,7 +20,7 @@ def metal_rough(t: Textures) -> Files:
 def pbr(t: Textures) -> Files:
     files = metal_rough(t)
     files["specular_level.png"] = files["specular.png"]
-    colours = {f"{name}.png": encode_image(t.colours(attrgetter(name))) for name in ("diffuse", "specular")}
+    colours = {f"{name}.png": encode_image(t.colours(name)) for name in ("diffuse", "specular")}
     return files | colours | {"height.png": t.height_png(), "occlusion.png": t.png(t.occlusion)}
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from svcap.export.textures import Textures
 from svcap.material.colour import linear_to_srgb
 from svcap.material.images import encode_image, encode_jpeg, media_type
+from svcap.material.strips import side_by_side
 
 GENERATOR = "svcap"
 FLOAT, UNSIGNED_INT = 5126, 5125
@@ -16,6 +17,7 @@ ARRAY_BUFFER, ELEMENT_ARRAY_BUFFER = 34962, 34963
 LINEAR, LINEAR_MIPMAP_LINEAR = 9729, 9987
 BUDGET = 9_500_000  # bytes for the pictures of a material of up to 2048², and as many for each pixel of a larger one
 JPEG_STEPS = (4, 7, 11, 16, 24, 40, 80, 200)
+SAMPLED = 16  # one band of rows in so many
 
 
 class Mesh(NamedTuple):
@@ -36,24 +38,35 @@ def rectangle(metres: list[float]) -> Mesh:
 
 def _within_budget(images: list[np.ndarray]) -> list[bytes]:
     """PNG where that fits. Otherwise the large pictures become JPEG, as finely as fits."""
-    budget, pictures = BUDGET * max(images[0][..., 0].size / 2048**2, 1), [*map(encode_image, images)]
-    large = [index for index, picture in enumerate(pictures) if len(picture) > budget / 20]
-    for step in JPEG_STEPS:
-        if sum(map(len, pictures)) > budget:
-            for index in large:
-                pictures[index] = encode_jpeg(images[index], step)
-    return pictures
+    budget = BUDGET * max(images[0][..., 0].size / 2048**2, 1)
+    # Bands of a large picture, as high as JPEG's blocks, tell what is not worth trying on all of it.
+    samples = [image[np.arange(len(image)) // 8 % SAMPLED == 0] for image in images]
+    share = len(samples[0]) / len(images[0])
+    large = [len(encode_image(sample)) / share > budget / 20 for sample in samples]
+
+    def encoded(some: list[np.ndarray], step: int | None) -> list[bytes]:
+        def one(index: int) -> bytes:
+            return encode_jpeg(some[index], step) if step and large[index] else encode_image(some[index])
+
+        return list(side_by_side(one, range(len(some))))
+
+    for step in (None, *JPEG_STEPS[:-1]):
+        hopeless = len(images[0]) > 64 * SAMPLED and sum(map(len, encoded(samples, step))) / share > 1.03 * budget
+        if not hopeless and sum(map(len, pictures := encoded(images, step))) <= budget:
+            return pictures
+    return encoded(images, JPEG_STEPS[-1])
 
 
 def glb(t: Textures, mesh: Mesh | None = None, *, seal: str) -> bytes:
     """`seal` is `svcap.outputs.blank_seal` of the source."""
     # An atlas is not one height field, so no occlusion follows from its normals.
-    occlusion, mesh = t.occlusion if mesh is None else np.ones_like(t.metallic), mesh or rectangle(t.metres)
+    occlusion, mesh = t.occlusion if mesh is None else t.white, mesh or rectangle(t.metres)
     binary, views = bytearray(), []
 
     def view(data: bytes, **fields: int) -> int:
         views.append({"buffer": 0, "byteOffset": len(binary), "byteLength": len(data), **fields})
-        binary.extend(data + b"\0" * (-len(data) % 4))
+        binary.extend(data)
+        binary.extend(bytes(-len(data) % 4))
         return len(views) - 1
 
     attributes = {"POSITION": mesh.positions, "NORMAL": mesh.normals, "TANGENT": mesh.tangents, "TEXCOORD_0": mesh.uv}
@@ -72,11 +85,11 @@ def glb(t: Textures, mesh: Mesh | None = None, *, seal: str) -> bytes:
         "KHR_materials_specular": {"specularColorTexture": {"index": 3}, "specularColorFactor": [2, 2, 2]}
     }
     if t.source.anisotropic:
-        orm, direction = t.anisotropic(occlusion)
+        roughness, direction = t.anisotropic()
         extensions["KHR_materials_anisotropy"] = {"anisotropyTexture": {"index": 4}, "anisotropyStrength": 1}
     else:
-        orm, direction = t.packed(occlusion, t.material.roughness, t.metallic), None
-    level = t.packed(linear_to_srgb(t.specular_level))
+        roughness, direction = t.roughness, None
+    orm, level = t.packed(occlusion, roughness, t.metallic), t.from_specular_level(linear_to_srgb)
     images = [t.base_colour, orm, t.normal(), level, *([] if direction is None else [direction])]
     pictures = [*map(encode_image, images)] if t.bits else _within_budget(images)
     material = {
@@ -108,5 +121,5 @@ def glb(t: Textures, mesh: Mesh | None = None, *, seal: str) -> bytes:
     }
     text = json.dumps(document).encode()
     text += b" " * (-len(text) % 4)
-    chunks = struct.pack("<I4s", len(text), b"JSON") + text + struct.pack("<I4s", len(binary), b"BIN") + binary
-    return struct.pack("<4sII", b"glTF", 2, 12 + len(chunks)) + chunks
+    head = struct.pack("<I4s", len(text), b"JSON") + text + struct.pack("<I4s", len(binary), b"BIN")
+    return b"".join([struct.pack("<4sII", b"glTF", 2, 12 + len(head) + len(binary)), head, binary])

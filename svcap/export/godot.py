@@ -40,6 +40,6 @@ def godot(t: Textures) -> Files:
         "height": t.height_png(deep=False),
     }
     links = (f'[ext_resource type="Texture2D" path="{t.name}_{slot}.png" id="{slot}"]' for slot in pictures)
-    specular, height = np.sqrt(np.median(t.specular_level) / 2), 100 * t.height_range_over_width
+    specular, height = np.sqrt(np.median(t.specular_level) / 65535 / 2), 100 * t.height_range_over_width
     resource = RESOURCE.format(textures="\n".join(links), name=t.name, specular=specular, height=height)
     return {f"{t.name}_{slot}.png": data for slot, data in pictures.items()} | {f"{t.name}.tres": resource.encode()}

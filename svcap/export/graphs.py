@@ -2,8 +2,15 @@
 
 from xml.etree import ElementTree
 
+import numpy as np
+
 from svcap.export.engines import Files
 from svcap.export.textures import Textures
+from svcap.material.derived import MAX_DIELECTRIC
+
+
+def _ior(reflectance: np.ndarray) -> np.ndarray:
+    return (1 + np.sqrt(reflectance)) / (1 - np.sqrt(reflectance))
 
 
 def _textures(t: Textures, folder: str) -> Files:
@@ -11,9 +18,9 @@ def _textures(t: Textures, folder: str) -> Files:
     return {
         f"{folder}/basecolor.png": t.base_colour_png(),
         f"{folder}/metallic.png": t.png(t.metallic),
-        f"{folder}/roughness.png": t.png(t.material.roughness, deep=True),
+        f"{folder}/roughness.png": t.png(t.roughness, deep=True),
         f"{folder}/normal.png": t.normal_png(),
-        f"{folder}/ior.png": t.png(t.ior - 1),
+        f"{folder}/ior.png": t.png(t.from_specular_level(lambda level: _ior(level * MAX_DIELECTRIC) - 1)),
     }
 
 

@@ -4,18 +4,20 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 
+import cv2
 import numpy as np
 from anyascii import anyascii
 
 from svcap.material import derived
-from svcap.material.colour import linear_to_srgb
 from svcap.material.encodings import encode
-from svcap.material.images import encode_image, to_integers
+from svcap.material.height import height
+from svcap.material.images import at_depth, encode_image, to_float, to_integers
 from svcap.material.material import Material
 from svcap.material.occlusion import occlusion
-from svcap.material.strips import in_strips
+from svcap.material.strips import by_rows, in_strips
 
 UNKNOWN_SIZE = 1.0  # metres on the longer side
+UNIT_LENGTH = 1e-3  # stored normals whose lengths are this near to 1 are left as they are
 
 
 def identifier(text: str) -> str:
@@ -25,7 +27,10 @@ def identifier(text: str) -> str:
 
 
 class Textures:
-    """`bits` is the depth of every picture, in place of each target's own choice. `occlusion` is its strength."""
+    """`bits` is the depth of every picture, in place of each target's own choice. `occlusion` is its strength.
+
+    Maps are integers, (H, W, C), as a material's are.
+    """
 
     def __init__(self, material: Material, name: str, bits: int | None = None, occlusion: float = 1) -> None:
         self.material, self.source, self.name = material.isotropic(), material, identifier(name)
@@ -36,39 +41,62 @@ class Textures:
             np.divide(self.size_cm, 100) if self.size_cm else pixels / pixels.max() * UNKNOWN_SIZE
         ).tolist()
 
-    def _integers(self, values: Callable[[slice], np.ndarray], deep: bool = False) -> np.ndarray:
-        dtype = np.uint16 if (self.bits == 16 if self.bits else deep) else np.uint8
-        return in_strips(self.material.shape, lambda rows: {"": to_integers(values(rows), dtype)})[""]
+    def _depth(self, deep: bool = False) -> type[np.unsignedinteger]:
+        return np.uint16 if (self.bits == 16 if self.bits else deep) else np.uint8
 
     def packed(self, *channels: np.ndarray, deep: bool = False) -> np.ndarray:
-        """Linear data in [0, 1] as one picture: of 8 bits, or 16 if the target can use a `deep` one."""
-        return self._integers(lambda rows: np.dstack([channel[rows] for channel in channels]), deep)
+        """Maps as one picture: of 8 bits, or 16 if the target can use a `deep` one."""
+        dtype = self._depth(deep)
+        if len(channels) == 1:
+            return at_depth(channels[0], dtype)
+        return by_rows(self.material.shape, lambda rows: cv2.merge([at_depth(each[rows], dtype) for each in channels]))
 
     def png(self, *channels: np.ndarray, deep: bool = False) -> bytes:
         return encode_image(self.packed(*channels, deep=deep))
 
-    def colours(self, linear: Callable[[Material], np.ndarray]) -> np.ndarray:
-        """A picture in sRGB, from a function of some of the material's rows."""
-        return self._integers(lambda rows: linear_to_srgb(linear(self.material.part(rows))))
+    def colours(self, name: str) -> np.ndarray:
+        """One of the material's own maps, in sRGB and with three channels."""
+        stored = self.material.stored[name]
+        if self.material.encodings[name] == "srgb":
+            return self.packed(*[stored] * (3 // stored.shape[2]))
+        return by_rows(stored.shape, lambda rows: encode(self.material.rows(name, rows), "srgb", self.bits == 16))
 
     @cached_property
     def _metal_rough(self) -> dict[str, np.ndarray]:
         def work(rows: slice) -> dict[str, np.ndarray]:
-            part = self.material.part(rows)
-            base, metallic, dielectric = derived.metal_rough(part.diffuse, part.specular)
-            return {"base": encode(base, "srgb", deep=self.bits == 16), "metallic": metallic, "dielectric": dielectric}
+            base, metallic, dielectric = derived.metal_rough(
+                *(self.material.rows(name, rows) for name in ("diffuse", "specular"))
+            )
+            return {
+                "base": encode(base, "srgb", deep=self.bits == 16),
+                "metallic": to_integers(metallic, self._depth()),
+                "level": to_integers(dielectric / derived.MAX_DIELECTRIC, np.uint16),
+            }
 
         return in_strips(self.material.shape, work)
 
     @cached_property
     def _wraps(self) -> bool:
-        return derived.wrap_step(self.material.stored["normal"]) <= derived.SEAMLESS and bool(
-            self.material.record.get("tileable", True)
+        return (
+            bool(self.material.record.get("tileable", True))
+            and derived.wrap_step(self.material.stored["normal"]) <= derived.SEAMLESS
         )
 
     @cached_property
     def _height(self) -> np.ndarray:
-        return derived.height(self.material.normal, self._wraps)
+        return height(self.material, self._wraps)
+
+    @cached_property
+    def _height_range(self) -> float:
+        return 2 * float(max(self._height.max(), -self._height.min()))
+
+    @property
+    def white(self) -> np.ndarray:
+        return np.broadcast_to(np.uint8(255), (*self.material.shape, 1))
+
+    @property
+    def roughness(self) -> np.ndarray:
+        return self.material.stored["roughness"]
 
     @property
     def metallic(self) -> np.ndarray:
@@ -76,26 +104,27 @@ class Textures:
 
     @property
     def specular_level(self) -> np.ndarray:
-        """0.5 for a reflectance of 0.04, as Blender and Unreal have it."""
-        return self._metal_rough["dielectric"] / derived.MAX_DIELECTRIC
+        """Half for a reflectance of 0.04, as Blender and Unreal have it."""
+        return self._metal_rough["level"]
 
-    @property
-    def ior(self) -> np.ndarray:
-        root = np.sqrt(self._metal_rough["dielectric"])
-        return (1 + root) / (1 - root)
+    def from_specular_level(self, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """A map of a function of the level. Both run from 0 to 1."""
+        table = to_integers(convert(np.linspace(0, 1, 1 << 16)), self._depth())
+        return by_rows(self.material.shape, lambda rows: table.take(self.specular_level[rows]))
 
     @cached_property
     def occlusion(self) -> np.ndarray:
-        return occlusion(self._height * self._strength, self._wraps)
+        return self.packed(occlusion(self._height, self._wraps, self._strength))
 
     @property
     def height_range_over_width(self) -> float:
         """From black to white in `height_png`, as a share of the sample's width."""
-        return float(2 * np.abs(self._height).max()) / self.material.shape[1]
+        return self._height_range / self.material.shape[1]
 
     def height_png(self, deep: bool = True) -> bytes:
         """Mid-grey is the mean surface."""
-        return self.png(self._height / (2 * np.abs(self._height).max() + 1e-9) + 0.5, deep=deep)
+        surface, span, dtype = self._height[..., None], self._height_range + 1e-9, self._depth(deep)
+        return encode_image(by_rows(surface.shape, lambda rows: to_integers(surface[rows] / span + 0.5, dtype)))
 
     @property
     def base_colour(self) -> np.ndarray:
@@ -106,19 +135,36 @@ class Textures:
 
     def normal(self, green: int = 1, deep: bool = False) -> np.ndarray:
         """Green is up for 1, and down for −1."""
-        scale = np.array([0.5, 0.5 * green, 0.5], np.float32)
-        return self._integers(lambda rows: self.material.part(rows).normal * scale + 0.5, deep)
+        stored, dtype, are_unit = self.material.stored["normal"], self._depth(deep), self._normals_are_unit()
+
+        def work(rows: slice) -> np.ndarray:
+            if are_unit:
+                part = at_depth(stored[rows], dtype).copy()
+            else:
+                part = to_integers(self.material.rows("normal", rows) * 0.5 + 0.5, dtype)
+            if green < 0:
+                part[..., 1] = ~part[..., 1]
+            return part
+
+        return stored if are_unit and (green, dtype) == (1, stored.dtype) else by_rows(stored.shape, work)
+
+    def _normals_are_unit(self) -> bool:
+        def errors(rows: slice) -> np.ndarray:
+            vectors = to_float(self.material.stored["normal"][rows]) - 0.5
+            return np.abs(cv2.transform(vectors * vectors, np.full((1, 3), 4.0)) - 1).max(1) / 2
+
+        return by_rows(self.material.shape, errors).max() < UNIT_LENGTH
 
     def normal_png(self, green: int = 1, deep: bool = True) -> bytes:
         return encode_image(self.normal(green, deep))
 
     def orm_png(self) -> bytes:
-        return self.png(self.occlusion, self.material.roughness, self.metallic)
+        return self.png(self.occlusion, self.roughness, self.metallic)
 
-    def anisotropic(self, occlusion: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """glTF's form: ORM with the lower roughness, and the direction and strength by which it is raised."""
+    def anisotropic(self) -> tuple[np.ndarray, np.ndarray]:
+        """glTF's form: the lower roughness, and the direction and strength by which it is raised."""
         along, across, tangent = (self.source.linear(name) for name in ("roughness", "roughness_2", "tangent"))
         direction = np.where(along >= across, tangent[..., :2], tangent[..., 1::-1] * [-1, 1])
         low, high = np.minimum(along, across), np.maximum(along, across)
         strength = np.sqrt((high**2 - low**2) / (1 - low**2 + 1e-6))
-        return self.packed(occlusion, low, self.metallic), self.packed(direction / 2 + 0.5, strength)
+        return to_integers(low, self._depth()), to_integers(np.dstack([direction / 2 + 0.5, strength]), self._depth())

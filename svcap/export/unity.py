@@ -5,8 +5,6 @@ import uuid
 from collections.abc import Set
 from pathlib import Path
 
-import numpy as np
-
 from svcap.export.engines import Files
 from svcap.export.textures import Textures
 
@@ -91,7 +89,7 @@ TextureImporter:
 
 def unity(t: Textures) -> Files:
     """One mask serves URP and HDRP. Its blue is HDRP's detail mask, which URP does not read."""
-    mask = t.png(t.metallic, t.occlusion, np.ones_like(t.metallic), 1 - t.material.roughness)
+    mask = t.png(t.metallic, t.occlusion, t.white, ~t.roughness)
     pictures = {
         "BaseMap": t.base_colour_png(),
         "Normal": t.normal_png(deep=False),

@@ -1,13 +1,11 @@
-"""Maps that follow from the four: base colour and metallic, and height."""
+"""Maps that follow from the four: base colour and metallic, and slopes."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 MAX_DIELECTRIC = 0.08  # the most reflectance at normal incidence that a "specular level" input can say
 METAL_RANGE = (0.1, 0.22)  # nothing below this reflectance is metal, however dark its diffuse colour
-LONGEST_WAVE = 0.7  # of the sample: height that varies more slowly than this is a bowl or a ramp
 SEAMLESS = 1.3  # see `wrap_step`
 
 
@@ -22,17 +20,25 @@ def smoothstep(values: np.ndarray, low: float, high: float) -> np.ndarray:
     return t * t * (3 - 2 * t)
 
 
+def grey(colours: np.ndarray) -> np.ndarray:
+    """The mean of three channels, (H, W, 1)."""
+    return (colours[..., :1] + colours[..., 1:2] + colours[..., 2:]) / 3
+
+
 def metal_rough(diffuse: np.ndarray, specular: np.ndarray) -> MetalRough:
     """Inverts diffuse = base (1 − m) and specular = dielectric (1 − m) + base m, leaning to pure metal or none."""
-    gloss, matte = specular.mean(2, keepdims=True), diffuse.mean(2, keepdims=True)
+    gloss = grey(specular)
+    if gloss.max() <= MAX_DIELECTRIC:
+        return MetalRough(diffuse, np.zeros_like(gloss), gloss)
+    matte = grey(diffuse)
     metallic = smoothstep(gloss, *METAL_RANGE) * smoothstep(gloss / (gloss + matte + 1e-6), 0.15, 0.75)
     dielectric = np.minimum(gloss, MAX_DIELECTRIC) * (1 - metallic) + 0.04 * metallic
     # Reflectance that a dielectric cannot hold goes to the base colour, so that no light is lost.
-    surplus = np.maximum(specular - dielectric * (1 - metallic), 0) * (gloss > MAX_DIELECTRIC)
+    surplus = (specular - dielectric * (1 - metallic)).clip(0, 1) * (gloss > MAX_DIELECTRIC)
     # A non-metal's takes the hue of its diffuse: grey or tinted gloss would make it another colour.
-    in_hue = surplus.mean(2, keepdims=True) * (diffuse + 1e-4) / (matte + 1e-4)
+    in_hue = grey(surplus) * (diffuse + 1e-4) / (matte + 1e-4)
     surplus = in_hue + (surplus - in_hue) * smoothstep(metallic, 0, 0.25)
-    return MetalRough(np.minimum(diffuse + surplus, 1), metallic, dielectric)
+    return MetalRough((diffuse + surplus).clip(0, 1), metallic, dielectric)
 
 
 def line_steps(image: np.ndarray, axis: int) -> np.ndarray:
@@ -50,32 +56,10 @@ def wrap_step(image: np.ndarray) -> float:
 
 def slopes(normal: np.ndarray) -> np.ndarray:
     """(nx / nz, ny / nz), with the stray texels of compressed maps kept finite."""
-    return normal[..., :2] / np.maximum(normal[..., 2:], 0.3)
+    return normal[..., :2] / normal[..., 2:].clip(0.3, np.inf)
 
 
 def frequencies(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Radians a pixel along x and along y, which is up, for `np.fft.rfft2`."""
     across, down = np.fft.rfftfreq(shape[1]) * 2 * np.pi, np.fft.fftfreq(shape[0])[:, None] * 2 * np.pi
     return across.astype(np.float32), -down.astype(np.float32)
-
-
-def height(normal: np.ndarray, wraps: bool) -> np.ndarray:
-    """(H, W) in pixel widths, with zero mean: the least-squares integral of the slopes, less its slowest waves."""
-    rows, columns = normal.shape[:2]
-    slope = slopes(normal)
-    x, y = np.moveaxis(slope - slope.mean((0, 1), np.float64).astype(np.float32), 2, 0)
-    if not wraps:
-        u, v = np.linspace(-1, 1, columns, dtype=np.float32), np.linspace(-1, 1, rows, dtype=np.float32)[:, None]
-        x, y = x - u * (x * u).mean() / (u * u).mean(), y - v * (y * v).mean() / (v * v).mean()  # the bowl
-        # Mirrored, the surface does wrap.
-        x, y = (
-            np.block([[x, -x[:, ::-1]], [x[::-1], -x[::-1, ::-1]]]),
-            np.block([[y, y[:, ::-1]], [-y[::-1], -y[::-1, ::-1]]]),
-        )
-    across, up = frequencies(x.shape)
-    laplacian = 4 * (np.sin(across / 2) ** 2 + np.sin(up / 2) ** 2)
-    slowest = (2 * math.pi / (LONGEST_WAVE * max(rows, columns))) ** 2
-    gain = laplacian / (laplacian**2 + slowest**2)
-    spectrum = 1j * gain * (np.sin(across) * np.fft.rfft2(x) + np.sin(up) * np.fft.rfft2(y))
-    surface = np.fft.irfft2(spectrum, x.shape)[:rows, :columns]
-    return (surface - surface.mean()).astype(np.float32)

@@ -16,7 +16,9 @@ KNOWN = frozenset((REQUIRED | ANISOTROPIC).values())
 def encode(values: np.ndarray, encoding: str, deep: bool = False) -> np.ndarray:
     """(H, W, C) floats to 8 bits for colours unless `deep`, and 16 for the rest."""
     if encoding == "srgb":
-        return to_integers(linear_to_srgb(values), np.uint16 if deep else np.uint8)
+        if deep:
+            return to_integers(linear_to_srgb(values), np.uint16)
+        return _srgb_bytes().take(to_integers(values, np.uint16))
     if encoding == "axis":  # a line has no sign, so its angle is doubled; such values can be averaged
         doubled = 2 * np.arctan2(values[..., 1], values[..., 0])
         values = np.stack([np.cos(doubled), np.sin(doubled), np.zeros_like(doubled)], -1)
@@ -24,8 +26,20 @@ def encode(values: np.ndarray, encoding: str, deep: bool = False) -> np.ndarray:
 
 
 @cache
+def _srgb_bytes() -> np.ndarray:
+    """For each linear value of 16 bits. Even the darkest level of 8-bit sRGB spans twenty of them."""
+    return to_integers(linear_to_srgb(np.linspace(0, 1, 1 << 16)))
+
+
+@cache
 def _srgb_table(dtype: np.dtype) -> np.ndarray:
     return srgb_to_linear(to_float(np.arange(np.iinfo(dtype).max + 1, dtype=dtype)))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """(H, W, 3) of length 1."""
+    x, y, z = np.split(vectors, 3, axis=2)
+    return vectors / np.sqrt(x * x + y * y + z * z + 1e-12)
 
 
 def decode(stored: np.ndarray, encoding: str) -> np.ndarray:
@@ -33,8 +47,7 @@ def decode(stored: np.ndarray, encoding: str) -> np.ndarray:
     if encoding == "srgb":
         return _srgb_table(stored.dtype)[np.broadcast_to(stored, (*stored.shape[:2], 3))]
     if encoding == "normal_gl":
-        vectors = to_float(stored) * 2 - 1
-        return vectors / np.sqrt(np.einsum("hwc,hwc->hw", vectors, vectors)[..., None] + 1e-12)
+        return unit(to_float(stored) * 2 - 1)
     if encoding == "axis":
         doubled = (to_float(stored[..., 0]) - 0.5) + 1j * (to_float(stored[..., 1]) - 0.5)
         usual = np.angle(doubled.mean())  # signs follow the commonest direction, so that they flip in few places

@@ -2,6 +2,7 @@
 
 import io
 import struct
+import tempfile
 from pathlib import Path
 
 import cv2
@@ -10,6 +11,7 @@ from PIL import Image
 
 from svcap.errors import SvcapError, naming
 from svcap.material import hdr, png
+from svcap.material.strips import interleaved
 
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 TIFF_COLOURS = {0: 1, 1: 1, 2: 3}  # by photometric interpretation: inverted grey, grey and RGB
@@ -81,7 +83,14 @@ def to_float(stored: np.ndarray) -> np.ndarray:
 
 
 def to_integers(values: np.ndarray, dtype: type[np.unsignedinteger] = np.uint8) -> np.ndarray:
-    return (values.clip(0, 1) * np.iinfo(dtype).max + 0.5).astype(dtype, order="C")
+    return interleaved((values.clip(0, 1) * np.iinfo(dtype).max + 0.5).astype(dtype))
+
+
+def at_depth(stored: np.ndarray, dtype: type[np.unsignedinteger]) -> np.ndarray:
+    """uint8 or uint16 as either, (H, W, C)."""
+    if stored.dtype == dtype:
+        return stored
+    return stored * np.uint16(257) if dtype == np.uint16 else np.atleast_3d(cv2.convertScaleAbs(stored, alpha=1 / 257))
 
 
 def encode_image(stored: np.ndarray, suffix: str = ".png") -> bytes:
@@ -93,9 +102,11 @@ def encode_image(stored: np.ndarray, suffix: str = ".png") -> bytes:
 
 def encode_jpeg(stored: np.ndarray, step: int) -> bytes:
     """A map, rounded to that step at every frequency and in every channel. The usual tables suit only photos."""
-    image, file = Image.fromarray(stored if stored.shape[2] == 3 else stored[..., 0]), io.BytesIO()
-    image.save(file, "jpeg", qtables=[[step] * 64], subsampling=0)
-    return file.getvalue()
+    image = Image.fromarray(stored if stored.shape[2] == 3 else stored[..., 0])
+    with tempfile.TemporaryFile() as file:  # Pillow lets other threads run only while it writes to a real file
+        image.save(file, "jpeg", qtables=[[step] * 64], subsampling=0)
+        file.seek(0)
+        return file.read()
 
 
 def media_type(picture: bytes) -> str:

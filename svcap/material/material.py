@@ -10,6 +10,7 @@ import numpy as np
 
 from svcap.material import encodings, folder
 from svcap.material.images import fit_within
+from svcap.material.strips import by_rows, planar
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,10 @@ class Material:
         """Those rows, or rows and columns, of every map. The record is still that of the whole."""
         return replace(self, stored={name: image[index] for name, image in self.stored.items()})
 
+    def rows(self, name: str, rows: slice) -> np.ndarray:
+        """As `linear`, for some rows, and laid out for fast arithmetic."""
+        return encodings.decode(planar(self.stored[name][rows]), self.encodings[name])
+
     def with_maps(self, kinds: Mapping[str, str], **values: np.ndarray) -> Self:
         """With these linear maps added or replaced; `kinds` gives their encodings."""
         added = {name: encodings.encode(array, kinds[name]) for name, array in values.items()}
@@ -79,8 +84,12 @@ class Material:
         """Only the four maps, with one roughness that gives a highlight of the same area."""
         if not self.anisotropic:
             return self
-        four = replace(self, stored={name: self.stored[name] for name in encodings.REQUIRED}, encodings={})
-        return four.with_maps(encodings.REQUIRED, roughness=np.sqrt(self.roughness * self.linear("roughness_2")))
+
+        def mean(rows: slice) -> np.ndarray:
+            return encodings.encode(np.sqrt(self.rows("roughness", rows) * self.rows("roughness_2", rows)), "linear")
+
+        four = {name: self.stored[name] for name in encodings.REQUIRED} | {"roughness": by_rows(self.shape, mean)}
+        return replace(self, stored=four, encodings=dict(encodings.REQUIRED))
 
     def resized(self, longest: int) -> Self:
         """With `longest` pixels on the longer side. Stored values are averaged, which suits previews."""

@@ -7,7 +7,7 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-PIXELS_AT_ONCE = 1 << 16  # few enough to stay in the CPU's cache
+PIXELS_AT_ONCE = 1 << 17  # few enough to stay in the CPU's cache, and enough that threads seldom wait for Python
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -25,11 +25,38 @@ def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
 
 
 def in_strips(shape: tuple[int, ...], work: Callable[[slice], Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """Whole images of that height and width, by name, from `work` that gives some of their rows."""
-    whole: dict[str, np.ndarray] = {}
-    for rows in row_strips(shape):
-        for name, part in work(rows).items():
-            if name not in whole:
-                whole[name] = np.empty((shape[0], *part.shape[1:]), part.dtype)
+    """Whole images of that height and width, by name, from `work` that gives some of their rows, on any thread."""
+    first, *rest = row_strips(shape)
+    parts = work(first)
+    whole = {name: np.empty((shape[0], *part.shape[1:]), part.dtype) for name, part in parts.items()}
+
+    def put(rows: slice, parts: Mapping[str, np.ndarray]) -> None:
+        for name, part in parts.items():
             whole[name][rows] = part
+
+    put(first, parts)
+    list(side_by_side(lambda rows: put(rows, work(rows)), rest))
     return whole
+
+
+def by_rows(shape: tuple[int, ...], work: Callable[[slice], np.ndarray]) -> np.ndarray:
+    """As `in_strips`, for one image."""
+    return in_strips(shape, lambda rows: {"": work(rows)})[""]
+
+
+def with_margin(image: np.ndarray, rows: slice, margin: int, wraps: bool) -> np.ndarray:
+    """Those rows and `margin` pixels all round. Beyond its edges the image starts again, or else is mirrored."""
+    border = cv2.BORDER_WRAP if wraps else cv2.BORDER_REFLECT
+    lines = [cv2.borderInterpolate(row, len(image), border) for row in range(rows.start - margin, rows.stop + margin)]
+    return cv2.copyMakeBorder(image[lines], 0, 0, margin, margin, border)
+
+
+def planar(image: np.ndarray) -> np.ndarray:
+    """The same (H, W, C), with each channel in one piece. NumPy then broadcasts and sums across them much faster."""
+    return np.moveaxis(np.array(cv2.split(image)), 0, 2)
+
+
+def interleaved(image: np.ndarray) -> np.ndarray:
+    """In C order, which undoes `planar`."""
+    is_planar = image.ndim == 3 and 1 < image.shape[2] <= 4 and image.size > 0 and image[..., 0].flags.c_contiguous
+    return cv2.merge(list(np.moveaxis(image, 2, 0))) if is_planar else np.asarray(image, order="C")

@@ -11,8 +11,9 @@ from support import as_material, bumpy, contents, uniform
 
 from svcap import Material, SvcapError, edit
 from svcap.material.colour import srgb_to_linear
-from svcap.material.derived import height, metal_rough, slopes
+from svcap.material.derived import metal_rough, slopes
 from svcap.material.encodings import ANISOTROPIC
+from svcap.material.height import height
 from svcap.material.images import encode_image
 
 MATERIAL = as_material(bumpy(), size_cm=[20, 15], photo={"sha256": "1"})
@@ -103,7 +104,7 @@ def test_turning_turns_the_normals_and_keeps_the_scale(degrees):
 def test_a_quarter_turn_is_anticlockwise_and_loses_nothing():
     turned = edit(MATERIAL, rotate=90)
     assert np.array_equal(turned.stored["diffuse"], np.rot90(MATERIAL.stored["diffuse"]))
-    assert height(turned.normal, False) == pytest.approx(np.rot90(height(MATERIAL.normal, False)), abs=1e-3)
+    assert height(turned, False) == pytest.approx(np.rot90(height(MATERIAL, False)), abs=1e-3)
     assert changed(edit(turned, rotate=-90)) == set()
 
 

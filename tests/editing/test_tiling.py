@@ -7,7 +7,8 @@ from support import as_material, procedural, uniform
 
 from svcap import Material
 from svcap.editing.tiling.tile import make_tileable
-from svcap.material.derived import height, slopes, wrap_step
+from svcap.material.derived import slopes, wrap_step
+from svcap.material.height import height
 
 
 def patch(kind, seed=1):
@@ -27,7 +28,7 @@ def test_every_map_wraps_and_the_normals_are_those_of_the_height(kind):
     tile = make_tileable(patch(kind))
     assert min(np.divide(tile.shape, (300, 390))) > 0.5
     assert max(map(wrap_step, tile.stored.values())) <= 1.3
-    surface = height(tile.normal, wraps=True)
+    surface = height(tile, wraps=True)
     from_height = np.dstack(
         [np.roll(surface, 1, 1) - np.roll(surface, -1, 1), np.roll(surface, -1, 0) - np.roll(surface, 1, 0)]
     )

@@ -10,7 +10,7 @@ import pytest
 from support import as_material, bumpy
 
 from svcap.material.colour import linear_to_srgb
-from svcap.material.derived import height
+from svcap.material.height import height
 from svcap.material.images import read_stored
 from svcap.rendering.relight import Stage, point_light
 
@@ -59,7 +59,7 @@ def test_the_script_builds_the_material_at_its_real_size_and_height(svcap, mater
     inside = np.s_[3:-3, 3:-3]  # displaced, the sample's edges move in the picture
     error = np.sqrt(np.mean((ours - linear_to_srgb(read_stored(tmp_path / "cycles.exr")))[inside] ** 2))
     displaced = read_stored(tmp_path / "cycles-position.exr")[..., 2] - 10
-    expected = height(material.normal, wraps=False) * 20 / 128
+    expected = height(material, wraps=False) * 20 / 128
     print(f"\nscript: RMSE {error:.4f}; height off by {np.abs(displaced - expected)[inside].mean():.4f} cm")
     assert error <= 0.03
     assert np.abs(displaced - expected)[inside].mean() < 0.1 * expected.std()

@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
 
-from svcap.material.derived import height, metal_rough
+from svcap.material.derived import metal_rough
+from svcap.material.encodings import encode
+from svcap.material.height import height
+from svcap.material.material import Material
 from svcap.material.occlusion import occlusion
+from svcap.material.strips import row_strips
 
 
 def convert(diffuse, specular):
@@ -12,7 +16,8 @@ def convert(diffuse, specular):
 def normals(surface):
     down, across = np.gradient(surface)
     vectors = np.dstack([-across, down, np.ones_like(down)]).astype(np.float32)
-    return vectors / np.linalg.norm(vectors, axis=2, keepdims=True)
+    stored = encode(vectors / np.linalg.norm(vectors, axis=2, keepdims=True), "normal_gl")
+    return Material({"diffuse": stored, "normal": stored})
 
 
 @pytest.mark.parametrize(("diffuse", "specular"), [((0.4, 0.2, 0.1), 0.04), (0.005, 0.07), (0.9, 0.02)])
@@ -38,9 +43,17 @@ def test_height_keeps_the_relief_and_drops_bowl_and_ramp(wraps):
     assert np.abs(height(normals(warp), wraps)).mean() < 0.08 * np.abs(warp - warp.mean()).mean()
 
 
+@pytest.mark.parametrize("wraps", [False, True])
+def test_height_does_not_depend_on_the_strips(wraps, monkeypatch):
+    material = normals(np.random.default_rng(0).normal(size=(41, 53)) / 5)
+    whole = height(material, wraps)
+    monkeypatch.setattr("svcap.material.height.row_strips", lambda shape: row_strips(shape, 200))
+    assert height(material, wraps) == pytest.approx(whole, abs=1e-5)
+
+
 def test_occlusion_darkens_a_groove_and_nothing_else():
     surface = np.zeros((200, 200), np.float32)
     surface[:, 98:102] = -5
-    open_sky = occlusion(surface, wraps=False)
+    open_sky = occlusion(surface, wraps=False)[..., 0] / 65535
     assert open_sky[100, 100] < 0.55
     assert open_sky[100, 50] == open_sky[100, 97] == 1

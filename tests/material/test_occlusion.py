@@ -36,7 +36,15 @@ def gravel():
 @pytest.mark.parametrize("shape", [basket, gravel])
 def test_occlusion_is_what_rays_find(shape):
     surface, (rows, columns) = np.float32(shape()), np.random.default_rng(0).integers(SIDE, size=(2, 400))
-    ours, reference = occlusion(surface, wraps=True)[rows, columns], ray_traced(surface, rows, columns)
+    ours, reference = occlusion(surface, wraps=True)[rows, columns, 0] / 65535, ray_traced(surface, rows, columns)
     print(f"\n{shape.__name__}: mean error {np.abs(ours - reference).mean():.4f}, darkest {reference.min():.2f}")
     assert reference.min() < 0.6
     assert np.abs(ours - reference).mean() < 0.025
+
+
+@pytest.mark.parametrize("wraps", [False, True])
+def test_far_horizons_can_be_found_on_a_small_copy(wraps, monkeypatch):
+    surface = cv2.resize(np.float32(basket()) * 3, (580, 575), interpolation=cv2.INTER_CUBIC)
+    exact = occlusion(surface, wraps) / 65535
+    monkeypatch.setattr("svcap.material.occlusion.FAR_SIZE", SIDE)
+    assert np.abs(occlusion(surface, wraps) / 65535 - exact).mean() < 0.004
