@@ -67,10 +67,21 @@ def _smooth(image: Tensor) -> Tensor:
 
 
 def _detail(pixels: Tensor) -> Tensor:
-    """(N, 2, H, W): a band of log brightness, and of the log of red over blue, which shading leaves alone."""
+    """(N, 2, H, W): a band of log brightness, and of the log of red over blue."""
     pixels = pixels / (4 * pixels.mean((2, 3), keepdim=True) + 1e-9)
     planes = _smooth(torch.cat([offset_log(grey(pixels)), offset_log(pixels[:, :1]) - offset_log(pixels[:, 2:])], 1))
-    return planes - F.interpolate(F.avg_pool2d(planes, 6, ceil_mode=True), planes.shape[2:], mode="bilinear")
+    return planes - _local_mean(planes, 6)
+
+
+def _local_mean(images: Tensor, side: int) -> Tensor:
+    return F.interpolate(F.avg_pool2d(images, side, ceil_mode=True), images.shape[2:], mode="bilinear")
+
+
+def _pigment(detail: Tensor) -> Tensor:
+    """Colour, less what follows the differences in brightness between the photos, as gloss and the tone curve make."""
+    light, colour = (detail - detail.mean(0)).split(1, 1)
+    covariance, variance = (_local_mean((light * plane).mean(0, keepdim=True), 8) for plane in (colour, light))
+    return detail[:, 1:] - light * (covariance / (variance + 1e-6))
 
 
 def _warped(images: Tensor, warp: Warp, grid: Grid) -> Tensor:
@@ -97,26 +108,33 @@ def _step(detail: Tensor, weight: Tensor, lights: Lights, warp: Warp, grid: Grid
     wi = lights.at(centres).wi.flatten(2).permute(2, 0, 1)
     effects = wi.roll(1, 2) / wi[..., 2:]
     shown = (by_cell(weight).mean(3) > 0.8).float()
-    hessian, downhill = detail.new_zeros(rows * columns, count, 2, count, 2), detail.new_zeros(rows * columns, count, 2)
-    for plane, basis in zip(detail.split(1, 1), (effects, effects[..., :1]), strict=True):
-        basis, values = basis * shown, by_cell(plane)[:, :, 0] * shown
-        eye = torch.eye(basis.shape[2], device=detail.device)
-        unexplained = torch.diag_embed(shown[..., 0]) - basis @ torch.linalg.solve(
-            basis.mT @ basis + eye / RELIEF, basis.mT
-        )
-        residual = unexplained @ values
-        squares = (values * residual).sum(1, keepdim=True) / (unexplained.diagonal(0, 1, 2).sum(1) + 0.1)[:, None, None]
-        trust = 1 / (squares + 2 * squares.mean(2, keepdim=True) + 1e-7)
-        steps = by_cell(gradient(plane)).flatten(1, 2) / 2
-        trusted = steps * trust
-        hessian += (trusted @ steps.mT).view_as(hessian) * unexplained[:, :, None, :, None]
-        downhill -= (trusted.unflatten(1, (count, 2)) * residual[:, :, None]).sum(3)
+    brightness, colour = (
+        _equations(by_cell(plane)[:, :, 0], by_cell(gradient(plane)) / 2, basis, shown)
+        for plane, basis in ((detail[:, :1], effects), (_pigment(detail), effects[..., :1]))
+    )
+    hessian, downhill = (brightness + colour)[:, 2:, 2:].split((2 * count - 2, 1), 2)
 
     terms = warp.terms(centres).flatten(1)
-    system = torch.einsum("cij,klc->ikjl", hessian[:, 1:, :, 1:].flatten(3).flatten(1, 2), terms[:, None] * terms)
+    system = torch.einsum("cij,klc->ikjl", hessian, terms[:, None] * terms)
     degrees = terms.new_tensor([max(d - 1, 0) for d in range(warp.degree + 1) for _ in range(d + 1)])
     # Neighbouring pixels err alike, so a cell counts as a few of them.
     precision = ((SHIFT_DOUBT * PER_DEGREE**degrees) ** -2 * side**2 / 4).repeat(2 * count - 2)
-    right = torch.einsum("ci,kc->ik", downhill[:, 1:].flatten(1), terms).flatten()
+    right = torch.einsum("ci,kc->ik", downhill[..., 0], terms).flatten()
     step = torch.linalg.solve(system.reshape(len(right), -1) + precision.diag(), right)
     return F.pad(step.view(count - 1, 2, -1), (0, 0, 0, 0, 1, 0))
+
+
+def _equations(values: Tensor, gradients: Tensor, effects: Tensor, shown: Tensor) -> Tensor:
+    """Each cell's normal equations in the photos' shifts, (cells, 2N, 2N + 1).
+
+    `values` are (cells, N, pixels), and `gradients` (cells, N, 2, pixels). `effects`, (cells, N, K), are what each of a
+    pixel's unknowns does to the photos, and `shown`, (cells, N, 1), is 0 for a photo that misses the cell.
+    """
+    effects, eye = effects * shown, torch.eye(effects.shape[2], device=values.device)
+    explained = effects @ torch.linalg.solve(effects.mT @ effects + eye / RELIEF, effects.mT)
+    unexplained = torch.diag_embed(shown[..., 0]) - explained
+    residual = unexplained @ values  # the photos less their re-renderings
+    squares = (values * residual).sum(1, keepdim=True) / (unexplained.diagonal(0, 1, 2).sum(1) + 0.1)[:, None, None]
+    trusted = gradients / (squares + 2 * squares.mean(2, keepdim=True) + 1e-7)[:, None]
+    hessian = trusted.flatten(1, 2) @ gradients.flatten(1, 2).mT * torch.kron(unexplained, eye.new_ones(1, 2, 2))
+    return torch.cat([hessian, -(trusted * residual[:, :, None]).sum(3).flatten(1)[..., None]], 2)
