@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 MAX_DIELECTRIC = 0.08  # the most reflectance at normal incidence that a "specular level" input can say
@@ -43,9 +44,11 @@ def metal_rough(diffuse: np.ndarray, specular: np.ndarray) -> MetalRough:
 
 def line_steps(image: np.ndarray, axis: int) -> np.ndarray:
     """For each row, or each column for axis 1, the mean step from the one before it over the usual step. It wraps."""
-    lines = image.swapaxes(0, axis)
-    sample = lines[:, :: max(lines.shape[1] // 512, 1)].astype(np.float32)
-    steps = np.abs(sample - np.roll(sample, 1, 0)).mean((1, 2))
+    step = max(image.shape[1 - axis] // 512, 1)
+    sample = np.ascontiguousarray(image[::step]) if axis else image.take(np.arange(0, image.shape[1], step), axis=1)
+    differences = cv2.absdiff(*(each.reshape(len(sample), -1) for each in (sample, np.roll(sample, 1, axis))))
+    sums = cv2.reduce(differences, 1 - axis, cv2.REDUCE_SUM, dtype=cv2.CV_32F)
+    steps = sums.reshape(image.shape[axis], -1).sum(1)
     return steps / (steps.mean() + 1e-9)
 
 

@@ -122,3 +122,15 @@ def fit_within(image: np.ndarray, longest: int, enlarge: bool = False) -> np.nda
     height, width = (max(round(side * scale), 1) for side in image.shape[:2])
     how = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
     return np.atleast_3d(cv2.resize(image, (width, height), interpolation=how))
+
+
+def thumbnail(image: np.ndarray, longest: int) -> np.ndarray:
+    """As `fit_within`, and several times faster from a large image, which may lose an odd row or column to it."""
+    size = [max(round(side * longest / max(image.shape[:2])), 1) for side in image.shape[1::-1]]
+    halved = image
+    while max(halved.shape[:2]) >= max(3 * longest, 2000) and min(halved.shape[:2]) > 100:
+        height, width = (side // 2 for side in halved.shape[:2])
+        halved = cv2.resize(halved[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+    if halved is image:
+        return fit_within(image, longest)
+    return np.atleast_3d(cv2.resize(halved, size, interpolation=cv2.INTER_AREA))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -9,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from svcap.material import encodings, folder
-from svcap.material.images import fit_within
-from svcap.material.strips import by_rows, planar
+from svcap.material.images import fit_within, thumbnail
+from svcap.material.strips import by_rows, planar, side_by_side
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +94,9 @@ class Material:
 
     def resized(self, longest: int) -> Self:
         """With `longest` pixels on the longer side. Stored values are averaged, which suits previews."""
-        return replace(self, stored={name: fit_within(image, longest, True) for name, image in self.stored.items()})
+        resize = thumbnail if longest <= max(self.shape) else partial(fit_within, enlarge=True)
+        images = side_by_side(lambda image: resize(image, longest), self.stored.values())
+        return replace(self, stored=dict(zip(self.stored, images, strict=True)))
 
     def save(self, path: str | PathLike[str], *, previews: Mapping[str, bytes] = {}, force: bool = False) -> None:
         """Write a material folder, whole or not at all. `previews` are ready-made files, by name.

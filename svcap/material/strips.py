@@ -18,9 +18,12 @@ def row_strips(shape: tuple[int, ...], pixels: int = PIXELS_AT_ONCE) -> list[sli
     return [slice(top, min(top + step, shape[0])) for top in range(0, shape[0], step)]
 
 
-def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """As `map`, on as many threads as OpenCV uses, which knows a container's share of the cores."""
-    with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
+def side_by_side(work: Callable[[Item], Result], items: Iterable[Item], most: int | None = None) -> Iterator[Result]:
+    """As `map`, on as many threads as OpenCV uses, which knows a container's share of the cores.
+
+    `most` limits them, for work that takes much memory.
+    """
+    with ThreadPoolExecutor(min(cv2.getNumThreads(), most or cv2.getNumThreads())) as pool:
         yield from pool.map(work, items)
 
 

@@ -3,17 +3,17 @@
 A flash leaves all three. It shows relief mainly along the line towards itself, and least straight below it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from svcap.editing.tiling.fields import SMALL, blurred, enlarged, reduced
 from svcap.material.derived import smoothstep
-from svcap.material.images import fit_within, to_float
+from svcap.material.images import thumbnail, to_float
 
-Octaves = Sequence[np.ndarray]
 EVEN_BEYOND = 1 / 25  # of the tile, unless a pattern's period is longer
 BOLD = (0.035, 0.08)  # the contrast of middling shapes, in stored values, from which they are a design
 FIGURED = 0.6  # the boldness of a grain
@@ -35,12 +35,28 @@ def _direction_filters() -> list[np.ndarray]:
 DIRECTIONS = _direction_filters()
 
 
-def octaves(plane: np.ndarray, sigma: float) -> Iterator[np.ndarray]:
-    """A Laplacian pyramid from the finest band, for as long as a band has waves enough within `sigma` to measure."""
-    while sigma * max(plane.shape) >= 1 and min(plane.shape) >= 8:
-        coarse = cv2.resize(cv2.GaussianBlur(plane, (5, 5), 0.8), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        yield plane - enlarged(coarse, plane.shape)
-        plane = coarse
+class Slope(NamedTuple):
+    """One octave of one slope of the relief."""
+
+    band: np.ndarray
+    power: np.ndarray  # small: its local mean square
+
+
+def _split(plane: np.ndarray, sigma: float) -> list[np.ndarray]:
+    """A Laplacian pyramid from the finest band, which takes the place of `plane`, and last what is left over.
+
+    It goes on for as long as a band has waves enough within `sigma` to measure.
+    """
+    if sigma * max(plane.shape) < 1 or min(plane.shape) < 8:
+        return [plane]
+    coarse = cv2.pyrDown(plane)
+    plane -= cv2.pyrUp(coarse, dstsize=plane.shape[::-1])
+    return [plane, *_split(coarse, sigma)]
+
+
+def octaves(slope: np.ndarray, sigma: float) -> list[Slope]:
+    """It uses `slope` up."""
+    return [Slope(band, blurred(reduced(band, band), sigma)) for band in _split(slope, sigma)[:-1]]
 
 
 def boldness(image: np.ndarray, sigma: float) -> float:
@@ -48,7 +64,7 @@ def boldness(image: np.ndarray, sigma: float) -> float:
 
     A grain is in between, so that wood keeps its figure.
     """
-    planes = np.moveaxis(to_float(fit_within(image, 2 * SMALL)), 2, 0)
+    planes = np.moveaxis(to_float(thumbnail(image, 2 * SMALL)), 2, 0)
     middling = [blurred(plane, sigma / 4) - blurred(plane, sigma) for plane in planes]
     marks = np.abs([plane - blurred(plane, sigma) for plane in planes]).max(0)
     contrasts = [*map(np.std, middling), (np.percentile(marks, 99.5) - 6 * np.median(marks)) / 3]
@@ -60,8 +76,8 @@ def boldness(image: np.ndarray, sigma: float) -> float:
     return max(float(design), FIGURED * float(grain))
 
 
-def evened(plane: np.ndarray, sigma: float, design: float, slopes: Sequence[Octaves] = ()) -> np.ndarray:
-    """One channel, (H, W), even over distances beyond `sigma`, which is a share of its longer side.
+def evened(plane: np.ndarray, sigma: float, design: float, slopes: Sequence[Sequence[Slope]] = ()) -> np.ndarray:
+    """Makes one channel, (H, W), even over distances beyond `sigma`, a share of its longer side, and returns it.
 
     `design` is its map's `boldness`. With the `octaves` of each slope, it also follows the relief equally everywhere.
     """
@@ -74,30 +90,37 @@ def evened(plane: np.ndarray, sigma: float, design: float, slopes: Sequence[Octa
     if slopes and sigma <= EVEN_BEYOND:  # a colour map with no large pattern
         streaks = blurred(small - slow, sigma / 4) - small.mean()
         change += max(1 - design / FIGURED, 0) * FAINT * np.tanh(streaks / FAINT)
-    plane = plane - enlarged(change - change.mean(), plane.shape)
+    plane -= enlarged(change - change.mean(), plane.shape)
     if design == 1:
         return plane
-    changes = [
-        _evened_band(band, beside, sigma, 1 - min(design, FIGURED)) - band
-        for band, *beside in zip(octaves(plane, sigma), *slopes, strict=True)
-    ]
-    for finer, coarser in reversed(list(pairwise([plane, *changes]))):
-        finer += enlarged(coarser, finer.shape) * (1 - held if finer is plane else 1)
+    pyramid = _split(plane, sigma)
+    for band, *beside in zip(pyramid[:-1], *slopes, strict=True):
+        before = band * held if held else None
+        _even_band(band, beside, sigma, 1 - min(design, FIGURED))
+        if before is not None:
+            cv2.scaleAdd(band, 1 - held, before, dst=band)
+    for finer, coarser in reversed(list(pairwise(pyramid))):
+        finer += cv2.pyrUp(coarser, dstsize=finer.shape[::-1])
     return plane
 
 
-def _evened_band(band: np.ndarray, slopes: Sequence[np.ndarray], sigma: float, strength: float) -> np.ndarray:
+def _even_band(band: np.ndarray, slopes: Sequence[Slope], sigma: float, strength: float) -> None:
     # What is left of the flash's shading in a colour map has opposite signs on opposite sides of the flash. Any new
     # light would add to it on one side and cancel it on the other.
     for slope in slopes:
-        shared, power = (blurred(reduced(other * slope), sigma) for other in (band, slope))
-        follows = shared / (power + QUIET**2)
-        band = band - slope * enlarged(follows - np.median(follows), band.shape)
-    total = np.zeros_like(band)
-    for kernel in DIRECTIONS if band.size <= DIRECTED_PIXELS else [None]:
-        part = band if kernel is None else cv2.filter2D(band, -1, kernel)
-        total += part * enlarged(_gain(reduced(np.square(part)), sigma) ** strength, band.shape)
-    return total
+        follows = blurred(reduced(band, slope.band), sigma) / (slope.power + QUIET**2)
+        cv2.accumulateProduct(slope.band, enlarged(np.median(follows) - follows, band.shape), band)
+
+    def gain(part: np.ndarray) -> np.ndarray:
+        return enlarged(_gain(reduced(part, part), sigma) ** strength, band.shape)
+
+    if band.size > DIRECTED_PIXELS:
+        band *= gain(band)
+        return
+    parts = [cv2.filter2D(band, -1, kernel) for kernel in DIRECTIONS]
+    band[:] = 0
+    for part in parts:
+        cv2.accumulateProduct(part, gain(part), band)
 
 
 def _gain(power: np.ndarray, sigma: float) -> np.ndarray:

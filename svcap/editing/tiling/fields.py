@@ -11,8 +11,17 @@ from svcap.material.images import fit_within
 SMALL = 128
 
 
-def reduced(plane: np.ndarray) -> np.ndarray:
-    return fit_within(plane[..., None], SMALL)[..., 0]
+def reduced(plane: np.ndarray, times: np.ndarray | None = None) -> np.ndarray:
+    """Local means of `plane`, or of its product with `times`, with at most SMALL on a side."""
+    height, width = (max(round(side * SMALL / max(plane.shape)), 1) for side in plane.shape)
+    if len(plane) < 4 * height:
+        return fit_within((plane if times is None else plane * times)[..., None], SMALL)[..., 0]
+    # Summing bands of whole rows first is several times faster, and needs no room for the product.
+    rows = len(plane) // height
+    count, spare = divmod(len(plane), rows)
+    bands = [each[spare // 2 :][: count * rows].reshape(count, rows, -1) for each in (plane, times) if each is not None]
+    sums = np.einsum("bij->bj" if times is None else "bij,bij->bj", *bands)
+    return cv2.resize(sums, (width, height), interpolation=cv2.INTER_AREA) / rows
 
 
 def blurred(small: np.ndarray, sigma: float, wraps: bool = False) -> np.ndarray:
@@ -21,7 +30,7 @@ def blurred(small: np.ndarray, sigma: float, wraps: bool = False) -> np.ndarray:
     return down @ small @ across.T
 
 
-@lru_cache(64)
+@lru_cache(256)
 def _blur_matrix(length: int, sigma: float, wraps: bool) -> np.ndarray:
     offsets = np.arange(-int(3 * sigma) - 1, int(3 * sigma) + 2)
     taps, weights = (
@@ -33,10 +42,12 @@ def _blur_matrix(length: int, sigma: float, wraps: bool) -> np.ndarray:
 
 
 def enlarged(small: np.ndarray, shape: tuple[int, ...], wraps: bool = False) -> np.ndarray:
+    if not wraps:
+        return cv2.resize(small.astype(np.float32, copy=False), shape[1::-1])
     x, y = np.divide(small.shape[1::-1], shape[1::-1])
     back = np.array([[x, 0, x / 2 - 0.5], [0, y, y / 2 - 0.5]])
-    flags, border = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cv2.BORDER_WRAP if wraps else cv2.BORDER_REPLICATE
-    return cv2.warpAffine(small.astype(np.float32), back, shape[1::-1], flags=flags, borderMode=border)
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(small.astype(np.float32), back, shape[1::-1], flags=flags, borderMode=cv2.BORDER_WRAP)
 
 
 def pixel_grid(shape: tuple[int, ...]) -> np.ndarray:
@@ -47,7 +58,8 @@ def pixel_grid(shape: tuple[int, ...]) -> np.ndarray:
 def sampled(image: np.ndarray, at: np.ndarray) -> np.ndarray:
     """(H, W, C) at the pixel positions (h, w, 2). Always cubic: OpenCV 5's linear gives NaN for four float channels."""
     at, fours = at.astype(np.float32, copy=False), np.split(image, range(4, image.shape[2], 4), axis=2)
-    return np.dstack([cv2.remap(f, at, np.empty(0), cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT) for f in fours])
+    parts = [cv2.remap(four, at, np.empty(0), cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT) for four in fours]
+    return np.atleast_3d(parts[0]) if len(parts) == 1 else np.dstack(parts)
 
 
 def along_rays(plane: np.ndarray, factors: Sequence[float]) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from svcap.editing.guide import guide
 from svcap.editing.tiling.fields import detail, pixel_grid, sampled
+from svcap.editing.tiling.relief import quick_length
 from svcap.editing.tiling.repeat import Repeat, choose_repeat
 from svcap.editing.tiling.seam import misalignment
 from svcap.editing.tiling.straighten import straightening
@@ -33,13 +34,25 @@ class Layout(NamedTuple):
         width, height = (side + max(int(side * self.repeat.overlap), 2) for side in pixels)
         return width, height
 
+    def _placed(self, pixels: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        """Where the first pixel lies in the sample, and the steps to the next across and down."""
+        steps = (np.array(self.repeat[:2]) / np.array(pixels)[:, None]).astype(np.float32)
+        corner = self.centre - (np.array(self.padded(pixels)) - 1) / 2 @ steps
+        return np.floor(corner + 1e-3).astype(np.float32), steps  # so that at its own size no pixel is interpolated
+
+    def window(self, pixels: tuple[int, int]) -> tuple[slice, slice] | None:
+        """The rows and columns of the sample, if `positions` are just those."""
+        (corner, steps), (width, height) = self._placed(pixels), self.padded(pixels)
+        left, top = corner.astype(int).tolist()
+        inside = min(left, top) >= 0 and np.less_equal([left + width, top + height], 2 * self.centre + 1).all()
+        plain = inside and self.bend is None and np.array_equal(steps, np.eye(2))
+        return (slice(top, top + height), slice(left, left + width)) if plain else None
+
     def positions(self, pixels: tuple[int, int]) -> np.ndarray:
         """Pixel positions in the sample, (H, W, 2), for a tile of that width and height with its overlap."""
-        padded = np.array(self.padded(pixels))
-        steps = (np.array(self.repeat[:2]) / np.array(pixels)[:, None]).astype(np.float32)
-        corner = self.centre - (padded - 1) / 2 @ steps
-        at = pixel_grid(tuple(padded[::-1])) @ steps
-        at += np.floor(corner + 1e-3).astype(np.float32)  # so that at the sample's own size, no pixel is interpolated
+        padded, (corner, steps) = np.array(self.padded(pixels)), self._placed(pixels)
+        across, down = (np.arange(n, dtype=np.float32)[:, None] * step for n, step in zip(padded, steps, strict=True))
+        at = cv2.merge([down[:, axis, None] + (across[:, axis] + corner[axis]) for axis in (0, 1)])
         if self.bend is not None:
             scale = np.divide(self.bend_pixels, pixels)
             shift = (np.array(self.bend.shape[1::-1]) - 1 - scale * (padded - 1)) / 2
@@ -60,7 +73,8 @@ def lay_out(material: Material, aspect: float | None) -> Layout:
     repeat = choose_repeat(straight, aspect)
     full = repeat._replace(across=repeat.across * scale, down=repeat.down * scale, period=repeat.period * scale[0])
     if not repeat.period:
-        return Layout(full._replace(across=np.floor(full.across), down=np.floor(full.down)), centre)
+        whole = np.floor if aspect else np.vectorize(lambda side: quick_length(int(side)))
+        return Layout(full._replace(across=whole(full.across), down=whole(full.down)), centre)
 
     pixels = max(round(math.hypot(*repeat.across)), 40), max(round(math.hypot(*repeat.down)), 40)
     plain = Layout(repeat, (np.array(small.shape[1::-1]) - 1) / 2).positions(pixels)

@@ -7,6 +7,7 @@ import numpy as np
 
 from svcap.editing.tiling.fields import blurred, enlarged, pixel_grid, reduced, sampled
 from svcap.material.derived import smoothstep
+from svcap.material.strips import row_strips
 
 MOST_GAP = 0.04  # in stored values: strips that differ by more show different things
 
@@ -52,17 +53,22 @@ def _cheapest_path(cost: np.ndarray, closed: bool) -> np.ndarray:
 
 
 def _levelled(plane: np.ndarray, period: int, closed: bool) -> np.ndarray:
-    """With any slow difference between the two strips spread over the whole width."""
+    """With any slow difference between the two strips spread over the whole width. It works in place."""
     overlap = plane.shape[1] - period
     gap = blurred(reduced(plane[:, period:] - plane[:, :overlap]).mean(1, keepdims=True), 1 / 10, closed)
+    gap = enlarged(MOST_GAP * np.tanh(gap / MOST_GAP), (len(plane), 1), closed)
     ramp = (np.arange(plane.shape[1], dtype=np.float32) - overlap / 2) / period - 0.5
-    return plane - enlarged(MOST_GAP * np.tanh(gap / MOST_GAP), (len(plane), 1), closed) * ramp
+    # Strips follow the rows in memory, which are the columns of a transposed plane.
+    lines, down, across = (plane, gap, ramp) if plane.strides[0] > plane.strides[1] else (plane.T, ramp[:, None], gap.T)
+    for rows in row_strips(lines.shape):
+        lines[rows] -= down[rows] * across
+    return plane
 
 
 def find_cut(planes: list[np.ndarray], period: int, closed: bool) -> np.ndarray:
     """For each row, where the two strips differ least, as a share of their width."""
     overlap = planes[0].shape[1] - period
-    levelled = (_levelled(plane, period, closed) for plane in planes)
+    levelled = (_levelled(plane.copy(), period, closed) for plane in planes)
     cost = cv2.GaussianBlur(np.sum([np.square(p[:, :overlap] - p[:, period:]) for p in levelled], 0), (0, 0), 0.8)
     # Left to itself the cut seeks smooth places, and would leave a smooth line.
     cost /= cv2.GaussianBlur(cost, (0, 0), 6) ** 0.5 + 1e-9
@@ -70,15 +76,23 @@ def find_cut(planes: list[np.ndarray], period: int, closed: bool) -> np.ndarray:
     return (_cheapest_path(cost[:, margin : overlap - margin], closed) + margin + 0.5) / overlap
 
 
-def joined(plane: np.ndarray, period: int, cut: np.ndarray, closed: bool) -> np.ndarray:
-    """One period of a channel, (H, period), that wraps. If `closed`, its top and bottom meet, and still will."""
-    plane = _levelled(plane, period, closed)
-    height, overlap = len(plane), plane.shape[1] - period
-    at = np.interp((np.arange(height) + 0.5) / height * len(cut) - 0.5, np.arange(len(cut)), cut) * overlap
-    beyond, grain = (np.arange(overlap) + 0.5 - at[:, None]).astype(np.float32), 1.5 * max(height / len(cut), 1)
-    sharp, soft = (smoothstep(beyond, -reach, reach) for reach in (1, min(3 * grain, max(at.min(), 1))))
-    # Texture changes over at the cut itself, so nothing is seen double. Only its local level is eased across.
-    difference = plane[:, :overlap] - plane[:, period:]
-    level = cv2.GaussianBlur(difference, (0, 0), grain)
-    plane[:, :overlap] = plane[:, period:] + sharp * (difference - level) + soft * level
-    return plane[:, :period]
+class Seam:
+    """A `cut` on channels of one `shape`. If `closed`, their top and bottom meet, and still will."""
+
+    def __init__(self, cut: np.ndarray, shape: tuple[int, ...], period: int, closed: bool) -> None:
+        self.period, self.closed = period, closed
+        height, self.overlap = shape[0], shape[1] - period
+        at = np.interp((np.arange(height) + 0.5) / height * len(cut) - 0.5, np.arange(len(cut)), cut) * self.overlap
+        beyond = (np.arange(self.overlap) + 0.5 - at[:, None]).astype(np.float32)
+        self.grain = 1.5 * max(height / len(cut), 1)
+        self.sharp, soft = (smoothstep(beyond, -r, r) for r in (1, float(min(3 * self.grain, max(at.min(), 1)))))
+        self.eased = soft - self.sharp
+
+    def joined(self, plane: np.ndarray) -> np.ndarray:
+        """One period of a channel, (H, period), that wraps. It uses `plane` up."""
+        plane = _levelled(plane, self.period, self.closed)
+        # Texture changes over at the cut itself, so nothing is seen double. Only its local level is eased across.
+        difference = np.ascontiguousarray(plane[:, : self.overlap] - plane[:, self.period :])
+        level = cv2.GaussianBlur(difference, (2 * round(3 * self.grain) + 1,) * 2, self.grain)
+        plane[:, : self.overlap] = plane[:, self.period :] + self.sharp * difference + self.eased * level
+        return plane[:, : self.period]

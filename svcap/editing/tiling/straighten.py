@@ -15,6 +15,7 @@ from svcap.editing.tiling.repeat import autocorrelation
 FEWEST_WAVES = 9  # across the image; fewer cannot drift far, and are aligned at the seam instead
 PROMINENCE = 5  # of a wave's power over the usual at its frequency
 COHERENT = 0.75  # how well a smooth phase must explain a wave: 1 for perfectly
+LOST = 0.45  # a wave that is explained less well than this on the way is given up
 DEGREE = 4
 WORTHWHILE = 1.25
 
@@ -75,29 +76,39 @@ def _sine(a: np.ndarray, b: np.ndarray) -> float:
     return float(abs(np.linalg.det([a, b])) / np.linalg.norm(a) / np.linalg.norm(b))
 
 
+def _turned_back(phase: np.ndarray) -> np.ndarray:
+    """exp(−i phase), several times faster."""
+    return np.cos(single := phase.astype(np.float32)) - 1j * np.sin(single)
+
+
 def _followed(detail: np.ndarray, frequency: np.ndarray) -> Wave | None:
-    carrier = np.exp(-1j * (pixel_grid(detail.shape) @ frequency)).astype(np.complex64)
-    planes = [plane * carrier for plane in np.moveaxis(detail, 2, 0)]
-    beats = np.dstack([reduced(plane.real.copy()) + 1j * reduced(plane.imag.copy()) for plane in planes])
+    across, down = (np.exp(-1j * f * np.arange(n)) for f, n in zip(frequency, detail.shape[1::-1], strict=True))
+    carrier = np.outer(down.astype(np.complex64), across.astype(np.complex64))
+    parts = carrier.real.copy(), carrier.imag.copy()
+    beats = np.dstack([reduced(plane, parts[0]) + 1j * reduced(plane, parts[1]) for plane in cv2.split(detail)])
     sigma = max(0.6 * 2 * np.pi / np.linalg.norm(frequency) / max(detail.shape), 0.012)
 
     def smooth(field: np.ndarray) -> np.ndarray:
         return blurred(field.real, sigma) + 1j * blurred(field.imag, sigma)
 
     x, y = np.meshgrid(*(np.linspace(-1, 1, side) for side in beats.shape[1::-1]))
+    distance = np.hypot(x, y)
     # The channels show one wave at different phases. Their principal component shows it best.
-    middle = np.dstack([smooth(beat) for beat in np.moveaxis(beats, 2, 0)])[np.hypot(x, y) < 0.5]
+    middle = np.dstack([smooth(beat) for beat in np.moveaxis(beats, 2, 0)])[distance < 0.5]
     beat = beats @ np.linalg.eigh(middle.conj().T @ middle)[1][:, -1]
     powers = [(i, n - i) for n in range(DEGREE + 1) for i in range(n + 1)]
     basis, order = np.dstack([x**i * y**j for i, j in powers]), np.sum(powers, 1)
     lag = np.full(x.shape, np.angle(smooth(beat)[len(x) // 2, x.shape[1] // 2]))
     for radius in (*np.arange(0.15, 1.5, 0.08), 1.5, 1.5):
-        rest = smooth(beat * np.exp(-1j * lag))
-        inside, terms = np.hypot(x, y) < radius, order <= 1 + (DEGREE - 1) * min(radius + 0.1, 1)
-        weighted = basis[inside][:, terms] * np.abs(rest[inside])[:, None]
-        normal = weighted.T @ basis[inside][:, terms]
-        lag = basis[..., terms] @ np.linalg.lstsq(normal, weighted.T @ (lag + np.angle(rest))[inside])[0]
-    rest = smooth(beat * np.exp(-1j * lag))
+        rest = smooth(beat * _turned_back(lag))
+        inside, terms = np.flatnonzero(distance < radius), np.sum(order <= 1 + (DEGREE - 1) * min(radius + 0.1, 1))
+        near, known = rest.ravel()[inside], basis.reshape(-1, len(powers))[inside, :terms]
+        if radius > 0.6 and near.real.sum() < LOST * np.abs(near).sum():
+            return None
+        weighted = known * np.abs(near)[:, None]
+        phase = lag.ravel()[inside] + np.angle(near)
+        lag = basis[..., :terms] @ np.linalg.lstsq(weighted.T @ known, weighted.T @ phase)[0]
+    rest = smooth(beat * _turned_back(lag))
     if rest.real.sum() <= COHERENT * np.abs(rest).sum():
         return None
     plane = np.linalg.lstsq(basis[..., :3].reshape(-1, 3), lag.ravel())[0]

@@ -1,10 +1,11 @@
 """Cut whole periods of the material, even them out, and join opposite edges where it shows least.
 
-Every map gets the same cuts. Only one channel at a time is held as floats.
+Every map gets the same cuts. Only a few channels at a time are held as floats.
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import cv2
@@ -15,16 +16,18 @@ from svcap.editing.guide import guide
 from svcap.editing.tiling.evening import EVEN_BEYOND, boldness, evened, octaves
 from svcap.editing.tiling.fields import sampled
 from svcap.editing.tiling.layout import Layout, lay_out
-from svcap.editing.tiling.seam import find_cut, joined
+from svcap.editing.tiling.relief import quick_length, relief_of, slopes_of
+from svcap.editing.tiling.seam import Seam, find_cut
 from svcap.errors import SvcapError
-from svcap.material.derived import frequencies, line_steps, slopes
-from svcap.material.encodings import encode
+from svcap.material.derived import line_steps
+from svcap.material.encodings import encode, unit
 from svcap.material.images import to_float, to_integers
 from svcap.material.material import Material
 from svcap.material.size import MIN_SIDE, Size, pixels_for
-from svcap.material.strips import in_strips
+from svcap.material.strips import by_rows, row_strips, side_by_side
 
 CUT_SIZE = 1024  # at which the cuts are found
+PIXELS_AT_ONCE = 26_000_000  # in the channels that are worked on side by side
 
 
 def make_tileable(material: Material, size: Size | None = None) -> Material:
@@ -34,12 +37,13 @@ def make_tileable(material: Material, size: Size | None = None) -> Material:
     layout = lay_out(material, size[0] / size[1] if isinstance(size, tuple) else None)
     spans = np.linalg.norm(layout.repeat[:2], axis=1)
     copies = layout.repeat.copies
-    wanted = pixels_for(size or (round(spans[0]), round(spans[1])), spans.tolist())
+    wanted = pixels_for(size or (quick_length(round(spans[0])), quick_length(round(spans[1]))), spans.tolist())
     # Nothing is gained by working above the sample's resolution.
     each = np.divide(wanted, copies)
     width, height = (max(math.ceil(side - 1e-6), 8) for side in each * min(math.sqrt(spans.prod() / each.prod()), 1))
     stored = _wrapped(_cut_out(material, layout, (width, height)), layout, (width, height))
-    stored = {name: np.tile(image, (*copies[::-1], 1)) for name, image in stored.items()}
+    if copies != (1, 1):
+        stored = {name: np.tile(image, (*copies[::-1], 1)) for name, image in stored.items()}
     tile = resized(remade(material, stored, (spans * copies).tolist(), True), wanted)
     roll = _quiet_lines(tile.stored.values())  # last, since resizing changes which lines are quiet
     return replace(tile, stored={name: np.roll(image, roll, (0, 1)) for name, image in tile.stored.items()})
@@ -47,6 +51,8 @@ def make_tileable(material: Material, size: Size | None = None) -> Material:
 
 def _cut_out(material: Material, layout: Layout, pixels: tuple[int, int]) -> Material:
     """The tile with its overlap, upright."""
+    if window := layout.window(pixels):
+        return material.part(*window)
     at, scale = layout.positions(pixels), pixels[0] / math.hypot(*layout.repeat.across)
     if scale < 0.9:  # interpolation alone would alias
         height, width = material.shape
@@ -59,63 +65,55 @@ def _cut_out(material: Material, layout: Layout, pixels: tuple[int, int]) -> Mat
     return Material(stored, material.encodings)
 
 
-def _planes(image: np.ndarray) -> Iterator[np.ndarray]:
-    return (to_float(image[..., channel]) for channel in range(image.shape[2]))
+def _seams(padded: Material, pixels: tuple[int, int], sigma: float) -> tuple[Seam, Seam]:
+    """The one that joins left to right, and the one that then joins top to bottom, as columns."""
+    small = guide(padded, max(CUT_SIZE, max(padded.shape) * 96 // min(padded.shape)))
+    periods = np.rint(np.multiply(pixels, small.shape[1::-1]) / padded.shape[::-1]).astype(int)
+    planes = list(side_by_side(lambda plane: evened(plane, sigma, boldness(plane[..., None], sigma)), cv2.split(small)))
+    across = find_cut(planes, periods[0], closed=False)
+    seam = Seam(across, small.shape, periods[0], closed=False)
+    down = find_cut([seam.joined(plane).T for plane in planes], periods[1], closed=True)
+    return Seam(across, padded.shape, pixels[0], False), Seam(down, (pixels[0], padded.shape[0]), pixels[1], True)
 
 
 def _wrapped(padded: Material, layout: Layout, pixels: tuple[int, int]) -> dict[str, np.ndarray]:
     longest = max(math.hypot(*layout.repeat.across), math.hypot(*layout.repeat.down))
     sigma = min(max(EVEN_BEYOND, layout.repeat.period / longest), 0.4)  # a pattern's own variation stays
+    at_once = max(PIXELS_AT_ONCE // math.prod(padded.shape), 1)
+    designs = {name: boldness(image, sigma) for name, image in padded.stored.items()}
 
-    small = guide(padded, max(CUT_SIZE, max(padded.shape) * 96 // min(padded.shape)))
-    periods = np.rint(np.multiply(pixels, small.shape[1::-1]) / padded.shape[::-1]).astype(int)
-    planes = [evened(plane, sigma, boldness(plane[..., None], sigma)) for plane in _planes(small)]
-    across = find_cut(planes, periods[0], closed=False)
-    down = find_cut([joined(plane, periods[0], across, False).T for plane in planes], periods[1], closed=True)
+    def even_relief() -> np.ndarray:
+        # Twice, since the four directions' filters overlap, and relief is what a grazing light shows most.
+        return evened(evened(relief_of(padded), sigma, designs["normal"]), sigma, designs["normal"])
+
+    with ThreadPoolExecutor(1) as pool:
+        seams, relief = pool.submit(_seams, padded, pixels, sigma), even_relief()
+    across, down = seams.result()
 
     def wrap(plane: np.ndarray) -> np.ndarray:
-        plane = joined(plane, pixels[0], across, closed=False)
-        return cv2.transpose(joined(cv2.transpose(plane), pixels[1], down, closed=True))
+        return down.joined(across.joined(plane).T).T
 
-    def finished(image: np.ndarray) -> np.ndarray:
-        design = boldness(image, sigma)
-        return np.dstack([to_integers(wrap(evened(p, sigma, design, bands)), image.dtype.type) for p in _planes(image)])
+    bands = list(side_by_side(lambda slope: octaves(slope, sigma), slopes_of(relief, wraps=False), at_once))
+    stored = {"normal": _normals(*slopes_of(wrap(relief), wraps=True))}
+    del relief
+    colours = {name: image for name, image in padded.stored.items() if name != "normal"}
+    stored |= {name: np.empty((*pixels[::-1], image.shape[2]), image.dtype) for name, image in colours.items()}
 
-    # Twice, since the four directions' filters overlap, and relief is what a grazing light shows most.
-    design = boldness(padded.stored["normal"], sigma)
-    relief = evened(evened(_relief(padded), sigma, design), sigma, design)
-    bands = [list(octaves(slope, sigma)) for slope in _slopes_of(relief)]
-    stored = {name: finished(image) for name, image in padded.stored.items() if name != "normal"}
-    x, y = _slopes_of(wrap(relief))
+    def finish(name: str, channel: int) -> None:
+        plane = wrap(evened(to_float(colours[name][..., channel]), sigma, designs[name], bands))
+        for rows in row_strips(plane.shape):
+            stored[name][rows, :, channel] = to_integers(plane[rows], stored[name].dtype.type)
 
-    def normals(rows: slice) -> dict[str, np.ndarray]:
-        vectors = np.dstack([x[rows], y[rows], np.ones_like(x[rows])])
-        return {"normal": encode(vectors / np.linalg.norm(vectors, axis=2, keepdims=True), "normal_gl")}
-
-    stored |= in_strips(x.shape, normals)
+    channels = [(name, channel) for name, image in colours.items() for channel in range(image.shape[2])]
+    list(side_by_side(lambda each: finish(*each), channels, at_once))
     return {name: stored[name] for name in padded.stored}
 
 
-def _directions(shape: tuple[int, ...]) -> list[np.ndarray]:
-    """The x and y of each wave's unit direction, for `np.fft.rfft2`."""
-    across, up = frequencies(shape)
-    return [frequency / (np.hypot(across, up) + 1e-20) for frequency in (across, up)]
+def _normals(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def work(rows: slice) -> np.ndarray:
+        return encode(unit(np.moveaxis(np.array([x[rows], y[rows], np.ones_like(x[rows])]), 0, 2)), "normal_gl")
 
-
-def _relief(material: Material) -> np.ndarray:
-    """One channel in place of two slopes: each wave of their height field, as strong as its slope (Riesz transform).
-
-    Whatever is done to it, the slopes that it gives back are those of a height field. It is halved, to the scale of
-    stored normals.
-    """
-    slope = in_strips(material.shape, lambda rows: {"xy": slopes(material.part(rows).normal)})["xy"]
-    waves = sum(d * np.fft.rfft2(slope[..., axis]) for axis, d in enumerate(_directions(material.shape)))
-    return np.fft.irfft2(waves * 0.5j, material.shape)
-
-
-def _slopes_of(relief: np.ndarray) -> list[np.ndarray]:
-    waves = np.fft.rfft2(relief) * -2j
-    return [np.fft.irfft2(direction * waves, relief.shape) for direction in _directions(relief.shape)]
+    return by_rows(x.shape, work)
 
 
 def _quiet_lines(maps: Collection[np.ndarray]) -> tuple[int, int]:

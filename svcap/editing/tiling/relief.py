@@ -1,0 +1,67 @@
+"""One channel in place of two slopes: each wave of their height field, as strong as its slope (Riesz transform).
+
+Whatever is done to it, the slopes that it gives back are those of a height field. It is halved, to the scale of stored
+normals.
+"""
+
+import itertools
+
+import cv2
+import numpy as np
+from scipy import fft
+
+from svcap.material.derived import frequencies, slopes
+from svcap.material.material import Material
+from svcap.material.strips import by_rows, in_strips
+
+ALWAYS_QUICK = 1024
+SMALL_PRIMES = (2 * 3 * 5 * 7 * 11 * 13) ** 16  # every length with no other factor divides it
+
+
+def quick_length(length: int, step: int = -1) -> int:
+    """The nearest below, or for a `step` of 1 above, whose Fourier transform is quick. It is within 2%."""
+    return next(n for n in itertools.count(length, step) if n <= ALWAYS_QUICK or SMALL_PRIMES % n == 0)
+
+
+def _waves(plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The spectrum of a plane that is mirrored out to that shape."""
+    if plane.shape != shape:
+        plane = cv2.copyMakeBorder(plane, 0, shape[0] - len(plane), 0, shape[1] - plane.shape[1], cv2.BORDER_REFLECT)
+    return fft.rfft2(plane, workers=cv2.getNumThreads())
+
+
+def _plane(waves: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """It uses `waves` up."""
+    workers = cv2.getNumThreads()
+    return fft.irfft(fft.ifft(waves, axis=0, overwrite_x=True, workers=workers), shape[1], workers=workers)
+
+
+def _along(axis: int, waves: np.ndarray, shape: tuple[int, ...], gain: complex) -> np.ndarray:
+    """Each wave times `gain` and the x or the y of its unit direction."""
+    across, up = frequencies(shape)
+
+    def work(rows: slice) -> np.ndarray:
+        direction = (across, up[rows])[axis] / np.sqrt(across**2 + (up[rows] ** 2 + 1e-20))
+        return waves[rows] * (direction * gain)
+
+    return by_rows(waves.shape, work)
+
+
+def _quick(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(quick_length(side, 1) for side in shape)
+
+
+def relief_of(material: Material) -> np.ndarray:
+    def both(rows: slice) -> dict[str, np.ndarray]:
+        return dict(zip("xy", np.moveaxis(slopes(material.rows("normal", rows)), 2, 0), strict=True))
+
+    planes, shape = in_strips(material.shape, both), _quick(material.shape)
+    waves = _along(0, _waves(planes.pop("x"), shape), shape, 0.5j)
+    waves += _along(1, _waves(planes.pop("y"), shape), shape, 0.5j)
+    return np.ascontiguousarray(_plane(waves, shape)[: material.shape[0], : material.shape[1]])
+
+
+def slopes_of(relief: np.ndarray, wraps: bool) -> list[np.ndarray]:
+    shape = relief.shape if wraps else _quick(relief.shape)
+    waves, (height, width) = _waves(relief, shape), relief.shape
+    return [_plane(_along(axis, waves, shape, -2j), shape)[:height, :width] for axis in (0, 1)]
