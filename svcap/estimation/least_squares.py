@@ -32,7 +32,10 @@ def levenberg_marquardt(
     damping = torch.full_like(cost, schedule.damping)
     for _ in range(schedule.iterations):
         hessian, downhill = linearise(theta, work)
-        step = torch.linalg.solve_ex(hessian * (1 + damping[..., None] * eye), downhill[..., None]).result[..., 0]
+        # A parameter that presses on a bound is held, or the others would step as if it had moved.
+        free = torch.where(downhill > 0, theta < bounds[1], theta > bounds[0])
+        hessian = hessian * ((free[..., None] & free[..., None, :]).maximum(eye) + damping[..., None] * eye)
+        step = torch.linalg.solve_ex(hessian, (downhill * free)[..., None]).result[..., 0]
         start, start_cost, step = theta, cost, step.clamp(-schedule.longest, schedule.longest)
         for stride in schedule.strides:
             tried = torch.add(start, step, alpha=stride).clamp(bounds[0], bounds[1])

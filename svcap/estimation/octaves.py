@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from svcap.estimation.fitting.mixture import fit_mixtures
+from svcap.estimation.fitting.mixture import Mixture
 from svcap.estimation.fitting.uniform import Fit
 from svcap.estimation.flash import Flash
 from svcap.estimation.planes import Coded, Observed
@@ -67,10 +67,12 @@ def lifted(
     return Estimate(Coded(planes), shortfall, None if last else double(below.context), grid)
 
 
-def structured(model: Backend, estimate: Estimate, pyramid: Pyramid, fit: Fit) -> tuple[Estimate, Structure]:
+def structured(
+    model: Backend, estimate: Estimate, pyramid: Pyramid, fit: Fit, mixtures: dict[str, Mixture]
+) -> tuple[Estimate, Structure]:
     """`estimate` is on octave 1. A photo that ends there is enlarged."""
     photo = pyramid.photo(2) if len(pyramid.grids) > 2 else pyramid.photo(1).map(double)
-    mixtures, points = fit_mixtures(pyramid.photo(0), pyramid.grids[0], fit), estimate.grid.points(model.device)
+    points = estimate.grid.points(model.device)
     assert estimate.context is not None
     found = find_structure(model, estimate.maps, estimate.context, photo, fit, mixtures, points)
     shortfall = torch.stack([band.shortfall(model.architecture.finish) for band in found.bands]).sum(0)

@@ -36,6 +36,7 @@ class Finish:
     metal_log_odds: float = 2.7  # that a tenth of a scene must reach, unless the fit is a metal, for it to hold any
     # A non-metal's exposure is the networks' guess, moved by these shares towards a usual gloss and a usual albedo.
     usual_shares: tuple[float, float] = (0.425, 0.15)
+    look: tuple[float, float] = (1, 1)  # the shares of the tone curve's contrast that diffuse and gloss keep
     imprint: float | None = 0.15  # the boldest round mark that is the flash's and not the material's, in log albedo
     glare: float | None = 0.3  # of white: a clipped patch is a hole to fill only where the highlight is this bright
 

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from svcap.estimation.fitting.mixture import Mixture, fit_mixtures
 from svcap.estimation.fitting.uniform import Expectation, Fit, fit_uniform
+from svcap.estimation.flash import Flash
 from svcap.estimation.planes import Linear, Observed
 from svcap.estimation.stages.coarse import coarse_inputs
 from svcap.material.derived import METAL_RANGE
@@ -21,6 +22,7 @@ from svcap.network.architecture import Architecture
 from svcap.rendering.brdf import dot
 from svcap.rendering.filters import grey, halve
 from svcap.rendering.grid import Grid
+from svcap.rendering.tensors import constant
 from svcap.training.synthesis.camera import Lighting, Pose, local_tone, meter
 from svcap.training.synthesis.dice import Dice
 from svcap.training.synthesis.library import Stock
@@ -137,6 +139,13 @@ class Symmetry(NamedTuple):
         x, y = -x if self.flip_x else x, -y if self.flip_y else y
         return torch.stack([-y, -x, *z] if self.transpose else [x, y, *z], 1)
 
+    def of_flash(self, flash: Flash) -> Flash:
+        """Its stretch is at twice an angle, and so turns like (x² − y², 2xy)."""
+        assert flash.stretch is not None
+        signs = constant((-1 if self.transpose else 1, 1 if self.flip_x == self.flip_y else -1), flash.stretch)
+        position, aim = self.of_vectors(flash.position), self.of_vectors(flash.aim)
+        return flash._replace(position=position, aim=aim, stretch=flash.stretch * signs)
+
     def of_corner(self, corner: np.ndarray, spare: int) -> np.ndarray:
         """A crop's first row and column, in an image that is `spare` pixels larger."""
         corner = np.where([self.flip_y, self.flip_x], spare - corner, corner)
@@ -201,13 +210,12 @@ def cut(photos: PhotoSet, window: int, corner: np.ndarray, symmetry: Symmetry) -
         crops.append(Crop(Observed(photo), levelled(truth), points, within))
         before = turned
     inputs = {name: symmetry.of_image(image) for name, image in photos.inputs.items()}
-    flash = flash._replace(position=symmetry.of_vectors(flash.position), aim=symmetry.of_vectors(flash.aim))
     return Batch(
         inputs | {name: symmetry.of_vectors(inputs[name]) for name in VECTOR_INPUTS},
         levelled(symmetry.of_image(photos.quarter.tensor)),
         tuple(crops),
         Observed(part(shot.whole.photo.tensor, 2 * corners[0], 2 * crop)),
-        photos.fit._replace(flash=flash),
+        photos.fit._replace(flash=symmetry.of_flash(flash)),
         photos.mixtures,
         symmetry.of_vectors(shot.flash),
         shot.resolved,

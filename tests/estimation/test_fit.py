@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from support import develop, photograph, procedural, uniform
@@ -7,6 +9,7 @@ from svcap.estimation.fitting.uniform import Expectation, fit_uniform
 from svcap.estimation.flash import Flash, shade
 from svcap.estimation.halo import radial_trend
 from svcap.estimation.planes import Observed
+from svcap.estimation.tone import apply_tone, undo_tone
 from svcap.rendering.brdf import Maps, slope_to_normal
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_tensor
@@ -56,6 +59,45 @@ def test_the_cone_is_found_around_the_cameras_axis():
     assert float(result.flash.vignette) == pytest.approx(3, abs=0.3)
     assert (result.diffuse[0] * result.flash.brightness[0]).tolist() == pytest.approx([0.6] * 3, rel=0.1)
     assert result.metal_odds < 0
+
+
+PHONE_TONE = torch.tensor([0.3, 0.03, 0.5])
+
+
+def dark_wood(tone=PHONE_TONE, linear=False, **lighting):
+    """The fit to a glossy, dark material, which is the kind that a tone curve distorts most."""
+    camera, grid = torch.tensor([0.1, 0.0, 3.5]), Grid.whole(96, 96)
+    maps = uniform((96, 96), (0.09, 0.04, 0.02), roughness=0.33)
+    light = Lighting(camera, camera, vignette=2.0, **lighting).radiance(maps, grid.points()) * 1.1
+    known = Expectation(camera[None], torch.zeros(1, 2), torch.tensor([[True]]), torch.zeros(1, 1), linear=linear)
+    return fit_uniform(develop(apply_tone(light, tone)[None], noise=0.004), grid, known)
+
+
+def test_a_tone_curve_can_be_undone():
+    light = torch.linspace(0, 1.1, 50).view(1, 1, 50)
+    assert torch.allclose(undo_tone(apply_tone(light, PHONE_TONE), PHONE_TONE), light, atol=1e-5)
+    assert torch.allclose(apply_tone(light, torch.zeros(3)), light, atol=1e-6)
+
+
+def test_a_tone_curve_does_not_pass_for_a_darker_albedo():
+    def albedo(fit):
+        return (fit.diffuse[0] / fit.specular.mean() * 0.04).tolist()
+
+    assert albedo(dark_wood()) == pytest.approx([0.09, 0.04, 0.02], rel=0.3)
+    assert albedo(dark_wood(linear=True))[1] < 0.02
+    assert not dark_wood(linear=True).flash.tone.any()
+    assert (dark_wood(torch.zeros(3)).flash.tone < PHONE_TONE / 5).all()
+
+
+@pytest.mark.parametrize("degrees", [0, 60])
+def test_a_drawn_out_highlight_is_measured(degrees):
+    angle = math.radians(degrees)
+    result = dark_wood(
+        torch.zeros(3), stretch=2.0, along=torch.tensor([math.cos(angle), math.sin(angle), 0]).view(3, 1, 1)
+    )
+    expected = [math.sinh(math.log(2)) * part(2 * angle) for part in (math.cos, math.sin)]
+    assert result.flash.stretch[0].tolist() == pytest.approx(expected, abs=0.12)
+    assert float(result.roughness) == pytest.approx(0.33, abs=0.03)
 
 
 def test_a_mixture_gives_foil_and_paper_each_their_own_gloss():

@@ -10,6 +10,7 @@ from support import develop, photograph, procedural, save_photo, uniform
 
 import svcap
 from svcap.estimation.stages.strength import Band
+from svcap.estimation.tone import apply_tone
 from svcap.material.derived import metal_rough
 from svcap.material.images import to_integers
 from svcap.network.architecture import Finish
@@ -24,11 +25,12 @@ SHAPE = 300, 400
 WINDOWS = {"corner": (0, 0, 200, 150), "side": (220, 75, 380, 225)}
 
 
-def frame(maps, distance=1.5, vignette=4.0, flash=(0, 0), **lighting):
+def frame(maps, distance=1.5, vignette=4.0, flash=(0, 0), tone=None, **lighting):
     """A phone's whole frame, in the strong cone of its flash."""
     camera, points = torch.tensor([*flash, distance]).float(), Grid.whole(*maps.diffuse.shape[1:]).points()
     light = Lighting(camera, camera, vignette=vignette, **lighting).radiance(maps, points)
-    photo = develop(light * meter(light, 0.2), noise=0.004, shoulder=0.3)
+    light = light * meter(light, 0.2)
+    photo = develop(apply_tone(light, torch.tensor(tone)) if tone else light, noise=0.004, shoulder=0 if tone else 0.3)
     height, width = light.shape[1:]
     focal = distance * width / 2 / np.hypot(height, width)
     return Photo(to_array(photo.pixels), to_integers(to_array(photo.clipped)), focal)
@@ -108,6 +110,19 @@ def test_a_non_metal_stays_one_under_a_level_phone(estimator, diffuse, roughness
     assert metallic(material).mean() < 0.02
     assert stops(material.diffuse / material.specular.mean(), maps.diffuse.numpy() / 0.04) < 1.3
     assert material.diffuse.mean((0, 1)).min() > 0.003
+
+
+def test_dark_wood_is_the_same_wherever_a_contrasty_phone_puts_the_flash(estimator):
+    maps = uniform((200, 200), (0.08, 0.035, 0.015), roughness=0.33)
+    maps.diffuse[:] *= 1 + 0.15 * torch.randn(200, 200)
+    photos = (
+        frame(maps, 3.8, 2.0, at, (0.3, 0.03, 0.5), aim=torch.tensor(at), stretch=1.6) for at in ((0.0, 0), (0.7, 0.3))
+    )
+    central, moved = (estimator(prepare(photo, Framing("none")).capture).diffuse for photo in photos)
+    assert stops(central, moved) < 0.4
+    assert (np.diff(central.mean((0, 1))) < 0).all()  # brown
+    for part in (np.s_[85:115, 85:115], np.s_[85:115, 30:60], np.s_[30:60, 85:115]):
+        assert stops(central[part], central) < 0.25
 
 
 def test_gold_is_a_metal_and_the_user_has_the_last_word(tmp_path):

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from svcap.estimation.fitting.uniform import Fit
 from svcap.estimation.flash import lobes
 from svcap.estimation.planes import OFFSET, Coded, offset_exp, offset_log
 from svcap.material.derived import MAX_DIELECTRIC, METAL_RANGE
@@ -24,21 +25,29 @@ def _mean(values: Tensor, weight: Tensor) -> float:
 
 
 def settle_exposure(coded: Coded, metal: Tensor | None, guess: float, shares: tuple[float, float]) -> float:
-    """Near `guess`, such that the sample's gloss suits what `metal` says most of it is, and nothing is too bright."""
+    """Near `guess`, such that the sample's gloss suits what `metal` says most of it is."""
+    if metal is None:
+        return guess
     maps = coded.maps()
-    if metal is not None:
-        gloss = grey(maps.specular).clamp(min=1e-4).log()
-        if metal.mean() > 0.5:
-            guess = min(guess, math.exp(_mean(gloss, metal)) / DULLEST_METAL)
-        else:
-            specular = math.exp(_mean(gloss, 1 - metal))
-            by_gloss, by_albedo = specular / USUAL_GLOSS, (float(maps.diffuse.mean()) + 2 * OFFSET) / USUAL_ALBEDO
-            guess = guess ** (1 - sum(shares)) * by_gloss ** shares[0] * by_albedo ** shares[1]
-            guess = max(guess, specular / MAX_DIELECTRIC)
-    brightest = (
-        float(albedo.amax(1).quantile(share)) for albedo, share in ((maps.diffuse, 0.995), (maps.specular, 0.9))
-    )
-    return max(guess, max(brightest) / BRIGHTEST_ALBEDO)
+    gloss = grey(maps.specular).clamp(min=1e-4).log()
+    if metal.mean() > 0.5:
+        return min(guess, math.exp(_mean(gloss, metal)) / DULLEST_METAL)
+    specular = math.exp(_mean(gloss, 1 - metal))
+    by_gloss, by_albedo = specular / USUAL_GLOSS, (float(maps.diffuse.mean()) + 2 * OFFSET) / USUAL_ALBEDO
+    guess = guess ** (1 - sum(shares)) * by_gloss ** shares[0] * by_albedo ** shares[1]
+    return max(guess, specular / MAX_DIELECTRIC)
+
+
+def least_exposure(coded: Coded) -> float:
+    """At which nothing is too bright."""
+    maps = coded.maps()
+    brightest = (albedo.amax(1).quantile(share) for albedo, share in ((maps.diffuse, 0.995), (maps.specular, 0.9)))
+    return float(max(brightest)) / BRIGHTEST_ALBEDO
+
+
+def holds_metal(fit: Fit, log_odds: Tensor, least: float) -> bool:
+    """Whether the fit is a metal, or a tenth of the pixels reach the `least` log odds."""
+    return bool(fit.metal_odds > 0) or bool(log_odds.quantile(0.9) >= least)
 
 
 def constrain(coded: Coded, metal: Tensor, exposure: float, bare: bool, to_flash: Tensor) -> None:

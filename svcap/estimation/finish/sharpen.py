@@ -23,8 +23,8 @@ MARGIN = 2  # of the estimate's pixels
 class Sharpener:
     def __init__(self, coded: Coded, grid: Grid, photo: Observed, flash: Flash) -> None:
         """`coded` and `photo` are both on `grid`."""
-        self.grid, self.flash = grid, flash
-        log_photo = flash.log_pixels(photo)
+        self.grid, self.flash = grid, flash._replace(tone=None)  # the maps have the photo's look again
+        log_photo = self.flash.log_pixels(photo)
         light = finest(grey(log_photo)).clamp(-STRONGEST, STRONGEST)
         maps = finest(torch.cat([grey(coded.log_diffuse), grey(coded.log_specular), coded.roughness, coded.slope], 1))
         steps = gradient(light)

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.fitting.uniform import Fit, flat_alpha2
-from svcap.estimation.flash import Flash, Lobes, censored_residual, lobes
+from svcap.estimation.flash import Flash, Lobes, censored_residual, flat_lobes
 from svcap.estimation.halo import radial_trend
 from svcap.estimation.least_squares import AlbedoSystem
 from svcap.estimation.planes import Observed, offset_log
@@ -52,9 +52,9 @@ def _distance(residual: Tensor) -> Tensor:
 
 def _lobes(flash: Flash, points: Tensor, roughness: Tensor, pixel: float) -> Lobes:
     """Of a flat surface, for K roughnesses: (B, K, 1, H, W)."""
-    direction, strength = flash.incident(points)
-    alpha2 = flat_alpha2(roughness, pixel, flash.position[:, 2].view(-1, 1, 1, 1, 1))
-    return lobes(direction[:, None, 2:], alpha2, strength[:, None])
+    alpha2 = flat_alpha2(roughness.transpose(0, 1), pixel, flash.position[:, 2:, None, None])
+    matte, gloss = flat_lobes(flash, points, alpha2)
+    return Lobes(matte[:, None], gloss.transpose(0, 1))
 
 
 def _k_means(features: Tensor, starts: tuple[float, ...]) -> Tensor:

@@ -8,9 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.flash import Flash, Lobes, Shading, censored_residual, lobes, shade
+from svcap.estimation.flash import Flash, Lobes, Shading, censored_residual, flat_lobes, shade
 from svcap.estimation.least_squares import AlbedoSystem, Schedule, levenberg_marquardt
 from svcap.estimation.planes import OFFSET, Observed, offset_log
+from svcap.estimation.tone import apply_tone, undo_tone
 from svcap.network.signals import MEAN_LEVEL
 from svcap.rendering.brdf import Maps, roughness_to_alpha2
 from svcap.rendering.filters import blur, grey, resize
@@ -27,19 +28,26 @@ INDEPENDENT_PIXELS = (20, 500)
 STEP = 2  # pixels
 BRIGHTNESS_DISCOUNT = 0.4  # texture varies more in brightness than in colour, so colour is the better witness
 NUDGE = 8e-3  # for finite differences; a smaller one would drown in the rounding of cosines near 1
+TONE_NUDGE = 1e-3
 
 # The parameters. Those before the albedos shape the two lobes.
-PLACE, AIM, LOG_ROUGHNESS, VIGNETTE, SPILL, LOG_DIFFUSE, LOG_SPECULAR = starmap(
-    slice, pairwise((0, 2, 4, 5, 6, 7, 10, 13))
+PLACE, AIM, LOG_ROUGHNESS, VIGNETTE, SPILL, STRETCH, LOG_DIFFUSE, LOG_SPECULAR, TONE = starmap(
+    slice, pairwise((0, 2, 4, 5, 6, 7, 9, 12, 15, 18))
 )
-SHAPES, COUNT = LOG_DIFFUSE.start, LOG_SPECULAR.stop
-BOUNDS = (*[-50] * 4, math.log(0.08), 0, 0, *[-7] * 6), (*[50] * 4, math.log(0.95), 14, 0.6, *[4] * 6)
+SHAPES, ALBEDOS, COUNT = LOG_DIFFUSE.start, slice(LOG_DIFFUSE.start, LOG_SPECULAR.stop), TONE.stop
+BOUNDS = (
+    (*[-50] * 4, math.log(0.08), 0, 0, -1.5, -1.5, *[-7] * 6, 0, 0, 0),
+    (*[50] * 4, math.log(0.95), 14, 0.6, 1.5, 1.5, *[4] * 6, 0.5, 0.06, 0.8),
+)
 
 # Gaussian priors, as a mean and a deviation.
 USUAL_VIGNETTE, USUAL_SPILL = (0.6, 1.0), (0.0, 0.1)
 # The deviations of the flash and of the aim from where they are expected, if they were measured and if not.
 PLACE_SPREADS, AIM_SPREADS = (0.08, 0.4), (0.08, 0.25)
 MEASURED_VIGNETTE_SPREAD = 0.08
+STRETCH_SPREAD, TONE_SPREADS = 0.3, (0.12, 0.015, 0.3)
+# The prior is on the falloff as the photo shows it, or a tone curve would be a cheap way to explain a strong one.
+VIGNETTE_PER_CONTRAST = 3
 # A photo that was cropped beforehand has lost its axis. That lies somewhere from its centre, for a phone that was
 # aimed there, to the highlight, for one that was held level: this share of the way.
 LEVEL_SHARE = 0.7
@@ -60,8 +68,9 @@ class Kind(NamedTuple):
 NON_METAL = Kind(0.95, (math.log(0.42), 0.35), (math.log(0.22), 0.9), 0.8, 0.08)
 METAL = Kind(0.05, (math.log(0.36), 0.35), (math.log(20), 0.3), 0.8, 0.35)
 KINDS = NON_METAL, METAL
-# In log odds: what a metal's free tint can gain on a non-metal from a tone curve and a lobe that is not GGX's.
-MISFIT = 10
+# In log odds, over α: what a metal can gain on a non-metal where the tone curve, the cone or the lobe has another
+# shape than ours. The broader its lobe, the more it can mimic.
+MISFIT = 60
 USUAL_LEVEL = (math.log(0.2), 2.0)  # of the two albedos' geometric mean
 
 
@@ -73,6 +82,7 @@ class Expectation(NamedTuple):
     posed: Tensor  # (B, 1): true where those were measured
     metal: Tensor  # (B, 1): 1 for a metal, −1 for a non-metal, and 0 where the user did not say
     vignette: float | None = None  # if measured
+    linear: bool = False  # whether the pixels are known to have no tone curve
 
 
 class Fit(NamedTuple):
@@ -101,6 +111,10 @@ def _magnitude(residual: Tensor) -> Tensor:
     return (residual.square() + 0.01**2).sqrt()
 
 
+def _brightness(light: Tensor) -> Tensor:
+    return light.mean((1, 2, 3))[:, None].clamp(min=1e-4) / MEAN_LEVEL
+
+
 def _prior(expected: Expectation) -> tuple[Tensor, Tensor, Tensor]:
     """For each of `KINDS` and each photo: the mean, the precision matrix, and −log of its share and normalisation."""
     like, posed = expected.camera, expected.posed
@@ -113,17 +127,19 @@ def _prior(expected: Expectation) -> tuple[Tensor, Tensor, Tensor]:
     vignette = USUAL_VIGNETTE if expected.vignette is None else (expected.vignette, MEASURED_VIGNETTE_SPREAD)
     typical[..., VIGNETTE], spread[..., VIGNETTE] = vignette
     typical[..., SPILL], spread[..., SPILL] = USUAL_SPILL
+    spread[..., STRETCH], spread[..., TONE] = STRETCH_SPREAD, constant(TONE_SPREADS, like)
+    rows[..., VIGNETTE, TONE.start] = VIGNETTE_PER_CONTRAST
 
     level, gloss = (1 / 6,) * 6, (-1 / 3,) * 3 + (1 / 3,) * 3
     tints = (2**-0.5, 0, -(2**-0.5)), (6**-0.5, -2 * 6**-0.5, 6**-0.5)
     albedo_rows = level, gloss, *((*tint, 0, 0, 0) for tint in tints), *((0, 0, 0, *tint) for tint in tints)
-    rows[..., SHAPES:, SHAPES:] = constant(albedo_rows, like)
+    rows[..., ALBEDOS, ALBEDOS] = constant(albedo_rows, like)
     for index, kind in enumerate(KINDS):
         typical[index, :, LOG_ROUGHNESS], spread[index, :, LOG_ROUGHNESS] = kind.log_roughness
         typical[index, :, LOG_DIFFUSE] = USUAL_LEVEL[0] - kind.log_gloss[0] / 2
         typical[index, :, LOG_SPECULAR] = USUAL_LEVEL[0] + kind.log_gloss[0] / 2
         spreads = USUAL_LEVEL[1], kind.log_gloss[1], *[kind.diffuse_tint] * 2, *[kind.specular_tint] * 2
-        spread[index, :, SHAPES:] = constant(spreads, like)
+        spread[index, :, ALBEDOS] = constant(spreads, like)
     rows = rows / spread[..., None]
     # Only the spreads that the photo narrows count against a kind: it leaves a tint unknown as often as not.
     widths = tuple(
@@ -139,8 +155,9 @@ class _Problem:
         self.grid = grid.scaled(FIT_SIZE / max(grid.shape))
         self.points = self.grid.points(photo.tensor.device)
         small = photo.map(lambda image: resize(image, self.grid.shape))
-        self.brightness = small.pixels.mean((1, 2, 3))[:, None].clamp(min=1e-4) / MEAN_LEVEL
-        self.pixels, self.unclipped = small.pixels / self.brightness[..., None, None], (1 - small.clipped) ** 4
+        self.brightness = _brightness(small.pixels)
+        self.photo, self.unclipped = small.pixels, (1 - small.clipped) ** 4
+        self.pixels = self.photo / self.brightness[..., None, None]
         self.log_pixels, self.height = offset_log(self.pixels), expected.camera[:, 2:]
 
         self.posed = expected.posed
@@ -148,12 +165,16 @@ class _Problem:
 
     def flash(self, theta: Tensor) -> Flash:
         position = torch.cat([theta[..., PLACE], self.height.expand(*theta.shape[:-1], 1)], -1)
-        return Flash(position, theta[..., AIM], theta[..., VIGNETTE], theta[..., SPILL], self.brightness)
+        aim, vignette, spill, tone, stretch = (theta[..., at] for at in (AIM, VIGNETTE, SPILL, TONE, STRETCH))
+        return Flash(position, aim, vignette, spill, self.brightness, tone, stretch)
 
     def lobes(self, theta: Tensor) -> Lobes:
-        direction, strength = self.flash(theta).incident(self.points)
         alpha2 = flat_alpha2(theta[..., LOG_ROUGHNESS].exp(), self.grid.dx, self.height)
-        return lobes(direction[..., 2:, :, :], alpha2[..., None, None], strength)
+        return flat_lobes(self.flash(theta), self.points, alpha2[..., None, None])
+
+    def toned(self, radiance: Tensor, tone: Tensor) -> Tensor:
+        level = self.brightness[..., None, None]
+        return apply_tone(radiance * level, tone) / level
 
     def albedos(self, theta: Tensor) -> tuple[Tensor, Tensor]:
         return theta[..., LOG_DIFFUSE, None, None].exp(), theta[..., LOG_SPECULAR, None, None].exp()
@@ -167,14 +188,14 @@ class _Problem:
         across, down = image[..., STEP:] - image[..., :-STEP], image[..., STEP:, :] - image[..., :-STEP, :]
         return [image.flatten(-3), torch.cat([across.flatten(-3), down.flatten(-3)], -1)]
 
-    def residual(self, radiance: Tensor) -> Tensor:
-        return torch.mul(*censored_residual(self.log_pixels, radiance, self.unclipped))
+    def residual(self, radiance: Tensor, theta: Tensor) -> Tensor:
+        return torch.mul(*censored_residual(self.log_pixels, self.toned(radiance, theta[..., TONE]), self.unclipped))
 
     def evaluate(self, theta: Tensor, unit: Lobes | None = None) -> tuple[Tensor, Tensor]:
         """The negative log posterior, for heavy-tailed residuals of unknown scale; and the rendering."""
         radiance, offset = (unit or self.lobes(theta)).radiance(*self.albedos(theta)), theta - self.typical
         cost = self.surprisal + 0.5 * ((offset[..., None] * self.precision).sum(-2) * offset).sum(-1, keepdim=True)
-        for count, view in zip(INDEPENDENT_PIXELS, self.views(self.residual(radiance)), strict=True):
+        for count, view in zip(INDEPENDENT_PIXELS, self.views(self.residual(radiance, theta)), strict=True):
             cost = cost + count * _magnitude(view).mean(-1, keepdim=True).log()
         return cost, radiance.flatten(-3)
 
@@ -187,8 +208,13 @@ class _Problem:
         by_albedo = [
             (a * lobe[0])[..., None, :, :, :] * eye[:3, :3, None, None] for a, lobe in zip(albedos, nudged, strict=True)
         ]
-        residual, counts = censored_residual(self.log_pixels, radiance, self.unclipped)
-        jacobian = torch.cat([by_shape, *by_albedo], -4) / (radiance + OFFSET)[..., None, :, :, :]
+        tone, toned = theta[..., TONE], self.toned(radiance, theta[..., TONE])
+        slope = (self.toned(radiance * (1 + NUDGE), tone) - toned) / (radiance * NUDGE + 1e-12)
+        by_light = torch.cat([by_shape, *by_albedo], -4) * slope[..., None, :, :, :]
+        tones = (tone[..., None, :] + eye[:3, :3] * TONE_NUDGE).movedim(-2, 0)
+        by_tone = ((self.toned(radiance, tones) - toned) / TONE_NUDGE).movedim(0, -4)
+        residual, counts = censored_residual(self.log_pixels, toned, self.unclipped)
+        jacobian = torch.cat([by_light, by_tone], -4) / (toned + OFFSET)[..., None, :, :, :]
         # With the residual as a last row, one product gives both sides of the normal equations.
         rows = torch.cat([jacobian, residual[..., None, :, :, :]], -4) * counts[..., None, :, :, :]
         system = torch.cat([self.precision, self.precision @ (self.typical - theta)[..., None]], -1)
@@ -224,9 +250,8 @@ class _Problem:
         diffuse = torch.stack(
             [system.diffuse_given(grey_gloss).clamp(min=OFFSET), alone / math.exp(METAL.log_gloss[0])], 1
         )
-        theta = torch.cat(
-            [theta[:, None, :, :SHAPES].expand(-1, len(KINDS), -1, -1), diffuse.log(), specular.log()], -1
-        )
+        theta = theta[:, None].repeat(1, len(KINDS), 1, 1)
+        theta[..., LOG_DIFFUSE], theta[..., LOG_SPECULAR] = diffuse.log(), specular.log()
         cost, _ = self.evaluate(theta, Lobes(unit.matte[:, None], unit.gloss[:, None]))
         return theta.take_along_dim(cost.argmin(0, keepdim=True), 0)[0]
 
@@ -244,12 +269,15 @@ def fit_uniform(
     problem = _Problem(photo, grid, expected)
     theta, cost = problem.typical, problem.surprisal.expand(-1, len(expected.camera), 1)
     if solve:
-        bounds = constant(BOUNDS, theta)
+        bounds = constant(BOUNDS, theta).clone()
+        bounds[1, TONE] *= not expected.linear
         theta, cost = levenberg_marquardt(
             problem.evaluate, problem.linearise, problem.start(), bounds, SCHEDULE._replace(iterations=iterations)
         )
-    odds = cost[0] - cost[1] - MISFIT
+    odds = cost[0] - cost[1] - MISFIT * theta[1, :, LOG_ROUGHNESS].exp().square()
     theta = torch.where(torch.where(expected.metal == 0, odds, expected.metal) > 0, theta[1], theta[0])
-    error = _magnitude(problem.residual(problem.lobes(theta).radiance(*problem.albedos(theta)))).mean((1, 2, 3))
-    diffuse, specular, roughness = (theta[:, at].exp() for at in (LOG_DIFFUSE, LOG_SPECULAR, LOG_ROUGHNESS))
-    return Fit(problem.flash(theta), diffuse, specular, roughness, error[:, None], odds, expected.metal)
+    residual = problem.residual(problem.lobes(theta).radiance(*problem.albedos(theta)), theta)
+    brightness = _brightness(undo_tone(problem.photo, theta[:, TONE]))
+    diffuse, specular = (theta[:, at].exp() * problem.brightness / brightness for at in (LOG_DIFFUSE, LOG_SPECULAR))
+    flash, error = problem.flash(theta)._replace(brightness=brightness), _magnitude(residual).mean((1, 2, 3))
+    return Fit(flash, diffuse, specular, theta[:, LOG_ROUGHNESS].exp(), error[:, None], odds, expected.metal)

@@ -85,6 +85,7 @@ def generate_stencil(seed: int, size: int = 512) -> np.ndarray:
     pad = size // 4
     inside = np.pad(field > 0, pad, mode="wrap").astype(np.uint8)
     inward, outward = (cv2.distanceTransform(m, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) for m in (inside, 1 - inside))
-    signed = np.where(inside, inward - 0.5, 0.5 - outward)[pad:-pad, pad:-pad].clip(-pad, pad)
+    exact = np.sqrt(np.rint(np.square(inward + outward)))  # OpenCV's last bit depends on where the memory lies
+    signed = np.where(inside, exact - 0.5, 0.5 - exact)[pad:-pad, pad:-pad].clip(-pad, pad)
     distance = c.blur(signed, 1 / size)  # which takes the pixels' steps out of the gradient
     return np.stack([distance, *np.moveaxis(height_to_slope(distance) / -size, 2, 0), label]).astype(np.float16)

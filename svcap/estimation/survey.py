@@ -1,0 +1,87 @@
+"""What is found on the whole scene, and so does not depend on the crop."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from svcap.estimation.finish.imprint import flash_imprint
+from svcap.estimation.finish.look import Look, find_look
+from svcap.estimation.finish.reflectance import holds_metal, least_exposure, settle_exposure
+from svcap.estimation.fitting.mixture import fit_mixtures
+from svcap.estimation.fitting.uniform import Fit, fit_uniform
+from svcap.estimation.octaves import Estimate, lifted, onto_pyramid, structured
+from svcap.estimation.planes import Coded, Observed
+from svcap.estimation.pyramid import Pyramid
+from svcap.estimation.scene import Scene
+from svcap.estimation.stages.coarse import coarse_inputs, correct_fit
+from svcap.estimation.stages.readings import summary
+from svcap.network.models import Backend
+from svcap.progress import Progress
+from svcap.rendering.filters import halve
+from svcap.rendering.grid import Grid
+
+SURE = 4  # how sharply the odds of metal decide
+
+
+class Survey(NamedTuple):
+    fit: Fit
+    exposure: float  # the working level over reflectance
+    metal: tuple[Tensor, Grid] | None  # in [0, 1]; None if neither the model nor the user tells
+    imprint: tuple[Coded, Grid] | None
+    look: Look
+
+
+class _TwoStreams:
+    """Steps 2 and 3, for `photo` on `overview`. What does not depend on the verdict on metal is computed once."""
+
+    def __init__(self, model: Backend, pyramid: Pyramid, photo: Observed, overview: Grid, fit: Fit) -> None:
+        self.model, self.pyramid, self.grid = model, pyramid, overview.scaled(0.25)
+        self.inputs, self.seen = coarse_inputs(photo, overview, fit), photo.map(halve).map(halve)
+        self.mixtures = model.architecture.structure and fit_mixtures(pyramid.photo(0), pyramid.grids[0], fit)
+
+    def __call__(self, fit: Fit) -> tuple[Estimate, Tensor, Tensor | None]:
+        """Maps on octave 1, log exposure, and the log odds of metal."""
+        coarse = correct_fit(self.model, self.inputs | summary(fit), fit)
+        current = onto_pyramid(coarse, self.grid, self.seen, self.pyramid, fit.flash)
+        current = lifted(self.model, current, self.pyramid, 1, fit.flash)
+        if not self.mixtures:
+            return current, coarse.log_exposure, None
+        current, found = structured(self.model, current, self.pyramid, fit, self.mixtures)
+        return current, coarse.log_exposure + found.log_exposure, found.metal
+
+
+def survey_scene(
+    model: Backend, scene: Scene, last: int, told: bool | None, progress: Progress
+) -> tuple[Estimate, Survey]:
+    """Steps 1 to 3, and the scene's maps on the octave `last`. `told` is whether the user says that it is metal."""
+    architecture, finish, pyramid = model.architecture, model.architecture.finish, scene.around
+    small = pyramid.whole.scaled(architecture.size / max(pyramid.whole.shape))
+    # Instance norm needs more than one pixel at an eighth of this size; only a sliver of a photo is stretched for it.
+    overview = small.resized(*(4 * max(side, 4) for side in small.shape))
+    photo = pyramid.resampled(overview)
+    progress("highlight fit", 0.05)
+    fit = fit_uniform(photo, overview, scene.expectation(told), architecture.fit)
+
+    progress("two-stream networks", 0.08)
+    two_streams = _TwoStreams(model, pyramid, photo, overview, fit)
+    current, log_exposure, odds = two_streams(fit)
+    if told is None and odds is not None and not holds_metal(fit, odds, finish.metal_log_odds):
+        # In doubt, the networks answer halfway between a metal and a non-metal, so they are told the verdict.
+        told, fit = False, fit._replace(metal_given=torch.full_like(fit.metal_given, -1))
+        current, log_exposure, odds = two_streams(fit)
+    metal = None if odds is None else (odds * SURE).sigmoid()
+    if told is not None:
+        metal = torch.full_like(current.maps.roughness, told)
+
+    maps, grid = current.maps, current.grid
+    if scene.capture.exposure:
+        exposure, look = scene.capture.exposure / float(fit.flash.brightness), Look()
+    else:
+        exposure = settle_exposure(maps, metal, float(log_exposure.exp()), finish.usual_shares)
+        look = find_look(maps, grid, fit, exposure, finish.look)
+        exposure = max(exposure, least_exposure(look.applied(maps)))
+    for octave in range(2, last + 1):
+        current = lifted(model, current, pyramid, octave, fit.flash)
+    imprint = None if finish.imprint is None else flash_imprint(current.maps, current.grid, fit.flash, finish.imprint)
+    return current, Survey(fit, exposure, None if metal is None else (metal, grid), imprint, look)
