@@ -9,32 +9,43 @@ from typer import Argument, Option
 
 from svcap.cli.options import Device, DeviceOption, WeightsOption
 from svcap.cli.terminal import complain, out, progress_bar
+from svcap.errors import SvcapError
 
-HEADINGS = {"normal_corr": "Slope corr.", "exposure": "Stops"}
+HEADINGS = {"normal_corr": "Slope corr.", "normal_stops": "Slope stops", "blank_normal": "Blank", "exposure": "Stops"}
 
 
 def command(
-    folders: Annotated[list[Path], Argument(help="Folders of materials, as for `train --data`.")],
+    folders: Annotated[list[Path], Argument(help="Folders of materials, or of photo sets with poses.json.")],
     weights: WeightsOption = None,
     seed: Annotated[int, Option(min=0, help="Draws the cameras and lights.")] = 0,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with each material's scores too.")] = False,
     device: DeviceOption = Device.auto,
 ) -> None:
-    """Score a model on known materials: RMSE of each map and of nine new renderings, as in the paper's Table 1."""
+    """Score a model on known materials, as in the paper's Table 1, or on real photographs."""
     from svcap.estimation.infer import Estimator
+    from svcap.network.device import tune_cpu
     from svcap.training.datasets import find_sources
     from svcap.training.evaluate import evaluate, mean_scores
+    from svcap.training.photo_sets import evaluate_photo_set, find_photo_sets
 
-    (sources, skipped), model = find_sources(folders), Estimator(weights, device).model
+    tune_cpu()
+    sets = find_photo_sets(folders)
+    if sets and not all(find_photo_sets([folder]) for folder in folders):
+        raise SvcapError("photo sets and known materials have different figures; score them one at a time")
+    (sources, skipped), model = ([], []) if sets else find_sources(folders), Estimator(weights, device).model
     for line in skipped:
         complain(line)
     with progress_bar(shown=not as_json) as bar:
-        scores = [evaluate(model, s.load(), (seed, n)).scores for n, s in enumerate(bar.track(sources, description=""))]
+        if sets:
+            scores = [evaluate_photo_set(model, folder) for folder in bar.track(sets, description="")]
+        else:
+            tracked = enumerate(bar.track(sources, description=""))
+            scores = [evaluate(model, source.load(), (seed, n)).scores for n, source in tracked]
     means = mean_scores(scores)
     if as_json:
-        each = [{"name": source.name} | figures for source, figures in zip(sources, scores, strict=True)]
+        each = [{"name": source.name} | figures for source, figures in zip(sets or sources, scores, strict=True)]
         out.print(json.dumps({"mean": means, "materials": each}, indent=2))
         return
-    table = Table(*(HEADINGS.get(name, name.title()) for name in means), title=f"{len(sources)} materials", box=None)
+    table = Table(*(HEADINGS.get(name, name.title()) for name in means), title=f"{len(scores)} materials", box=None)
     table.add_row(*(f"{value:.3f}" for value in means.values()))
     out.print(table)

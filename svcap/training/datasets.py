@@ -31,6 +31,7 @@ ROLES = {
     "packed": "arm",  # occlusion, roughness, metal
 }
 NEEDED = {"colour": {"colour", "diffuse"}, "normal": {"normal", "normal_dx"}, "roughness": {"roughness", "packed"}}
+STRIPS = {5: "strip", 4: "test_strip"}  # by their width over their height; the second has no photo
 _ROLE = "|".join(f"(?P<{role}>{words})" for role, words in ROLES.items())
 MAP_NAME = re.compile(rf"(?:(?P<material>.*?)[_-])??(?:{_ROLE})(?P<size>_\d+k)?", re.IGNORECASE)
 
@@ -40,7 +41,7 @@ class Source:
     """One material on disk."""
 
     name: str
-    files: tuple[tuple[str, Path], ...]  # by role; a Deschaintre file has the role "strip"
+    files: tuple[tuple[str, Path], ...]  # by role; a Deschaintre file has one of STRIPS
 
     @property
     def family(self) -> str:
@@ -59,7 +60,8 @@ class Source:
 
     def load(self) -> Texture:
         files = dict(self.files)
-        return read_strip(self.strip)[1] if "strip" in files else _load_maps(files)
+        strip = files.get("strip") or files.get("test_strip")
+        return read_strip(strip)[1] if strip else _load_maps(files)
 
 
 def find_sources(folders: Iterable[Path]) -> tuple[list[Source], list[str]]:
@@ -85,8 +87,8 @@ def _search(folder: Path) -> tuple[list[Source], list[str]]:
         if match := MAP_NAME.fullmatch(path.stem):
             role = next(role for role in ROLES if match[role])
             groups[path.parent, match["material"] or path.parent.name][role] = path
-        elif path.suffix.lower() == ".png" and _is_strip(path):
-            strips.append(Source(path.stem.split(";")[1 if ";" in path.stem else 0], (("strip", path),)))
+        elif path.suffix.lower() == ".png" and (kind := _kind_of_strip(path)):
+            strips.append(Source(path.stem.split(";")[1 if ";" in path.stem else 0], ((kind, path),)))
     sources, skipped = [], []
     for (parent, name), files in groups.items():
         if missing := [kind for kind, roles in NEEDED.items() if not roles & files.keys()]:
@@ -96,10 +98,11 @@ def _search(folder: Path) -> tuple[list[Source], list[str]]:
     return sources + strips, skipped
 
 
-def _is_strip(path: Path) -> bool:
+def _kind_of_strip(path: Path) -> str | None:
     with path.open("rb") as file:
         header = file.read(24)  # which ends with the width and height
-    return header.startswith(b"\x89PNG") and int.from_bytes(header[16:20]) == 5 * int.from_bytes(header[20:])
+    width, height = int.from_bytes(header[16:20]), int.from_bytes(header[20:])
+    return next((kind for n, kind in STRIPS.items() if header.startswith(b"\x89PNG") and width == n * height), None)
 
 
 def _slope(encoded: np.ndarray, green: int = 1) -> np.ndarray:
@@ -107,11 +110,14 @@ def _slope(encoded: np.ndarray, green: int = 1) -> np.ndarray:
 
 
 def read_strip(path: Path) -> tuple[Tensor, Texture]:
-    """The linear photo, (3, H, W), and its maps. Their renderer scaled diffuse by 1 − specular, which ours does not."""
+    """Its first panel, (3, H, W), which in a `strip` is the linear photo; and its maps.
+
+    Their renderer scaled diffuse by 1 − specular, which ours does not.
+    """
     strip = to_float(read_stored(path))
-    if len(strip) > TEXTURE_SIZE:
-        strip = fit_within(strip, 5 * TEXTURE_SIZE)
-    photo, normal, diffuse, roughness, specular = np.split(strip, 5, axis=1)
+    count = strip.shape[1] // len(strip)
+    panels = np.split(fit_within(strip, count * TEXTURE_SIZE), count, axis=1)
+    photo, (normal, diffuse, roughness, specular) = panels[0], panels[-4:]
     maps = diffuse * (1 - specular), specular, roughness[..., :1], _slope(normal)
     return to_tensor(photo), Texture.from_arrays(*maps, tileable=False)
 

@@ -36,6 +36,13 @@ def rmse(a: Tensor, b: Tensor) -> float:
     return float((a - b).square().mean().sqrt())
 
 
+def slope_scores(ours: Tensor, true: Tensor) -> dict[str, float]:
+    """Of two normal maps, or their x and y: how alike the slopes are, and how many stops apart their strengths."""
+    strengths = [(xy[:2] - xy[:2].mean((1, 2), keepdim=True)).std() + 0.005 for xy in (ours, true)]
+    stops = float((strengths[0] / strengths[1]).log2().abs())
+    return {"normal_corr": float(slope_correlation(ours, true)), "normal_stops": stops}
+
+
 def evaluate(model: Backend, texture: Texture, seed: int | tuple[int, int]) -> Result:
     """Photograph the texture's square corner with an ideal camera, estimate its maps, and compare."""
     rng = np.random.default_rng(seed)
@@ -65,7 +72,8 @@ def evaluate(model: Backend, texture: Texture, seed: int | tuple[int, int]) -> R
         "roughness": rmse(ours.roughness, truth.roughness),
         "normal": rmse(ours.normal / 2, truth.normal / 2),
         "render": rmse(*views),
-        "normal_corr": float(slope_correlation(ours.normal, truth.normal)),
+        "blank_normal": rmse(torch.tensor([0, 0, 0.5]).view(3, 1, 1), truth.normal / 2),
+        **slope_scores(ours.normal, truth.normal),
         "exposure": abs(float(np.log2(error))),
     }
     pairs = zip(_shown(ours, views[0][0]), _shown(truth, views[1][0]), strict=True)
@@ -79,4 +87,6 @@ def _shown(maps: Maps, view: Tensor) -> list[Tensor]:
 
 
 def mean_scores(scores: list[dict[str, float]]) -> dict[str, float]:
-    return {name: float(np.mean([figures[name] for figures in scores])) for name in scores[0]}
+    """Each over the samples that have it."""
+    names = dict.fromkeys(name for figures in scores for name in figures)
+    return {name: float(np.mean([figures[name] for figures in scores if name in figures])) for name in names}

@@ -7,7 +7,7 @@ import torch
 from support import TINY, curl_share, uniform
 
 from svcap.errors import SvcapError
-from svcap.estimation.flash import Flash
+from svcap.estimation.flash import Flash, flat_lobes
 from svcap.estimation.planes import Linear
 from svcap.material.colour import linear_to_srgb
 from svcap.network.models import build
@@ -16,6 +16,7 @@ from svcap.rendering.grid import Grid
 from svcap.rendering.point import render_point
 from svcap.rendering.tensors import to_array, to_tensor
 from svcap.training import batches
+from svcap.training.batches import SYMMETRIES
 from svcap.training.config import Config
 from svcap.training.datasets import Source
 from svcap.training.guided import GuidedTraining
@@ -177,3 +178,12 @@ def test_slopes_that_average_away_become_roughness():
     truth.roughness[:], truth.slope[:, 0] = 0.3, torch.tensor([0.2, -0.2])
     halved = batches.halve_truth(truth).tensor.flatten()
     assert halved[6:].tolist() == pytest.approx([(0.3**4 + 0.2**2) ** 0.25, 0, 0])
+
+
+@pytest.mark.parametrize("symmetry", SYMMETRIES)
+def test_a_flash_turns_with_its_photo(symmetry):
+    position, aim, stretch = torch.tensor([[0.3, -0.1, 2.0], [0.2, 0.1, 0], [0.5, 0.3, 0]]).split(1)
+    flash = Flash(position, aim[:, :2], torch.ones(1, 1), torch.zeros(1, 1), torch.ones(1, 1), None, stretch[:, :2])
+    points, alpha2 = Grid.whole(16, 16).points(), torch.tensor(0.01)
+    turned = flat_lobes(symmetry.of_flash(flash), points, alpha2).gloss
+    assert torch.allclose(turned, symmetry.of_image(flat_lobes(flash, points, alpha2).gloss), rtol=1e-3)

@@ -1,0 +1,109 @@
+"""Score a model on real photographs: one goes in, and the others of that sample are the answer.
+
+docs/accuracy.md defines each figure.
+"""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from svcap.errors import SvcapError, naming
+from svcap.estimation.pipeline import estimate
+from svcap.material.colour import linear_to_srgb
+from svcap.material.images import read_stored, to_float
+from svcap.network.models import Backend
+from svcap.photo.capture import Capture
+from svcap.photo.listing import list_photos
+from svcap.photo.poses import Poses
+from svcap.photo.read import read_photo
+from svcap.rendering.filters import blur, grey, resize
+from svcap.rendering.grid import Grid
+from svcap.rendering.point import render_point
+from svcap.rendering.tensors import material_to_maps, to_tensor
+from svcap.training.evaluate import rmse, slope_scores
+
+POSES = "poses.json"
+SIZE = 256  # at which published work scores such photographs
+SPOT_RADIUS = 0.25  # on the sample
+
+
+def find_photo_sets(folders: Iterable[Path]) -> list[Path]:
+    return [poses.parent for folder in folders for poses in sorted(folder.rglob(POSES))]
+
+
+def _read(folder: Path) -> tuple[list[Path], Tensor, Path | None]:
+    """The photos, where each was taken from, and a normal map if there is one."""
+    files, positions = list_photos([folder]), Poses.read(folder / POSES, "does not hold poses").camera
+    photos = [path for path in files if path.stem.lower() != "normal"]
+    if len(photos) != len(positions):
+        raise SvcapError(f"{folder} has {len(photos)} photos and {len(positions)} poses")
+    if len(photos) < 3:
+        raise SvcapError(f"{folder} needs three photos or more: one to estimate from, and two to compare with")
+    return photos, torch.tensor(positions), next((path for path in files if path not in photos), None)
+
+
+def _reduced(image: Tensor, grid: Grid) -> Tensor:
+    return resize(image[None], grid.shape)
+
+
+def _band(images: Tensor, finest: float, broadest: float) -> Tensor:
+    return blur(images, finest) - blur(images, broadest)
+
+
+def _fitted_gain(radiance: Tensor, photo: Tensor) -> float:
+    """Auto-exposure hides absolute albedo, so the maps get the one gain at which they best give their own photo."""
+    stops = 0.0
+    for step in (0.5, 0.05, 0.005):
+        tries = [stops + step * n for n in range(-10, 11)]
+        stops = min(tries, key=lambda each: rmse(linear_to_srgb(radiance * 2**each), photo))
+    return 2**stops
+
+
+def _local_contrast(views: Tensor) -> Tensor:
+    fine = grey(views) - blur(grey(views), 2)
+    return F.adaptive_avg_pool2d(fine.square(), 8).sqrt() + 0.004
+
+
+def _moving_detail(views: Tensor) -> Tensor:
+    detail = _band((grey(views) + 0.05).log(), 1, 4)
+    return (detail - detail.mean(0)).flatten()
+
+
+@torch.no_grad()
+def evaluate_photo_set(model: Backend, folder: Path) -> dict[str, float]:
+    """The model is told only how far away the first photo was taken from, as its focal length would tell it."""
+    paths, positions, normal = _read(folder)
+    photos = []
+    for path in paths:
+        with naming(path):
+            photo = read_photo(path)
+        if not photos:
+            capture = Capture(photo.pixels, photo.clipped, (0, 0, float(positions[0, 2])))
+            whole = Grid.whole(*photo.pixels.shape[:2])
+            grid = whole.scaled(min(SIZE / max(whole.shape), 1))
+        photos.append(_reduced(linear_to_srgb(to_tensor(photo.pixels)), grid))
+    maps, points = material_to_maps(estimate(capture, model)), whole.points()
+
+    def radiance(at: Tensor) -> Tensor:  # the flash has the same power in every photo
+        return render_point(maps, points, at, at) * (positions[0, 2] / at[2]).square()
+
+    gain = _fitted_gain(_reduced(radiance(positions[0]), grid), photos[0])
+    seen, *unseen = (_reduced(linear_to_srgb(radiance(at) * gain), grid) for at in positions)
+    ours, theirs = torch.cat(unseen), torch.cat(photos[1:])
+    error, near = (ours - theirs).mean(0), (grid.points()[:2] - positions[0, :2, None, None]).norm(dim=0) < SPOT_RADIUS
+    scores = {
+        "input": rmse(seen, photos[0]),
+        "relight": math.fsum(map(rmse, ours, theirs)) / len(ours),
+        "contrast": float((_local_contrast(ours) / _local_contrast(theirs)).log2().abs().mean()),
+        "relief": float(F.cosine_similarity(_moving_detail(ours), _moving_detail(theirs), 0)),
+    }
+    if near.any():
+        scores["spot"] = rmse(error[:, near].mean(1), error[:, ~near].mean(1))
+    if normal:  # such normals are fitted to the photos, and drift over long distances
+        pair = maps.normal, to_tensor(to_float(read_stored(normal))) * 2 - 1
+        scores |= slope_scores(*(_band(_reduced(each[:2], grid), 0.7, 8)[0] for each in pair))
+    return scores
