@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.flash import Flash
-from svcap.estimation.planes import Coded, Observed, offset_log
+from svcap.estimation.planes import MAP_CHANNELS, Coded, Observed, offset_log
 from svcap.network.signals import TEXTURE_SHARE
-from svcap.rendering.filters import blur, finest, gradient, grey
+from svcap.rendering.filters import blur, enlarge, finest, gradient, grey
 from svcap.rendering.grid import Grid
 
 BLOCK, SPREAD = 4, 1.0  # a filter is fitted over a Gaussian of SPREAD blocks, each of BLOCK pixels a side
@@ -40,18 +40,20 @@ class Sharpener:
 
     def __call__(self, part: Grid, pixels: Tensor) -> Coded:
         """Maps on `part`, which is a whole factor finer than the estimate, from the photo's pixels there."""
-        window = self.grid.window(part)
-        planes, below = (
-            F.interpolate(image[..., *window], part.shape, mode="bilinear") for image in (self._coded, self._log_photo)
-        )
-        coded, detail = Coded(planes), offset_log(self.flash.levelled(pixels)).sub_(below)
+        window, factor = self.grid.window(part), round(self.grid.dx / part.dx)
+        planes, below = (enlarge(image[..., *window], factor) for image in (self._coded, self._log_photo))
+        detail = offset_log(self.flash.levelled(pixels)).sub_(below)
         light = grey(detail)
         colour, light = detail.sub_(light), light.clamp_(-STRONGEST, STRONGEST)
-        diffuse, specular, roughness, slope, relief = F.interpolate(self._filters[..., *window], part.shape).split(
-            (1, 1, 1, 2, 1), 1
-        )
-        coded.log_diffuse.add_(colour, alpha=TEXTURE_SHARE).addcmul_(diffuse, light)
-        coded.log_specular.addcmul_(specular, light)
-        coded.roughness.addcmul_(roughness, light)
-        coded.slope.addcmul_(slope, light).addcmul_(relief, gradient(light))
+        coded = Coded(planes)
+        coded.log_diffuse.add_(colour, alpha=TEXTURE_SHARE)
+
+        def by_rows(image: Tensor) -> Tensor:  # so that one row of the filters serves `factor` rows
+            return image.unflatten(2, (-1, factor))
+
+        filters = F.interpolate(self._filters[..., *window], scale_factor=(1, factor))[..., None, :]
+        *gains, relief = filters.split((1, 1, 1, 2, 1), 1)
+        for channels, gain in zip(planes.split(MAP_CHANNELS, 1), gains, strict=True):
+            by_rows(channels).addcmul_(gain, by_rows(light))
+        by_rows(coded.slope).addcmul_(relief, by_rows(gradient(light)))
         return coded
