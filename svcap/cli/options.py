@@ -15,6 +15,7 @@ class Device(StrEnum):
     auto = "auto"
     cpu = "cpu"
     cuda = "cuda"
+    mps = "mps"
 
 
 class Backend(StrEnum):
@@ -23,8 +24,13 @@ class Backend(StrEnum):
     onnx = "onnx"
 
 
-BackendOption = Annotated[Backend, typer.Option(help="What runs the networks; auto takes the fastest.")]
-DeviceOption = Annotated[Device, typer.Option(help="Where to compute; auto takes a GPU if there is one.")]
+BackendOption = Annotated[
+    Backend, typer.Option(help="What runs the networks; auto is torch, unless the weights are ONNX.")
+]
+DeviceOption = Annotated[
+    Device,
+    typer.Option(help="Where to compute; auto takes a CUDA GPU if there is one. mps, Apple's GPU, is unmeasured."),
+]
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace what is there, even if it was edited.")]
 RigOption = Annotated[
     str | None, typer.Option(help="cube, screen or a rig file. By default the weights' own, or cube.")

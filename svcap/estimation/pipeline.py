@@ -58,7 +58,7 @@ def _record(scene: Scene, survey: Survey) -> dict[str, Any]:
     flash, source = scene.on_the_sample(survey.fit.flash), "sheet" if scene.capture.exposure else "estimated"
     flash = flash._replace(vignette=flash.vignette * survey.look.contrast)
     described = {
-        name: getattr(flash, name)[0].squeeze().double().round(decimals=4).tolist()
+        name: getattr(flash, name)[0].squeeze().cpu().double().round(decimals=4).tolist()
         for name in ("position", "aim", "vignette", "spill", "tone", "stretch")
     }
     exposure = {"gain": survey.exposure * float(flash.brightness) * survey.look.gain, "source": source}

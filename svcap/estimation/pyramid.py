@@ -13,7 +13,7 @@ from svcap.photo.capture import Capture, Surround
 from svcap.rendering.filters import halve
 from svcap.rendering.grid import Grid
 
-TILES = {"cpu": 512, "cuda": 2048}  # pixels a side: to stay in a CPU's cache, and to keep a GPU busy
+TILES = {"cpu": 512, "cuda": 2048, "mps": 1024}  # pixels a side: to stay in a CPU's cache, and to keep a GPU busy
 
 
 def tiles(grid: Grid, device: torch.device, margin: int = 0, smaller: int = 1) -> Iterator[tuple[Grid, Grid]]:

@@ -26,6 +26,8 @@ def load_model(weights: Path | None, backend: str = "auto", device: str = "auto"
             model.compute_in(torch.float16, LIFTERS)  # where nearly all the work is
         return model
 
+    if where.type == "mps":
+        raise SvcapError("the ONNX back end cannot use Apple's GPU; use the torch back end, or the CPU")
     with needs_extra("onnx-cuda" if device == "cuda" else "onnx"):
         from svcap.network.onnx_runtime import OnnxModel, has_cuda
 

@@ -5,13 +5,16 @@ import torch
 from svcap.errors import SvcapError
 
 
+GPUS = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+
+
 def choose_device(name: str) -> torch.device:
-    """`name` is auto, cpu or cuda. Asking for CUDA where there is none is an error, not a slow run."""
-    if name not in ("auto", "cpu", "cuda"):
-        raise SvcapError("the device must be auto, cpu or cuda")
-    if name == "cuda" and not torch.cuda.is_available():
-        raise SvcapError("CUDA was asked for, but this PyTorch finds no usable GPU")
-    return torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+    """`name` is auto, cpu, cuda or mps. Asking for a GPU where there is none is an error, not a slow run."""
+    if name not in ("auto", "cpu", *GPUS):
+        raise SvcapError("the device must be auto, cpu, cuda or mps")
+    if name in GPUS and not GPUS[name]():
+        raise SvcapError(f"{name.upper()} was asked for, but this PyTorch finds no usable GPU")
+    return torch.device(("cuda" if GPUS["cuda"]() else "cpu") if name == "auto" else name)
 
 
 def tune_cpu() -> None:

@@ -20,6 +20,7 @@ from svcap.rendering.point import towards
 def finished(current: Estimate, pyramid: Pyramid, octave: int, survey: Survey, finish: Finish) -> Coded:
     """On the last octave that a network lifted."""
     grid, planes = pyramid.grids[octave], torch.empty_like(current.maps.tensor)
+    bare = bool(survey.fit.metal_given > 0)
     for tile, padded in tiles(grid, pyramid.device, reach(grid, finish)):
         part = current.part(padded)
         maps = part.maps.map(torch.clone)
@@ -32,7 +33,7 @@ def finished(current: Estimate, pyramid: Pyramid, octave: int, survey: Survey, f
         maps = survey.look.applied(maps)
         if survey.metal:
             to_flash, _ = towards(survey.fit.flash.position, tile.points(pyramid.device))
-            constrain(maps, resample(*survey.metal, tile), survey.exposure, bool(survey.fit.metal_given > 0), to_flash)
+            constrain(maps, resample(*survey.metal, tile), survey.exposure, bare, to_flash)
         planes[..., *grid.window(tile)] = maps.tensor
     return Coded(planes)
 
