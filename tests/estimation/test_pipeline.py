@@ -136,7 +136,7 @@ def test_the_papers_model_runs_whole_at_the_photos_size():
 @pytest.mark.parametrize("kind", ["leather", "wood"])
 def test_gloss_does_not_drift_with_size(estimator, kind):
     capture = photograph(procedural(kind, 3, 1024), gain=2, noise=0.005)
-    small = replace(capture, pixels=fit_within(capture.pixels, 512), clipped=fit_within(capture.clipped, 512))
+    small = replace(capture, pixels=fit_within(capture.pixels, 256), clipped=fit_within(capture.clipped, 256))
     a, b = estimator(capture), estimator(small)
     assert [a.roughness.mean(), a.specular.mean()] == pytest.approx([b.roughness.mean(), b.specular.mean()], abs=0.02)
 
