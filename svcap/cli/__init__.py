@@ -1,6 +1,8 @@
 """The `svcap` command. Each command imports its work only when it runs, so that help and usage errors are instant."""
 
+import atexit
 import functools
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -55,4 +57,7 @@ app.add_typer(_multiplex, name="multiplex")
 
 
 def main() -> None:
+    # Importing torch makes a million lasting objects, which the collector would search again and again, and at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="svcap")

@@ -1,11 +1,15 @@
 """What `svcap infer` does with its photos, and says about them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import typer
 
+from svcap.cli.reading import ReadAhead
 from svcap.cli.terminal import complain, decoders_muted, describe, printable, progress, progress_bar, say
 from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError, needs_memory
@@ -13,10 +17,12 @@ from svcap.estimation.infer import Estimator
 from svcap.estimation.previews import rendered_previews, sample_preview, series_previews
 from svcap.material.folder import check_replaceable
 from svcap.material.material import Material
-from svcap.photo.prepare import Framing, photo_previews, prepare
-from svcap.photo.read import read_photo
+from svcap.network.device import tune_cpu
+from svcap.photo.prepare import Framing
 from svcap.photo.series import Series
 from svcap.progress import Progress
+
+OVERLAPPED_PIXELS = 30_000_000  # a larger photo has the memory to itself
 
 
 @dataclass(frozen=True)
@@ -27,23 +33,27 @@ class Conversion:
     previews: bool
     force: bool
 
-    def each(self, folders: dict[Path, Path]) -> None:
-        """A material from each photo. One that fails does not stop the rest."""
-        failures = []
+    def each(self, folders: dict[Path, Path], photos: ReadAhead) -> None:
+        """A material from each photo, written while the next is estimated. One that fails does not stop the rest."""
+        failures: dict[Path, str] = {}
         try:
-            with progress_bar() as bar:
+            with progress_bar() as bar, ThreadPoolExecutor(1) as writer:
                 task = bar.add_task("", total=len(folders) if len(folders) > 1 else None)
+                writing = writer.submit(tune_cpu)  # it is set for each thread
                 for path, folder in folders.items():
                     bar.update(task, description=printable(path.name))
-                    try:
-                        with needs_memory():
-                            self._one(path, folder)
-                    except (SvcapError, OSError) as error:
-                        failures.append(f"{path}: {describe(error)}")
+                    with _noting(failures, path):
+                        save, overlapping = self._estimate(path, folder, photos)
+                        writing.result()
+                        writing = writer.submit(_noting(failures, path)(save))
+                        del save
+                        if not overlapping:
+                            writing.result()
                     bar.advance(task)
+                writing.result()
         finally:
-            for failure in failures:
-                complain(failure)
+            for path in filter(failures.get, folders):
+                complain(f"{path}: {failures[path]}")
         if failures:
             raise typer.Exit(1)
 
@@ -60,30 +70,43 @@ class Conversion:
             previews = series.previews | series_previews(material, series.captures) if self.previews else {}
             source, notes = f"{len(series.captures)} of {count} photos", series.notes + notes
             del series
-            self._save(material, previews, folder, source, notes)
-        for line in warnings:
-            say(line)
+            self._save(material, previews, folder, source, notes, warnings)
 
-    def _one(self, path: Path, folder: Path) -> None:
-        with decoders_muted():
-            photo = read_photo(path)
-        self._check(folder, photo.sha256)
-        capture, notes, advice = prepare(photo, self.framing)
-        material = self.estimator(capture, metal=self.metal)
-        previews = photo_previews(photo, capture) | sample_preview(capture) if self.previews else {}
-        del photo, capture
-        self._save(material, previews, folder, str(path), notes)
-        for line in advice:
-            say(f"{path}: {line}")
+    def _estimate(self, path: Path, folder: Path, photos: ReadAhead) -> tuple[Callable[[], None], bool]:
+        """What saves the next photo's material, and whether other photos may be worked on beside it."""
+        (capture, notes, advice), previews = photos.take()
+        self._check(folder, capture.record["photo"]["sha256"])
+        if overlapping := capture.pixels[..., 0].size <= OVERLAPPED_PIXELS:
+            photos.start_next()
+        material, advice = self.estimator(capture, metal=self.metal), [f"{path}: {line}" for line in advice]
+        previews |= sample_preview(capture) if self.previews else {}
+        return partial(self._save, material, previews, folder, str(path), notes, advice), overlapping
 
     def _check(self, folder: Path, photo_hash: str | None) -> None:
         if not self.force:  # saving checks too; this spares the wait
             check_replaceable(folder, photo_hash)
 
     def _save(
-        self, material: Material, previews: dict[str, bytes], folder: Path, source: str, notes: list[str]
+        self,
+        material: Material,
+        previews: dict[str, bytes],
+        folder: Path,
+        source: str,
+        notes: list[str],
+        advice: list[str],
     ) -> None:
         material = at_size(material, self.framing.size, self.framing.tileable)
         previews |= rendered_previews(material, previews) if self.previews else {}
         material.save(folder, previews=previews, force=self.force)
         say(f"{source} -> {folder}: {material.shape[1]}x{material.shape[0]}, {'; '.join(notes)}")
+        for line in advice:
+            say(line)
+
+
+@contextmanager
+def _noting(failures: dict[Path, str], path: Path) -> Iterator[None]:
+    try:
+        with needs_memory():
+            yield
+    except (SvcapError, OSError) as error:
+        failures[path] = describe(error)

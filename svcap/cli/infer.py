@@ -72,21 +72,26 @@ def command(
         raise typer.BadParameter("needs --together, and cannot be combined with --corners", param_hint="--poses")
     pixels, listed = size_of(size), list_photos(photos)
 
-    from svcap.cli.conversion import Conversion
-    from svcap.estimation.infer import METAL, Estimator
-    from svcap.network.device import tune_cpu
+    from svcap.cli.reading import ReadAhead
     from svcap.photo.prepare import Framing
-    from svcap.photo.series import prepare_series
-    from svcap.photo.still import prepare_still
 
-    tune_cpu()
-    framing = Framing(crop.value, points, fov, pixels, width_cm, tileable)
-    conversion = Conversion(Estimator(weights, device, backend), framing, METAL[metal], not no_previews, force)
-    if lamp or lights:
-        conversion.series(partial(prepare_still, listed, framing, lights), len(listed), output)
-    elif together:
-        conversion.series(partial(prepare_series, listed, framing, poses), len(listed), output)
-    elif len(photos) == 1 and not photos[0].is_dir():
-        conversion.each({listed[0]: output})
-    else:
-        conversion.each({photo: output / name for photo, name in folder_names(listed).items()})
+    framing, folders = Framing(crop.value, points, fov, pixels, width_cm, tileable), {listed[0]: output}
+    if lamp or lights or together:
+        folders = {}
+    elif len(photos) > 1 or photos[0].is_dir():
+        folders = {photo: output / name for photo, name in folder_names(listed).items()}
+    with ReadAhead(folders, framing, not no_previews) as ahead:
+        from svcap.cli.conversion import Conversion
+        from svcap.estimation.infer import METAL, Estimator
+        from svcap.network.device import tune_cpu
+        from svcap.photo.series import prepare_series
+        from svcap.photo.still import prepare_still
+
+        tune_cpu()
+        conversion = Conversion(Estimator(weights, device, backend), framing, METAL[metal], not no_previews, force)
+        if folders:
+            conversion.each(folders, ahead)
+        elif together:
+            conversion.series(partial(prepare_series, listed, framing, poses), len(listed), output)
+        else:
+            conversion.series(partial(prepare_still, listed, framing, lights), len(listed), output)

@@ -55,7 +55,7 @@ class Scene:
         told = torch.full_like(aim[:, :1], 0 if metal is None else 1 if metal else -1)
         # Corners that are picked inside a material are seldom a true rectangle's, and its highlight is then in view.
         posed = capture.posed and capture.surround is None
-        linear = capture.exposure is not None  # a sheet's paper was read as if it were
+        linear = capture.raw or capture.exposure is not None  # a sheet's paper was read as if it were
         return Expectation(camera, aim[:, :2], torch.full_like(told, posed).bool(), told, capture.vignette, linear)
 
     def on_the_sample(self, flash: Flash) -> Flash:

@@ -4,7 +4,6 @@ import torch
 
 from svcap.errors import SvcapError
 
-
 GPUS = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
 
 

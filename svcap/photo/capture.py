@@ -32,4 +32,5 @@ class Capture:
     seen: np.ndarray | None = None  # small, over the whole sample: 0 where the photo does not reach; None for 1
     resolution: float = 1  # the photo's own pixels across the sample, over those here
     light_gathered: float | None = None  # as in `Photo`
+    raw: bool = False  # and so without a tone curve
     record: dict[str, Any] = field(default_factory=dict)  # how all this was found, for material.json

@@ -136,7 +136,9 @@ def prepare(photo: Photo, framing: Framing, flash: bool = True) -> Prepared:
     size_cm = width_cm and [round(width_cm, 3), round(width_cm * height / width, 3)]
     record = {"photo": {"sha256": photo.sha256}, "capture": geometry, "size_cm": size_cm}
     return Prepared(
-        replace(_resized(capture, framing), record=record, light_gathered=photo.light_gathered), notes, advice
+        replace(_resized(capture, framing), record=record, light_gathered=photo.light_gathered, raw=photo.raw),
+        notes,
+        advice,
     )
 
 

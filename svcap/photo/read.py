@@ -34,6 +34,7 @@ class Photo:
     sha256: str | None = None
     light_gathered: float | None = None  # time × ISO / f-number²: what steady light's pixels are proportional to
     lens_doubt: str | None = None  # why EXIF is not to be trusted; `focal_length` is then None, or a best estimate
+    raw: bool = False
 
 
 def read_photo(path: Path, as_shot: bool = False) -> Photo:
@@ -56,7 +57,7 @@ def read_photo(path: Path, as_shot: bool = False) -> Photo:
     seconds, iso, f_number = (number(tags, tag) for tag in (Tag.ExposureTime, Tag.ISOSpeedRatings, Tag.FNumber))
     gathered = gain * seconds * iso / (f_number or 1) ** 2
     lens = read_lens(tags, pixels.shape, raw)
-    return Photo(pixels, clipped, lens.focal_length, fired, sha256(data), gathered or None, lens.doubt)
+    return Photo(pixels, clipped, lens.focal_length, fired, sha256(data), gathered or None, lens.doubt, raw)
 
 
 def _decode(data: bytes, raw: bool) -> Decoded:
