@@ -33,6 +33,7 @@ def estimate(capture: Capture, model: Backend, progress: Progress = quiet, metal
     scene = Scene.of(capture, model.architecture.size, model.device)
     top = scene.sample.octave_within(NETWORK_PIXELS)
     maps, survey = run_networks(model, scene, top, metal, progress)
+    scene.sample.release_above(top)
     material = Material(at_full_size(maps, top, scene.sample, survey, progress), record=_record(scene, survey))
     progress("clipped highlight", 1)
     if (glare := model.architecture.finish.glare) is not None:
@@ -48,9 +49,11 @@ def run_networks(
     current, survey = survey_scene(model, scene, last, metal, progress)
     progress("detail", 0.1)
     current = current.part(scene.sample.grids[last])
+    roughness, finish = current.maps.roughness.mean(), model.architecture.finish
     for octave in range(last + 1, top + 1):
         current = lifted(model, current, scene.sample, octave, survey.fit.flash, last=octave == top)
-    return finished(current, scene.sample, top, survey, model.architecture.finish), survey
+    current.maps.roughness.add_((roughness - current.maps.roughness.mean()) * finish.kept_roughness)
+    return finished(current, scene.sample, top, survey, finish), survey
 
 
 def _record(scene: Scene, survey: Survey) -> dict[str, Any]:

@@ -74,6 +74,10 @@ class Pyramid:
         """The finest octave that has no more than so many pixels, but at least octave 1."""
         return max([1, *(n for n, grid in enumerate(self.grids) if grid.height * grid.width <= pixels)])
 
+    def release_above(self, octave: int) -> None:
+        """Free the octaves between that one and the last, which can then no longer be read."""
+        self._reduced = [image if n <= octave else image.new_empty(0) for n, image in enumerate(self._reduced)]
+
     def _planes(self, image: Tensor, part: Grid) -> Tensor:
         rows, columns = self.grids[-1].window(part)
         # A tile that lies wholly in the continuation still starts from the photo's last row or column.

@@ -18,7 +18,7 @@ from svcap.estimation.stages.coarse import coarse_inputs, correct_fit
 from svcap.estimation.stages.readings import summary
 from svcap.network.models import Backend
 from svcap.progress import Progress
-from svcap.rendering.filters import halve
+from svcap.rendering.filters import grey, halve
 from svcap.rendering.grid import Grid
 
 SURE = 4  # how sharply the odds of metal decide
@@ -30,6 +30,7 @@ class Survey(NamedTuple):
     metal: tuple[Tensor, Grid] | None  # in [0, 1]; None if neither the model nor the user tells
     imprint: tuple[Coded, Grid] | None
     look: Look
+    log_gloss: Tensor  # the median of log specular
 
 
 class _TwoStreams:
@@ -84,4 +85,5 @@ def survey_scene(
     for octave in range(2, last + 1):
         current = lifted(model, current, pyramid, octave, fit.flash)
     imprint = None if finish.imprint is None else flash_imprint(current.maps, current.grid, fit.flash, finish.imprint)
-    return current, Survey(fit, exposure, None if metal is None else (metal, grid), imprint, look)
+    log_gloss = grey(maps.log_specular).median() + look.log_gloss
+    return current, Survey(fit, exposure, None if metal is None else (metal, grid), imprint, look, log_gloss)

@@ -29,6 +29,8 @@ class Finish:
     relief_gain: float = 1  # on all slopes
     slope_strength: float = 0.6  # how far each octave of slopes goes towards its predicted strength, in [0, 1]
     texture_strength: float = 1  # the same for diffuse
+    # Roughness falls as each octave resolves slopes. This share of that is undone above 256 pixels, as they fall short.
+    kept_roughness: float = 0.5
     # How far the maps and the photo may be off, as deviations: in log albedo, as a multiple of the slopes nearby,
     # and in log brightness. See `svcap.estimation.finish.agree`; None leaves that step out.
     agreement: tuple[float, float, float] | None = (0.15, 0.25, 0.02)

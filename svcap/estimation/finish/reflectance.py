@@ -16,7 +16,7 @@ BRIGHTEST_ALBEDO = 0.92
 DARKEST_ALBEDO = 0.004  # in any colour; a phone's tone curve crushes what is darker, but no pigment is
 DULLEST_METAL = 0.3
 USUAL_GLOSS, USUAL_ALBEDO = 0.042, 0.18
-GRAIN = 0.35  # in log specular: a smaller surplus is the gloss's own grain, and not light that diffuse lacks
+GRAIN = (0.6, 0.95)  # in log specular, above the scene's: up to the first, a surplus is only the gloss's own grain
 BROAD_LOBE = 3  # gloss over matte radiance; what is brighter is a highlight, which diffuse must not take
 
 
@@ -50,16 +50,18 @@ def holds_metal(fit: Fit, log_odds: Tensor, least: float) -> bool:
     return bool(fit.metal_odds > 0) or bool(log_odds.quantile(0.9) >= least)
 
 
-def constrain(coded: Coded, metal: Tensor, exposure: float, bare: bool, to_flash: Tensor) -> None:
+def constrain(coded: Coded, metal: Tensor, exposure: float, log_gloss: Tensor, bare: bool, to_flash: Tensor) -> None:
     """In place: a non-metal keeps some of each colour, and a gloss below any metal's. A `bare` metal has no diffuse.
 
     What a non-metal cannot reflect as gloss goes to its diffuse, so that the photo is still explained.
+    `log_gloss` is the scene's usual log specular.
     """
     before = coded.maps()
+    unusual = ((grey(coded.log_specular) - log_gloss - GRAIN[0]) / (GRAIN[1] - GRAIN[0])).clamp(0, 1)
     surplus = (grey(coded.log_specular) - math.log(METAL_RANGE[0] * exposure + OFFSET)).relu()
     coded.log_specular.sub_((surplus + chroma(coded.log_specular) * surplus.clamp(max=1)) * (1 - metal))
     unit = lobes(to_flash[:, 2:], roughness_to_alpha2(before.roughness))
-    worth = (unit.gloss / unit.matte).clamp(max=BROAD_LOBE) * (surplus / GRAIN - 1).clamp(0, 1)
+    worth = (unit.gloss / unit.matte).clamp(max=BROAD_LOBE) * unusual
     diffuse = before.diffuse + (before.specular - offset_exp(coded.log_specular)).relu() * worth
     coded.log_diffuse.copy_(offset_log(diffuse.maximum(DARKEST_ALBEDO * exposure * (1 - metal))))
     if bare:

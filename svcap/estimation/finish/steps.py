@@ -33,7 +33,7 @@ def finished(current: Estimate, pyramid: Pyramid, octave: int, survey: Survey, f
         maps = survey.look.applied(maps)
         if survey.metal:
             to_flash, _ = towards(survey.fit.flash.position, tile.points(pyramid.device))
-            constrain(maps, resample(*survey.metal, tile), survey.exposure, bare, to_flash)
+            constrain(maps, resample(*survey.metal, tile), survey.exposure, survey.log_gloss, bare, to_flash)
         planes[..., *grid.window(tile)] = maps.tensor
     return Coded(planes)
 
