@@ -43,7 +43,8 @@ def command(
             scores = [evaluate(model, source.load(), (seed, n)).scores for n, source in tracked]
     means = mean_scores(scores)
     if as_json:
-        each = [{"name": source.name} | figures for source, figures in zip(sets or sources, scores, strict=True)]
+        names = [folder.name for folder in sets] or [source.name for source in sources]
+        each = [{"name": name} | figures for name, figures in zip(names, scores, strict=True)]
         out.print(json.dumps({"mean": means, "materials": each}, indent=2))
         return
     table = Table(*(HEADINGS.get(name, name.title()) for name in means), title=f"{len(scores)} materials", box=None)

@@ -1,10 +1,12 @@
 """Choosing where to compute."""
 
+from collections.abc import Callable
+
 import torch
 
 from svcap.errors import SvcapError
 
-GPUS = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+GPUS: dict[str, Callable[[], bool]] = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
 
 
 def choose_device(name: str) -> torch.device:

@@ -77,7 +77,7 @@ def _moving_detail(views: Tensor) -> Tensor:
 def evaluate_photo_set(model: Backend, folder: Path) -> dict[str, float]:
     """The model is told only how far away the first photo was taken from, as its focal length would tell it."""
     paths, positions, normal = _read(folder)
-    photos = []
+    photos: list[Tensor] = []
     for path in paths:
         with naming(path):
             photo = read_photo(path)
