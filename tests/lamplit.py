@@ -5,9 +5,9 @@ import math
 import numpy as np
 import torch
 from scenes import mi
-from support import save_photo
+from support import as_material, save_photo
 
-from svcap.material.derived import height
+from svcap.material.height import height
 from svcap.rendering.tensors import to_array, to_tensor
 from svcap.training.losses import slope_correlation
 from svcap.training.synthesis.camera import meter
@@ -28,7 +28,7 @@ def by_hand(count=8, seed=0, elevation=40, distance=5):
 
 def _displaced(maps):
     """A mesh over [-1, 1], whose normals are the maps' as far as a height can have them."""
-    z = height(to_array(maps.normal), wraps=True)
+    z = height(as_material(maps), wraps=True)
     rows, columns = z.shape
     v, u = (np.indices(z.shape) + 0.5) / np.reshape(z.shape, (2, 1, 1))
     corner = np.arange(z.size).reshape(z.shape)[:-1, :-1].reshape(-1, 1)
