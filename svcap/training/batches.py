@@ -31,6 +31,7 @@ from svcap.training.synthesis.swatch import Swatch
 
 VECTOR_INPUTS = ("light", "sensitivity", "slope_evidence")  # of the coarse network; they start with x and y
 FIT_ITERATIONS = 10  # near enough to learn from; more only make one photo's fit repeatable
+TOLD_SHARE = 0.5  # of plain metals and non-metals; in use, most photos are run a second time, and told
 LEAST_TEXELS = 0.45  # to a pixel, for a texture to have anything to teach about that octave
 
 
@@ -77,7 +78,7 @@ def shoot(stock: Stock, uniforms: Tensor, noise: Tensor, windows: Tensor) -> Sho
     camera = torch.cat([measured, pose.camera[:, 2:] * dice.normal(0.025).exp().flatten(1)], 1)
     aim = (pose.aim + dice.normal(0.025, 2).flatten(1) * camera[:, 2:]) * pose.posed
     metal = is_metal(truth.specular).mean((2, 3))
-    told = ((metal > 0.95).float() - (metal < 0.01).float()) * dice.chance(0.12).flatten(1)
+    told = ((metal > 0.95).float() - (metal < 0.01).float()) * dice.chance(TOLD_SHARE).flatten(1)
     return Shot(
         View(photo, exposed(truth)),
         View(fine_photo, exposed(fine_truth)),
