@@ -4,6 +4,7 @@ Anything else needs `force`. A folder remembers its source and its files' hashes
 both in a seal. A source is any text that stays the same while the thing that it names does.
 """
 
+import hashlib
 import json
 import os
 import re
@@ -55,15 +56,17 @@ def _short(source: str) -> str:
 
 def _digest(data: bytes, seal: re.Match[bytes]) -> bytes:
     """Of all but itself and the next four bytes, which in a PNG are the comment's checksum."""
-    return sha256(data[: seal.start(2)] + data[seal.end(2) + 4 :])[:16].encode()
+    digest = hashlib.sha256(data[: seal.start(2)])
+    digest.update(memoryview(data)[seal.end(2) + 4 :])  # with no copy of what may be a gigabyte
+    return digest.hexdigest()[:16].encode()
 
 
 def _sealed(data: bytes) -> bytes:
     if not (seal := SEAL.search(data)):
         return data
-    head, tail = data[: seal.start(2)] + _digest(data, seal), data[seal.end(2) :]
+    head, tail = data[: seal.start(2)] + _digest(data, seal), memoryview(data)[seal.end(2) :]
     if data.startswith(b"\x89PNG"):
-        tail = zlib.crc32(head[head.rindex(b"tEXt") :]).to_bytes(4) + tail[4:]
+        head, tail = head + zlib.crc32(head[head.rindex(b"tEXt") :]).to_bytes(4), tail[4:]
     return head + tail
 
 

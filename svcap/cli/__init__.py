@@ -9,6 +9,7 @@ from typing import Any
 import typer
 
 from svcap.cli import bench, edit, evaluate, export, export_onnx, infer, multiplex, relight, sheet, train, view
+from svcap.cli.memory import tune_allocator
 from svcap.cli.terminal import complain, describe
 from svcap.errors import SvcapError, needs_memory
 
@@ -60,4 +61,5 @@ def main() -> None:
     # Importing torch makes a million lasting objects, which the collector would search again and again, and at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    tune_allocator()
     app(prog_name="svcap")

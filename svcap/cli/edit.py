@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from svcap.cli.background import Background
 from svcap.cli.options import ForceOption, NoPreviewsOption, SizeOption, TileableOption, numbers, size_of
 from svcap.cli.terminal import decoders_muted, say
 from svcap.errors import SvcapError
@@ -43,8 +44,8 @@ def command(
     from svcap.material.material import Material
     from svcap.material.photos import read_photos
 
-    with decoders_muted():
-        material = edit(
+    def edited() -> Material:
+        return edit(
             Material.load(folder),
             brightness=brightness,
             colour=colour,
@@ -58,10 +59,15 @@ def command(
             tileable=tileable,
             size=pixels,
         )
-    previews = read_photos(folder)
-    if not no_previews:
-        from svcap.estimation.previews import rendered_previews
 
-        previews |= rendered_previews(material, previews)
+    with decoders_muted(), Background() as background:
+        editing = background.submit(edited)
+        if not no_previews:
+            from svcap.estimation.previews import rendered_previews
+            from svcap.network.device import tune_cpu
+
+            tune_cpu()
+    material, previews = editing.result(), read_photos(folder)
+    previews |= {} if no_previews else rendered_previews(material, previews)
     material.save(output, previews=previews, force=force)
     say(f"{folder} -> {output}: {material.shape[1]}x{material.shape[0]}")

@@ -8,8 +8,11 @@ from typer import Option
 
 from svcap.cli.options import ForceOption, WeightsOption
 from svcap.cli.terminal import say
-from svcap.errors import SvcapError, needs_extra
-from svcap.files import write_atomically
+from svcap.errors import needs_extra
+from svcap.files import real
+from svcap.outputs import blank_seal, check_file, write_file
+
+ANOTHER = "other weights"
 
 
 def command(
@@ -20,13 +23,14 @@ def command(
     """Turn trained weights into an ONNX file with free height and width, for `infer --weights`."""
     if output.suffix.lower() != ".onnx":
         raise typer.BadParameter("must end in .onnx", param_hint="--output")
-    if output.exists() and not force:
-        raise SvcapError(f"{output} exists; choose another -o, or replace it with --force")
+    source = str(real(weights)) if weights else "the shipped weights"
+    check_file(output, source, force, ANOTHER)  # writing checks too; this spares the wait
 
     from svcap.network.weights import shipped
 
     with needs_extra("onnx"):
         from svcap.network.onnx_export import to_onnx
 
-    write_atomically(output, to_onnx(weights or shipped()))
+    comment = f"{blank_seal(source)}, by which it knows its own file"
+    write_file(output, to_onnx(weights or shipped(), comment), source, force, ANOTHER)
     say(str(output))

@@ -1,10 +1,10 @@
 """Reading each photo while something else is going on: the first while torch loads, and the rest during estimates."""
 
-import sys
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from pathlib import Path
 
+from svcap.cli.background import Background
 from svcap.cli.terminal import decoders_muted
 from svcap.photo.prepare import Framing, Prepared, photo_previews, prepare
 from svcap.photo.read import read_photo
@@ -12,13 +12,11 @@ from svcap.photo.read import read_photo
 Read = tuple[Prepared, dict[str, bytes]]  # with the previews that need the whole photo
 
 
-class ReadAhead(ThreadPoolExecutor):
+class ReadAhead(Background):
     """Starts on the first photo at once, and holds at most one that has not been taken."""
 
     def __init__(self, paths: Iterable[Path], framing: Framing, previews: bool) -> None:
-        super().__init__(1)
-        # Each array operation has to win the interpreter back from the importing thread, by default after 5 ms.
-        sys.setswitchinterval(2e-4)
+        super().__init__()
         self._paths, self._framing, self._previews = iter(paths), framing, previews
         self._ahead: list[Future[Read]] = []
         self.start_next()

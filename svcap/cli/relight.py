@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from svcap.cli.background import Background
 from svcap.cli.options import ForceOption, numbers
 from svcap.cli.terminal import decoders_muted, progress_bar, say
 from svcap.errors import SvcapError
@@ -56,12 +57,16 @@ def command(
 
     from svcap.material.folder import identity
     from svcap.material.material import Material
-    from svcap.rendering.panorama import read_panorama, rotated, studio
-    from svcap.rendering.pictures import encode_pictures
-    from svcap.rendering.relight import Stage, circling, point_light, turning, white_level
 
-    with decoders_muted():
-        material, panorama = Material.load(folder), read_panorama(env) if env else studio()
+    with decoders_muted(), Background() as background:
+        loading = background.submit(Material.load, folder)
+        from svcap.network.device import tune_cpu
+        from svcap.rendering.panorama import read_panorama, rotated, studio
+        from svcap.rendering.pictures import encode_pictures
+        from svcap.rendering.relight import Stage, circling, point_light, turning, white_level
+
+        tune_cpu()
+        material, panorama = loading.result(), read_panorama(env) if env else studio()
     name = f"{shape}-{env.stem if env else 'point' if position else 'studio'}{suffixes[0]}"
     output = output or unused_path(folder / "previews" / name)
     if real(output) in {real(folder / f"{name}.png") for name in material.stored}:
@@ -78,7 +83,7 @@ def command(
         # Panoramas come in any unit, so expose as a photographer would: for a white card in the sample's place.
         if (white := sum(map(white_level, lights)) / len(lights)) <= 0:
             raise SvcapError(f"{env} sheds no light on the sample")
-        stage = Stage(material, size or (512 if animate else 1024), shape, supersampling=2 if position else 1)
+        stage = Stage(material, size or (512 if animate else 1024), shape, 2 if position else 1, alone=True)
         frames = [stage.picture(each, 2**exposure / white) for each in bar.track(lights, description="rendering")]
     write_file(output, encode_pictures(frames, output.suffix, blank_seal(source)), source, force, ANOTHER)
     say(str(output))

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from svcap.cli.background import Background
 from svcap.cli.options import ForceOption
 from svcap.cli.terminal import decoders_muted, say
 from svcap.files import real
@@ -21,11 +22,13 @@ def command(
     from svcap.material.material import Material
     from svcap.material.photos import VIEWER, read_photos
 
-    with decoders_muted():
-        material, photos = Material.load(folder), read_photos(folder)
+    with decoders_muted(), Background() as background:
+        loading = background.submit(Material.load, folder)
+        from svcap.estimation.previews import rendered_previews
+        from svcap.network.device import tune_cpu
 
-    from svcap.estimation.previews import rendered_previews
-
+    tune_cpu()
+    material, photos = loading.result(), read_photos(folder)
     write_previews(folder, photos | rendered_previews(material, photos), force)
     say(str(viewer := folder / "previews" / VIEWER))
     if not no_open:

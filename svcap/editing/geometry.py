@@ -92,4 +92,4 @@ def resized(material: Material, pixels: tuple[int, int]) -> Material:
             return _warped(image, matrix, pixels, border)
         return np.atleast_3d(cv2.resize(image, pixels, interpolation=cv2.INTER_AREA))
 
-    return replace(material, stored={name: resize(image) for name, image in material.stored.items()})
+    return material.with_each(resize)

@@ -1,7 +1,6 @@
 """Healing: each hole takes the place nearby whose surroundings match its own best, in all maps alike."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -24,7 +23,7 @@ def healed(material: Material, holes: np.ndarray) -> Material:
         raise SvcapError("the mask to heal covers more than half of the maps; paint the flaws white, on black")
     # A tile's edges are moved to where the holes are furthest, so that one across them is healed as a whole.
     roll = [-_emptiest(holes.sum(1 - axis)) if material.record.get("tileable") else 0 for axis in (0, 1)]
-    work = replace(material, stored={name: np.roll(image, roll, (0, 1)) for name, image in material.stored.items()})
+    work = material.with_each(lambda image: np.roll(image, roll, (0, 1)))
     flawed = np.roll(holes, roll, (0, 1))
     pending = flawed.copy()
     for box in _pieces(flawed):
@@ -40,8 +39,7 @@ def healed(material: Material, holes: np.ndarray) -> Material:
             patch += _membrane(to_float(image[window]) - patch, known.astype(np.float32)[..., None])
             image[window][hole] = to_integers(patch[hole], image.dtype.type)
         pending[box] = False
-    back = [-shift for shift in roll]
-    return replace(material, stored={name: np.roll(image, back, (0, 1)) for name, image in work.stored.items()})
+    return work.with_each(lambda image: np.roll(image, np.negative(roll), (0, 1))) if any(roll) else work
 
 
 def _emptiest(counts: np.ndarray) -> int:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svcap.material.derived import MAX_DIELECTRIC, METAL_RANGE, metal_rough
-from svcap.material.encodings import encode
+from svcap.material.derived import MAX_DIELECTRIC, METAL_RANGE, grey, metal_rough
+from svcap.material.encodings import encode, unit
 from svcap.material.images import to_float
 from svcap.material.material import Material
 from svcap.material.strips import in_strips
@@ -31,13 +31,9 @@ def _layers(material: Material, mask: np.ndarray | None) -> Layers:
     base, metallic, dielectric = metal_rough(diffuse, specular)
     if mask is None:
         metal = specular * metallic
-        return Layers(diffuse, metal, specular - metal, np.minimum(_grey(metal), DARKEST_METAL * metallic))
-    share, coat = to_float(mask), np.where(_grey(specular) > MAX_DIELECTRIC, dielectric, specular)
+        return Layers(diffuse, metal, specular - metal, np.minimum(grey(metal), DARKEST_METAL * metallic))
+    share, coat = to_float(mask), np.where(grey(specular) > MAX_DIELECTRIC, dielectric, specular)
     return Layers(base * (1 - share), (base + BLACK) * share, coat * (1 - share), DARKEST_METAL * share)
-
-
-def _grey(colours: np.ndarray) -> np.ndarray:
-    return colours @ np.full((3, 1), 1 / 3, np.float32)
 
 
 def _gain_towards(colour: np.ndarray, material: Material, mask: np.ndarray | None) -> np.ndarray:
@@ -61,9 +57,9 @@ def with_albedo(material: Material, stops: float, colour: np.ndarray | None, mas
     def change(part: Material, rows: slice) -> dict[str, np.ndarray]:
         diffuse, metal, coat, darkest = _layers(part, None if mask is None else mask[rows])
         if colour is not None:
-            diffuse = diffuse + np.maximum(BLACK - diffuse - metal, 0)
-        metal = np.minimum(metal * gain, 1) + 1e-6
-        return {"diffuse": diffuse * gain, "specular": coat + metal * np.maximum(darkest / _grey(metal), 1)}
+            diffuse = diffuse + (BLACK - diffuse - metal).clip(0, 1)
+        metal = (metal * gain).clip(0, 1) + 1e-6
+        return {"diffuse": diffuse * gain, "specular": coat + metal * (darkest / grey(metal)).clip(1, np.inf)}
 
     return _changed(material, change)
 
@@ -84,8 +80,8 @@ def with_relief(material: Material, gain: float) -> Material:
 
     def change(part: Material, _: slice) -> dict[str, np.ndarray]:
         vectors = part.normal * np.array([gain, gain, 1], np.float32)
-        vectors[..., 2] = np.maximum(vectors[..., 2], 1e-4)
-        return {"normal": vectors / np.linalg.norm(vectors, axis=2, keepdims=True)}
+        vectors[..., 2] = vectors[..., 2].clip(1e-4, 1)
+        return {"normal": unit(vectors)}
 
     return material if gain == 1 else _changed(material, change)
 
@@ -96,7 +92,7 @@ def _changed(material: Material, change: Callable[[Material, slice], dict[str, n
     def work(rows: slice) -> dict[str, np.ndarray]:
         return {
             name: encode(values, material.encodings[name], deep=material.stored[name].dtype == np.uint16)
-            for name, values in change(material.part(rows), rows).items()
+            for name, values in change(material.part(rows).planar(), rows).items()
         }
 
     return replace(material, stored={**material.stored, **in_strips(material.shape, work)})

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from svcap.editing.edit import has_moved
 from svcap.estimation.flash import Flash
 from svcap.material.edits import same_shape
 from svcap.material.encodings import REQUIRED, decode, encode
-from svcap.material.images import decode_plain, encode_image, fit_within, to_float, to_integers
+from svcap.material.images import at_depth, decode_plain, encode_image, fit_within, thumbnail
 from svcap.material.material import Material
 from svcap.material.photos import PHOTO, SAMPLE, VIEWER
 from svcap.photo.capture import Capture
@@ -23,6 +24,7 @@ from svcap.rendering.shapes import Surface
 SIZE = 512
 WORKING_SIZE = 1024
 STUDIO_SIZE = 320  # a panorama costs twenty times as much as a point light
+STUDIO_HEIGHT, STUDIO_SAMPLES = 128, 12  # its walls are so even that few will do
 LIGHTS = {"left": (-1.1, 0.7, 2.0), "right": (1.3, -0.5, 1.6), "grazing": (0.0, 2.6, 0.9)}
 DISTANT_GRAZING = (-600.0, 800.0, 300.0)
 PANEL = 384  # in the overview
@@ -71,28 +73,32 @@ def rendered_previews(full: Material, photos: Mapping[str, bytes]) -> dict[str, 
     from svcap.material.shot import Shot  # here, so that a run without previews does not load pydantic
     from svcap.rendering.viewer.page import page
 
-    material, shot = full.resized(min(WORKING_SIZE, max(full.shape))), Shot.of(full.record)
-    photo, size = decode_plain(photos.get(SAMPLE, b"")), min(SIZE, max(full.shape))
+    photo, shot = decode_plain(photos.get(SAMPLE, b"")), Shot.of(full.record)
+    lines_up = photo is not None and not has_moved(full) and same_shape(full.shape, photo.shape[:2])
+    with ThreadPoolExecutor(1) as beside:
+        viewer = beside.submit(page, full, photos[SAMPLE] if lines_up and not shot.lamp else None, photos.get(PHOTO))
+        flash = _as_photographed(shot.position, shot.vignette, shot.aim, shot.spill, shot.lamp)
+        pictures = _pictures(full.with_each(lambda image: thumbnail(image, WORKING_SIZE)), photo, flash, shot.gain)
+    return pictures | {VIEWER: viewer.result()}
+
+
+def _pictures(material: Material, photo: np.ndarray | None, flash: Light, gain: float) -> dict[str, bytes]:
+    size = min(SIZE, max(material.shape))
     level = 0.25 if photo is None else float(np.median(decode(photo[::4, ::4, :3], "srgb").max(2)).clip(0.1, 0.5))
     stage = Stage(material, size, supersampling=2)
-    lit = {
-        "flash": stage.picture(
-            _as_photographed(shot.position, shot.vignette, shot.aim, shot.spill, shot.lamp), shot.gain
-        )
-    }
+    lit = {"flash": stage.picture(flash, gain)}
     lit |= {name: stage.metered(point_light(position), level) for name, position in LIGHTS.items()}
-    lit["studio"] = Stage(material, min(size, STUDIO_SIZE)).metered(panorama_light(studio()), level)
+    in_studio = panorama_light(studio(STUDIO_HEIGHT), samples=STUDIO_SAMPLES)
+    lit["studio"] = Stage(material, min(size, STUDIO_SIZE)).metered(in_studio, level)
 
     top = {"photo": np.zeros_like(lit["flash"]) if photo is None else photo[..., :3]}
-    top |= {name: to_integers(to_float(material.stored[name])) for name in REQUIRED}
+    top |= {name: at_depth(material.stored[name], np.uint8) for name in REQUIRED}
     bottom = {"re-rendered" if name == "flash" else name: image for name, image in lit.items()}
     overview = np.vstack(
         [np.hstack([labelled(image, name, lit["flash"].shape) for name, image in row.items()]) for row in (top, bottom)]
     )
     pictures = {f"{name}.jpg": encode_image(image, ".jpg") for name, image in (lit | {"overview": overview}).items()}
-    pictures |= {"tiled.jpg": tiled_preview(material)} if full.record.get("tileable") else {}
-    lines_up = photo is not None and not has_moved(full) and same_shape(full.shape, photo.shape[:2])
-    return pictures | {VIEWER: page(full, photos[SAMPLE] if lines_up and not shot.lamp else None, photos.get(PHOTO))}
+    return pictures | ({"tiled.jpg": tiled_preview(stage)} if material.record.get("tileable") else {})
 
 
 def series_previews(material: Material, captures: Sequence[Capture]) -> dict[str, bytes]:
@@ -110,11 +116,9 @@ def series_previews(material: Material, captures: Sequence[Capture]) -> dict[str
     return sample_preview(captures[0]) | {"together.jpg": encode_image(sheet, ".jpg")}
 
 
-def tiled_preview(material: Material) -> bytes:
+def tiled_preview(stage: Stage) -> bytes:
     """3×3 copies under a distant, grazing light, which is what shows a seam most."""
-    tile = Stage(material, min(SIZE, max(material.shape)), supersampling=2).metered(
-        point_light(DISTANT_GRAZING, (0, 0, 1000)), 0.25
-    )
+    tile = stage.metered(point_light(DISTANT_GRAZING, (0, 0, 1000)), 0.25)
     return encode_image(np.tile(tile, (3, 3, 1)), ".jpg")
 
 
@@ -122,6 +126,9 @@ def labelled(image: np.ndarray, label: str, shape: tuple[int, ...]) -> np.ndarra
     """A panel of that shape's proportions, with a caption above it."""
     height, width = (max(round(side * PANEL / max(shape[:2])), 1) for side in shape[:2])
     panel = Image.new("RGB", (max(width, 110) + 4, height + 28), (BACKGROUND,) * 3)
-    panel.paste(ImageOps.fit(Image.fromarray(np.broadcast_to(image, (*image.shape[:2], 3))), (width, height)), (2, 26))
+    if max(image.shape[:2]) >= 2 * PANEL:  # Pillow's own filter is slow from so far
+        image = fit_within(image, max(image.shape[:2]) // 2)
+    picture = Image.fromarray(image if image.shape[2] == 3 else image[..., 0])
+    panel.paste(ImageOps.fit(picture, (width, height)), (2, 26))
     ImageDraw.Draw(panel).text((4, 4), label, (235, 235, 235), font_size=16)
     return np.asarray(panel)

@@ -41,12 +41,13 @@ def export(
     of the same material.
     """
     material = Material.load(source)
-    textures, origin = (
-        Textures(at_size(material, size), real(source).name, bits, occlusion),
-        identity(source, material.record),
-    )
+    origin = identity(source, material.record)
+    textures = Textures(at_size(material, size), real(source).name, bits, occlusion)
+    del material  # at another size, and for glTF once its pictures are made, the maps can go
     if target == "gltf":
-        return _export_glb(gltf.glb(textures, seal=outputs.blank_seal(origin)), textures.name, origin, output, force)
+        data, name = gltf.glb(textures, seal=outputs.blank_seal(origin)), textures.name
+        del textures
+        return _export_glb(data, name, origin, output, force)
     if real(output) == real(source) or (output / MANIFEST).exists():
         raise SvcapError(f"{output} is a material's own folder; export into another")
     return library.add(output, target, textures, origin, FOLDER_TARGETS[target](textures), force)

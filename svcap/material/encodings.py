@@ -39,13 +39,16 @@ def _srgb_table(dtype: np.dtype) -> np.ndarray:
 def unit(vectors: np.ndarray) -> np.ndarray:
     """(H, W, 3) of length 1."""
     x, y, z = np.split(vectors, 3, axis=2)
-    return vectors / np.sqrt(x * x + y * y + z * z + 1e-12)
+    return vectors / np.sqrt(x * x + y * y + z * z + 1e-20)
 
 
 def decode(stored: np.ndarray, encoding: str) -> np.ndarray:
     """float32. Colours, normals and axes have three channels; the last two are unit vectors."""
     if encoding == "srgb":
-        return _srgb_table(stored.dtype)[np.broadcast_to(stored, (*stored.shape[:2], 3))]
+        table, colours = _srgb_table(stored.dtype), stored if stored.shape[2] == 3 else stored.repeat(3, 2)
+        if colours.flags.c_contiguous:
+            return table[colours]
+        return np.moveaxis(table.take(np.moveaxis(colours, 2, 0)), 0, 2)  # as `strips.planar` lays it out
     if encoding == "normal_gl":
         return unit(to_float(stored) * 2 - 1)
     if encoding == "axis":

@@ -1,8 +1,7 @@
 """The `Material` type."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from svcap.material import encodings, folder
-from svcap.material.images import fit_within, thumbnail
+from svcap.material.images import fit_within
 from svcap.material.strips import by_rows, planar, side_by_side
 
 
@@ -72,6 +71,10 @@ class Material:
         """Those rows, or rows and columns, of every map. The record is still that of the whole."""
         return replace(self, stored={name: image[index] for name, image in self.stored.items()})
 
+    def planar(self) -> Self:
+        """Laid out for fast arithmetic, and so are its linear maps."""
+        return replace(self, stored={name: planar(image) for name, image in self.stored.items()})
+
     def rows(self, name: str, rows: slice) -> np.ndarray:
         """As `linear`, for some rows, and laid out for fast arithmetic."""
         return encodings.decode(planar(self.stored[name][rows]), self.encodings[name])
@@ -93,10 +96,12 @@ class Material:
         return replace(self, stored=four, encodings=dict(encodings.REQUIRED))
 
     def resized(self, longest: int) -> Self:
-        """With `longest` pixels on the longer side. Stored values are averaged, which suits previews."""
-        resize = thumbnail if longest <= max(self.shape) else partial(fit_within, enlarge=True)
-        images = side_by_side(lambda image: resize(image, longest), self.stored.values())
-        return replace(self, stored=dict(zip(self.stored, images, strict=True)))
+        """With `longest` pixels on the longer side. Stored values are averaged, which suits pictures of it."""
+        return self.with_each(lambda image: fit_within(image, longest, True))
+
+    def with_each(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
+        """With the same `change` made to every stored map, side by side."""
+        return replace(self, stored=dict(zip(self.stored, side_by_side(change, self.stored.values()), strict=True)))
 
     def save(self, path: str | PathLike[str], *, previews: Mapping[str, bytes] = {}, force: bool = False) -> None:
         """Write a material folder, whole or not at all. `previews` are ready-made files, by name.

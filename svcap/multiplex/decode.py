@@ -20,11 +20,11 @@ from svcap.multiplex.maps import BLANK, to_material, to_texels
 from svcap.multiplex.patterns import fingerprint
 from svcap.multiplex.reflectance import Solver
 from svcap.multiplex.rig import Rig
-from svcap.multiplex.workers import side_by_side
 from svcap.network.device import tune_cpu
 from svcap.photo.rectify import SQUARE, homography, order_corners, warp
 from svcap.progress import Progress, quiet, tracked
 from svcap.rendering.grid import Grid
+from svcap.rendering.workers import side_by_side
 
 LARGEST_DEFAULT = 512
 

@@ -26,7 +26,7 @@ class _SideBySide(nn.Module):
         return [result[name] for port, result in zip(ports.values(), results, strict=True) for name in port.outputs]
 
 
-def to_onnx(weights: Path) -> bytes:
+def to_onnx(weights: Path, comment: str = "") -> bytes:
     """Heights and widths are free. The file carries the weights' header, and their hash as `source`."""
     model = load_weights(weights)
     ports, free = model.architecture.ports, {2: torch.export.Dim.DYNAMIC, 3: torch.export.Dim.DYNAMIC}
@@ -49,5 +49,6 @@ def to_onnx(weights: Path) -> bytes:
     for part in (proto.graph, *proto.graph.node):  # stack traces, with this machine's paths
         del part.metadata_props[:]
     header = read_tensors(weights)[1] | {"source": sha256(weights.read_bytes())}
+    proto.doc_string = comment
     proto.metadata_props.add(key="svcap", value=json.dumps(header))
     return proto.SerializeToString()

@@ -25,9 +25,6 @@ class Horizon(NamedTuple):
     left: Tensor
     right: Tensor
 
-    def part(self, rows: slice) -> "Horizon":
-        return Horizon(self.left[:, rows], self.right[:, rows])
-
     def passes(self, wi: Tensor, spread: float | Tensor = 0) -> Tensor:
         """The unshadowed share of a light whose directions have the variance `spread`."""
         clearance = torch.atan2(wi[2:], wi[:1].abs()) - torch.where(wi[:1] < 0, self.left, self.right)
@@ -48,6 +45,12 @@ class Surface(NamedTuple):
     coverage: Tensor | None = None  # of each pixel, where there is a background
     horizon: Horizon | None = None
     anisotropy: Anisotropy | None = None
+
+    def rows(self, rows: slice) -> "Surface":
+        """Those rows, without the coverage."""
+        horizon = self.horizon and Horizon(*(image[:, rows] for image in self.horizon))
+        anisotropy = self.anisotropy and Anisotropy(*(image[:, rows] for image in self.anisotropy))
+        return Surface(Maps(*(image[:, rows] for image in self.maps)), self.points[:, rows], None, horizon, anisotropy)
 
 
 def _wrapped(material: Material, texels: int, at: Tensor, normal: Tensor, points: Tensor) -> Surface:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from svcap.material.material import Material
+from svcap.material.strips import interleaved
 from svcap.rendering.brdf import Anisotropy, Maps
 
 
@@ -25,15 +26,15 @@ def constant(values: tuple[Any, ...], like: Tensor) -> Tensor:
 
 
 def to_tensor(image: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.ascontiguousarray(image)).permute(2, 0, 1).contiguous()
+    return torch.from_numpy(np.ascontiguousarray(image.transpose(2, 0, 1)))
 
 
 def to_array(image: Tensor) -> np.ndarray:
-    return image.detach().permute(1, 2, 0).contiguous().cpu().numpy()
+    return interleaved(image.detach().cpu().numpy().transpose(1, 2, 0))
 
 
 def material_to_maps(material: Material) -> Maps:
-    return Maps(*(to_tensor(material.linear(name)) for name in Maps._fields))
+    return Maps(*(to_tensor(material.rows(name, slice(None))) for name in Maps._fields))
 
 
 def material_to_anisotropy(material: Material) -> Anisotropy | None:

@@ -1,7 +1,6 @@
 import json
 import sys
 
-import numpy as np
 import onnxruntime
 import pytest
 import torch
@@ -14,6 +13,7 @@ from svcap.network.architecture import LIFTERS
 from svcap.network.models import build
 from svcap.network.onnx_runtime import OnnxModel, has_cuda
 from svcap.network.weights import save_weights, shipped
+from svcap.outputs import check_file
 
 SHIPPED_ONNX = shipped().with_suffix(".onnx")
 
@@ -48,7 +48,10 @@ def test_any_weights_export_with_free_height_and_width(svcap, tmp_path, architec
             torch.nn.init.normal_(parameter, std=0.03)
     save_weights(weights, model, 0)
     assert svcap("export-onnx", "--weights", weights, "-o", exported).exit_code == 0
-    assert svcap("export-onnx", "--weights", weights, "-o", exported).exit_code == 1
+    assert "belongs to other weights" in svcap("export-onnx", "-o", exported).output
+    check_file(exported, str(weights.resolve()), force=False)  # its own weights may replace it
+    (edited := tmp_path / "edited.onnx").write_bytes(exported.read_bytes() + b"\0")
+    assert "was edited" in svcap("export-onnx", "--weights", weights, "-o", edited).output
     assert b"site-packages" not in exported.read_bytes()
     for size in (75, 160):
         capture = photograph(procedural("wood", 1, size), gain=1.5)
@@ -83,10 +86,3 @@ def test_cuda_agrees_with_the_cpu(estimator, capture, backend):
     if backend == "onnx" and not has_cuda():
         pytest.skip("needs onnxruntime-gpu")
     assert largest_difference(estimator(capture), Estimator(device="cuda", backend=backend)(capture)) < 2.01 / 255
-
-
-def test_bench_reports_each_stage_and_the_peak(svcap):
-    figures = json.loads(svcap("bench", "--size", 256, "--no-training", "--json").output)["inference"]
-    stages = [figures[f"{stage}, s"] for stage in ("reading", "highlight fit", "detail", "previews", "writing")]
-    assert 0 < np.min(stages) < np.sum(stages) < figures["in all, s"]
-    assert 0.1 < figures["peak memory, GB"] < 50

@@ -6,10 +6,10 @@ Every map gets the same cuts. Only a few channels at a time are held as floats.
 import math
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import cv2
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from svcap.editing.geometry import remade, resized, turned_values
 from svcap.editing.guide import guide
@@ -30,6 +30,7 @@ CUT_SIZE = 1024  # at which the cuts are found
 PIXELS_AT_ONCE = 26_000_000  # in the channels that are worked on side by side
 
 
+@threadpool_limits.wrap(1, "blas")  # between small matrix products, its threads would spin on the cores that ours need
 def make_tileable(material: Material, size: Size | None = None) -> Material:
     """A part of the material that repeats without a seam: of that `size`, or else at its own resolution."""
     if min(material.shape) < MIN_SIDE:
@@ -46,7 +47,7 @@ def make_tileable(material: Material, size: Size | None = None) -> Material:
         stored = {name: np.tile(image, (*copies[::-1], 1)) for name, image in stored.items()}
     tile = resized(remade(material, stored, (spans * copies).tolist(), True), wanted)
     roll = _quiet_lines(tile.stored.values())  # last, since resizing changes which lines are quiet
-    return replace(tile, stored={name: np.roll(image, roll, (0, 1)) for name, image in tile.stored.items()})
+    return tile.with_each(lambda image: np.roll(image, roll, (0, 1)))
 
 
 def _cut_out(material: Material, layout: Layout, pixels: tuple[int, int]) -> Material:
@@ -94,10 +95,9 @@ def _wrapped(padded: Material, layout: Layout, pixels: tuple[int, int]) -> dict[
         return down.joined(across.joined(plane).T).T
 
     bands = list(side_by_side(lambda slope: octaves(slope, sigma), slopes_of(relief, wraps=False), at_once))
-    stored = {"normal": _normals(*slopes_of(wrap(relief), wraps=True))}
-    del relief
+    relief = wrap(relief).copy()
     colours = {name: image for name, image in padded.stored.items() if name != "normal"}
-    stored |= {name: np.empty((*pixels[::-1], image.shape[2]), image.dtype) for name, image in colours.items()}
+    stored = {name: np.empty((*pixels[::-1], image.shape[2]), image.dtype) for name, image in colours.items()}
 
     def finish(name: str, channel: int) -> None:
         plane = wrap(evened(to_float(colours[name][..., channel]), sigma, designs[name], bands))
@@ -106,6 +106,8 @@ def _wrapped(padded: Material, layout: Layout, pixels: tuple[int, int]) -> dict[
 
     channels = [(name, channel) for name, image in colours.items() for channel in range(image.shape[2])]
     list(side_by_side(lambda each: finish(*each), channels, at_once))
+    bands.clear()
+    stored["normal"] = _normals(*slopes_of(relief, wraps=True))
     return {name: stored[name] for name in padded.stored}
 
 

@@ -14,6 +14,7 @@ from svcap.material import derived
 from svcap.material.images import encode_image, encode_jpeg, fit_within, media_type, to_integers
 from svcap.material.material import Material
 from svcap.material.shot import Shot
+from svcap.material.strips import side_by_side
 from svcap.rendering import environment, panorama, shapes
 from svcap.rendering.brdf import GRAZING, MIN_ROUGHNESS
 from svcap.rendering.relight import BACKGROUND, white_level
@@ -77,26 +78,29 @@ def _maps(material: Material) -> tuple[dict[str, str], float]:
     """Pictures of 8 bits, which is what browsers read, and the normal's x or y that their black and white stand for."""
 
     def picture(image: np.ndarray, gain: float = 1) -> str:
-        scale = 255 / np.iinfo(image.dtype).max * gain
-        stored = np.atleast_3d(cv2.convertScaleAbs(fit_within(image, LONGEST), alpha=scale, beta=127.5 * (1 - gain)))
+        stored = fit_within(image, LONGEST)
+        if (stored.dtype, gain) != (np.uint8, 1):
+            scale = 255 / np.iinfo(image.dtype).max * gain
+            stored = np.atleast_3d(cv2.convertScaleAbs(stored, alpha=scale, beta=127.5 * (1 - gain)))
         return _url(
             encode_image(stored) if np.prod(material.shape) <= LOSSLESS_PIXELS else encode_jpeg(stored, JPEG_STEP)
         )
 
     names = "diffuse", "specular", "roughness", *(("roughness_2", "tangent") if material.anisotropic else ())
-    x, y, z = np.dsplit(material.stored["normal"], 3)
+    x, y, z = map(np.atleast_3d, cv2.split(fit_within(material.stored["normal"], LONGEST)))
     middle = np.iinfo(material.stored["normal"].dtype).max / 2
     steepest = max(abs(float(value) / middle - 1) for plane in (x, y) for value in (plane.min(), plane.max()))
-    normal = {"normalX": picture(x, 1 / steepest), "normalY": picture(y, 1 / steepest), "normalZ": picture(z)}
-    return {name: picture(material.stored[name]) for name in names} | normal, steepest
+    maps: dict[str, tuple[np.ndarray, float]] = {name: (material.stored[name], 1) for name in names}
+    maps |= {"normalX": (x, 1 / steepest), "normalY": (y, 1 / steepest), "normalZ": (z, 1)}
+    return dict(zip(maps, side_by_side(lambda each: picture(*each), maps.values()), strict=True)), steepest
 
 
 @cache
 def _studio() -> dict[str, Any]:
     """The lamps, and a picture of each blur and then the matte map, one above another, as square roots."""
-    prepared = panorama.Environment(panorama.studio())
+    prepared = panorama.Environment(panorama.studio(STUDIO_HEIGHT))
     white = white_level(lambda card: environment.render_environment(card.maps, card.maps.normal, prepared))
-    images = [*prepared.blurs[0].unbind(1), prepared.matte_map[0]]
+    images = [*prepared.blurs_with_mirrors[0].split(STUDIO_HEIGHT, 1), prepared.matte_map[0]]
     layers = np.vstack([fit_within(to_array(image), 2 * STUDIO_HEIGHT, enlarge=True) for image in images]) / white
     return {
         "directions": [[*lamp.direction.tolist(), lamp.spread] for lamp in prepared.lamps],

@@ -3,20 +3,22 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from svcap.network.device import tune_cpu
-
 MOST_WORKERS = 4  # each holds a batch's memory, and all share Python's lock
+Batch = TypeVar("Batch")
 
 
 @contextmanager
-def side_by_side(work: Callable[[Tensor], Tensor], batches: Iterable[Tensor]) -> Iterator[Iterator[Tensor]]:
+def side_by_side(work: Callable[[Batch], Tensor], batches: Iterable[Batch]) -> Iterator[Iterator[Tensor]]:
     """The results, in order. Meanwhile torch's threads are shared among the workers."""
     threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(workers := min(threads, MOST_WORKERS), initializer=tune_cpu)
+    pool = ThreadPoolExecutor(
+        workers := min(threads, MOST_WORKERS), initializer=torch.set_flush_denormal, initargs=(True,)
+    )
     torch.set_num_threads(threads // workers)
     try:
         yield pool.map(work, batches)

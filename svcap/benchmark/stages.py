@@ -1,37 +1,27 @@
-"""Measuring speed and memory. Each function gives figures by names that say their units."""
+"""Measuring within one process. Each function gives figures by names that say their units."""
 
 import statistics
-import sys
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-import cv2
 import numpy as np
-import psutil
 import torch
 
+from svcap.benchmark.inputs import CAMERA, made_up_photo, write_photo
+from svcap.benchmark.process import peak_memory
 from svcap.errors import naming
 from svcap.estimation.infer import Estimator
 from svcap.estimation.previews import make_previews
-from svcap.material.encodings import encode
-from svcap.material.images import encode_image
 from svcap.network.architecture import PAPER
 from svcap.network.models import GuidedModel, build
 from svcap.photo.capture import Capture
 from svcap.photo.prepare import Framing, photo_previews, prepare
 from svcap.photo.read import read_photo
-from svcap.rendering.grid import Grid
-from svcap.rendering.point import render_point
-from svcap.rendering.tensors import to_array
 from svcap.training.config import Config
 from svcap.training.guided import GuidedTraining
-from svcap.training.procedural import generate
-from svcap.training.synthesis.camera import meter
-
-CAMERA = (0.0, 0.0, 1.5)
 
 
 class Stopwatch:
@@ -59,30 +49,13 @@ def _seconds(work: Callable[[], object], device: torch.device, repeats: int = 1)
     return statistics.median(watch.seconds.values())
 
 
-def _peak_memory() -> int:
-    """Of this process, in bytes. psutil knows it only on Windows, which alone lacks `resource`."""
-    if sys.platform == "win32":
-        return psutil.Process().memory_info().peak_wset
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
-def made_up_photo(height: int, width: int) -> np.ndarray:
-    """8-bit sRGB of leather under a flash, with a sensor's noise."""
-    camera, maps = torch.tensor(CAMERA), generate(2, 1024, "leather").maps()
-    light = render_point(maps, Grid.whole(1024, 1024).points(), camera, camera)
-    photo = cv2.resize(encode(to_array(light * meter(light, 0.2)), "srgb"), (width, height))
-    return cv2.add(photo, np.random.default_rng(0).integers(0, 6, photo.shape, np.uint8))
-
-
 def inference(estimator: Estimator, path: Path | None, width: int) -> dict[str, float]:
     """One photo, from its file to its folder. Starting Python and importing are not counted."""
     watch = Stopwatch(estimator.device)
     with tempfile.TemporaryDirectory() as scratch:
         if path is None:
             path = Path(scratch, "photo.jpg")
-            path.write_bytes(encode_image(made_up_photo(width * 3 // 4, width), ".jpg"))
+            write_photo(path, width)
         with naming(path):
             watch("reading")
             photo = read_photo(path)
@@ -96,7 +69,7 @@ def inference(estimator: Estimator, path: Path | None, width: int) -> dict[str, 
         watch("")
     figures = {f"{stage}, s": seconds for stage, seconds in watch.seconds.items()}
     figures = {"megapixels": np.prod(material.shape) / 1e6, **figures, "in all, s": sum(figures.values())}
-    figures["peak memory, GB"] = _peak_memory() / 1e9
+    figures["peak memory, GB"] = peak_memory() / 1e9
     if estimator.device.type == "cuda":
         figures["peak GPU memory, GB"] = torch.cuda.max_memory_allocated() / 1e9
     figures["pixels to maps once warm, s"] = _seconds(lambda: estimator(capture), estimator.device)
@@ -113,7 +86,7 @@ def against_the_paper(estimator: Estimator) -> dict[str, float]:
     return {"this model, s": ours, "the paper's network, s": theirs, "times faster": theirs / ours}
 
 
-def training(device: torch.device, bfloat16: bool | None, compiled: bool = False) -> dict[str, float]:
+def training_speed(device: torch.device, bfloat16: bool | None, compiled: bool = False) -> dict[str, float]:
     """The `small` preset without a teacher, once its materials are in memory, over one round of photos."""
     config = Config(bfloat16=bfloat16)
     model = build(config.architecture).to(device)

@@ -1,0 +1,1 @@
+"""Measuring speed and memory: of whole commands, and of the stages within `infer` and training."""
