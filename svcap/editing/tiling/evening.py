@@ -3,6 +3,7 @@
 A flash leaves all three. It shows relief mainly along the line towards itself, and least straight below it.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -42,16 +43,16 @@ class Slope(NamedTuple):
     power: np.ndarray  # small: its local mean square
 
 
-def _split(plane: np.ndarray, sigma: float) -> list[np.ndarray]:
+def _split(plane: np.ndarray, sigma: float, pixels: float = 0) -> list[np.ndarray]:
     """A Laplacian pyramid from the finest band, which takes the place of `plane`, and last what is left over.
 
-    It goes on for as long as a band has waves enough within `sigma` to measure.
+    It goes on for as long as a band has more than so many `pixels`, and waves enough within `sigma` to measure.
     """
-    if sigma * max(plane.shape) < 1 or min(plane.shape) < 8:
+    if sigma * max(plane.shape) < 1 or min(plane.shape) < 8 or plane.size <= pixels:
         return [plane]
     coarse = cv2.pyrDown(plane)
     plane -= cv2.pyrUp(coarse, dstsize=plane.shape[::-1])
-    return [plane, *_split(coarse, sigma)]
+    return [plane, *_split(coarse, sigma, pixels)]
 
 
 def octaves(slope: np.ndarray, sigma: float) -> list[Slope]:
@@ -81,7 +82,8 @@ def evened(plane: np.ndarray, sigma: float, design: float, slopes: Sequence[Sequ
 
     `design` is its map's `boldness`. With the `octaves` of each slope, it also follows the relief equally everywhere.
     """
-    small = reduced(plane)
+    *finest, rest = _split(plane, sigma, DIRECTED_PIXELS if design < 1 else math.inf)
+    small = reduced(rest)
     slow, held = np.zeros_like(small), max(design - FIGURED, 0) / (1 - FIGURED)
     for _ in range(3):  # one blur falls short, most of all at the edges
         slow += blurred(small - slow, max(sigma, EVEN_BEYOND * (1 + 4 * design)))
@@ -90,10 +92,10 @@ def evened(plane: np.ndarray, sigma: float, design: float, slopes: Sequence[Sequ
     if slopes and sigma <= EVEN_BEYOND:  # a colour map with no large pattern
         streaks = blurred(small - slow, sigma / 4) - small.mean()
         change += max(1 - design / FIGURED, 0) * FAINT * np.tanh(streaks / FAINT)
-    plane -= enlarged(change - change.mean(), plane.shape)
+    rest -= enlarged(change - change.mean(), rest.shape)
     if design == 1:
         return plane
-    pyramid = _split(plane, sigma)
+    pyramid = [*finest, *_split(rest, sigma)]
     for band, *beside in zip(pyramid[:-1], *slopes, strict=True):
         before = band * held if held else None
         _even_band(band, beside, sigma, 1 - min(design, FIGURED))

@@ -12,7 +12,7 @@ from scipy import fft
 
 from svcap.material.derived import frequencies, slopes
 from svcap.material.material import Material
-from svcap.material.strips import by_rows, in_strips
+from svcap.material.strips import in_strips, row_strips, side_by_side
 
 ALWAYS_QUICK = 1024
 SMALL_PRIMES = (2 * 3 * 5 * 7 * 11 * 13) ** 16  # every length with no other factor divides it
@@ -36,15 +36,16 @@ def _plane(waves: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return fft.irfft(fft.ifft(waves, axis=0, overwrite_x=True, workers=workers), shape[1], workers=workers)
 
 
-def _along(axis: int, waves: np.ndarray, shape: tuple[int, ...], gain: complex) -> np.ndarray:
-    """Each wave times `gain` and the x or the y of its unit direction."""
-    across, up = frequencies(shape)
+def _along(axis: int, waves: np.ndarray, shape: tuple[int, ...], gain: complex, keep: bool = False) -> np.ndarray:
+    """Each wave times `gain` and the x or the y of its unit direction. In place, unless it must `keep` them."""
+    (across, up), out = frequencies(shape), np.empty_like(waves) if keep else waves
 
-    def work(rows: slice) -> np.ndarray:
+    def work(rows: slice) -> None:
         direction = (across, up[rows])[axis] / np.sqrt(across**2 + (up[rows] ** 2 + 1e-20))
-        return waves[rows] * (direction * gain)
+        np.multiply(waves[rows], direction * gain, out=out[rows])
 
-    return by_rows(waves.shape, work)
+    list(side_by_side(work, row_strips(waves.shape)))
+    return out
 
 
 def _quick(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -64,4 +65,5 @@ def relief_of(material: Material) -> np.ndarray:
 def slopes_of(relief: np.ndarray, wraps: bool) -> list[np.ndarray]:
     shape = relief.shape if wraps else _quick(relief.shape)
     waves, (height, width) = _waves(relief, shape), relief.shape
-    return [_plane(_along(axis, waves, shape, -2j), shape)[:height, :width] for axis in (0, 1)]
+    del relief
+    return [_plane(_along(axis, waves, shape, -2j, keep=axis == 0), shape)[:height, :width] for axis in (0, 1)]

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from svcap.editing.tiling.fields import along_rays, pixel_grid
+from svcap.material.strips import side_by_side
 
 MOST_STRETCH = 0.06  # the log of the most by which a circle's two axes may come to differ
 OVERLAP = 0.16  # of the tile, where there is room; the cut wanders within it
@@ -34,7 +35,7 @@ def autocorrelation(detail: np.ndarray) -> np.ndarray:
     height, width = detail.shape[:2]
 
     def spectrum(image: np.ndarray) -> np.ndarray:
-        return np.fft.rfft2(image, (2 * height, 2 * width), axes=(0, 1), norm="ortho")  # the fastest norm
+        return np.fft.rfft2(image, (2 * height, 2 * width), norm="ortho")  # the fastest norm
 
     def shifts(product: np.ndarray) -> np.ndarray:
         return np.fft.fftshift(np.fft.irfft2(product))
@@ -42,7 +43,8 @@ def autocorrelation(detail: np.ndarray) -> np.ndarray:
     power = shifts(spectrum(np.square(detail).sum(2)) * spectrum(np.ones((height, width))).conj())
     power = power.clip(1e-6 / (4 * height * width))
     opposite = np.roll(power[::-1, ::-1], 1, (0, 1))
-    return (shifts(np.square(np.abs(spectrum(detail))).sum(2)) / np.sqrt(power * opposite)).astype(np.float32)
+    energy = np.sum(list(side_by_side(lambda plane: np.square(np.abs(spectrum(plane))), cv2.split(detail))), 0)
+    return (shifts(energy) / np.sqrt(power * opposite)).astype(np.float32)
 
 
 def matching_shifts(detail: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:

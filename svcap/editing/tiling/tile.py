@@ -4,8 +4,10 @@ Every map gets the same cuts. Only a few channels at a time are held as floats.
 """
 
 import math
+import operator
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import cv2
 import numpy as np
@@ -95,7 +97,6 @@ def _wrapped(padded: Material, layout: Layout, pixels: tuple[int, int]) -> dict[
         return down.joined(across.joined(plane).T).T
 
     bands = list(side_by_side(lambda slope: octaves(slope, sigma), slopes_of(relief, wraps=False), at_once))
-    relief = wrap(relief).copy()
     colours = {name: image for name, image in padded.stored.items() if name != "normal"}
     stored = {name: np.empty((*pixels[::-1], image.shape[2]), image.dtype) for name, image in colours.items()}
 
@@ -104,10 +105,13 @@ def _wrapped(padded: Material, layout: Layout, pixels: tuple[int, int]) -> dict[
         for rows in row_strips(plane.shape):
             stored[name][rows, :, channel] = to_integers(plane[rows], stored[name].dtype.type)
 
-    channels = [(name, channel) for name, image in colours.items() for channel in range(image.shape[2])]
-    list(side_by_side(lambda each: finish(*each), channels, at_once))
-    bands.clear()
-    stored["normal"] = _normals(*slopes_of(relief, wraps=True))
+    def finish_normals(relief: list[np.ndarray]) -> None:
+        stored["normal"] = _normals(*slopes_of(wrap(relief.pop()), wraps=True))  # so that it goes once it is used
+
+    jobs = [partial(finish_normals, [relief])]
+    jobs += [partial(finish, name, channel) for name, image in colours.items() for channel in range(image.shape[2])]
+    del relief
+    list(side_by_side(operator.call, jobs, at_once))
     return {name: stored[name] for name in padded.stored}
 
 
