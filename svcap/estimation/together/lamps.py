@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.errors import SvcapError
-from svcap.estimation.finish.reflectance import USUAL_ALBEDO, USUAL_GLOSS, settle_exposure
+from svcap.estimation.finish.reflectance import USUAL_ALBEDO, USUAL_GLOSS, least_exposure, settle_exposure
 from svcap.estimation.planes import Coded, Linear
 from svcap.estimation.together.gloss import Pooled
 from svcap.estimation.together.joint import Placing, calibrate, levelled
@@ -180,7 +180,8 @@ def _exposure(views: Views, lights: Lights, pooled: Pooled, metal: bool) -> floa
     by_gloss = ALBEDO_DOUBT**2 / (ALBEDO_DOUBT**2 + GLOSS_DOUBT**2 + (3 * pooled.deviations[0]) ** 2)
     guess = (1 - by_gloss) * (diffuse - math.log(USUAL_ALBEDO)) + by_gloss * (specular - math.log(USUAL_GLOSS))
     guess = math.exp(specular) / USUAL_METAL if metal else math.exp(guess)
-    return settle_exposure(pooled.coded, torch.full_like(maps.roughness, metal), guess, (0, 0))
+    settled = settle_exposure(pooled.coded, torch.full_like(maps.roughness, metal), guess, (0, 0))
+    return max(settled, least_exposure(pooled.coded))
 
 
 def _how_sure(pooled: Pooled, metal: bool) -> str:
