@@ -13,6 +13,9 @@ SIZES = (512, 1536)  # at most, for finding and for refining
 CANDIDATES = 4
 PATCHES = 9  # along each side of the region
 FEWEST_AGREEING = 12  # patches
+MOSTLY = 0.8  # of them: a guess that fewer bear out may fit only where the photos happen to cross
+REACH, GROWTH = 10, 4  # pixels of the smaller textures; and how often a match is taken further
+UPRIGHT, TURNED = 0.5, 0.5  # the cosine of a turn between photos; and how much a match beyond that counts
 PIGMENTED = 0.2  # the strength of a match by pigment, over that by brightness, from which it is preferred
 
 
@@ -57,6 +60,7 @@ class Textures(NamedTuple):
 class Match(NamedTuple):
     matrix: np.ndarray  # from the first photo's coordinates to the second's
     strength: float  # the sum of the correlations of the patches that agree on it
+    share: float  # of the patches that both photos show, those that agree
 
 
 def _by_keypoints(a: Texture, b: Texture, region: np.ndarray) -> Iterator[np.ndarray]:
@@ -69,23 +73,19 @@ def _by_keypoints(a: Texture, b: Texture, region: np.ndarray) -> Iterator[np.nda
         return
     # A pattern may repeat, so both nearest matches count, and each homography among them is a candidate.
     nearest = cv2.BFMatcher().knnMatch(ours, theirs, 3)
-    pairs = np.array(
-        [
-            (here[m.queryIdx].pt, there[m.trainIdx].pt)
-            for *two, third in nearest
-            for m in two
-            if m.distance < 0.85 * third.distance
-        ]
-    )
-    for _ in range(CANDIDATES):
-        if len(pairs) < 8:
-            return
-        matrix, agrees = cv2.findHomography(pairs[:, 0], pairs[:, 1], cv2.USAC_MAGSAC, 3, maxIters=20_000)
-        if matrix is None or agrees.sum() < 7:
-            return
-        if np.linalg.cond(matrix[:2, :2]) < 4:
-            yield np.linalg.inv(b.from_photo) @ matrix @ a.from_photo
-        pairs = pairs[agrees[:, 0] == 0]
+    good = [m for *two, third in nearest for m in two if m.distance < 0.85 * third.distance]
+    points = np.array([(here[m.queryIdx].pt, there[m.trainIdx].pt) for m in good]).reshape(-1, 2, 2)
+    upright = np.cos(np.radians([here[m.queryIdx].angle - there[m.trainIdx].angle for m in good])) > UPRIGHT
+    for pairs, tries in ((points[upright], CANDIDATES), (points[~upright], 1)):
+        for _ in range(tries):
+            if len(pairs) < 8:
+                break
+            matrix, agrees = cv2.findHomography(pairs[:, 0], pairs[:, 1], cv2.USAC_MAGSAC, 3, maxIters=20_000)
+            if matrix is None or agrees.sum() < 7:
+                break
+            if np.linalg.cond(matrix[:2, :2]) < 4:
+                yield np.linalg.inv(b.from_photo) @ matrix @ a.from_photo
+            pairs = pairs[agrees[:, 0] == 0]
 
 
 def _by_patches(a: Texture, b: Texture, region: np.ndarray, guess: np.ndarray, reach: int) -> Match | None:
@@ -97,11 +97,12 @@ def _by_patches(a: Texture, b: Texture, region: np.ndarray, guess: np.ndarray, r
     unit = cv2.getPerspectiveTransform(np.float32([[0, 0], [1, 0], [1, 1], [0, 1]]), corners.astype(np.float32))  # type: ignore[call-overload, arg-type]
     centres = project(unit, (np.indices((PATCHES, PATCHES)).reshape(2, -1).T + 1) / (PATCHES + 1))
     own, other = (np.pad(image, half + reach + 1) for image in (a.image, warped))
-    found = []
+    found, shown = [], 0
     for x, y in np.rint(centres).astype(int).clip(0, np.subtract(a.image.shape[::-1], 1)):
         window = np.s_[y + 1 : y + 2 * (half + reach + 1), x + 1 : x + 2 * (half + reach + 1)]
         if (other[window] == 0).mean() > 0.4:  # outside the second photo
             continue
+        shown += 1
         scores = cv2.matchTemplate(other[window], own[window][reach:-reach, reach:-reach], cv2.TM_CCOEFF_NORMED)
         _, best, _, (column, row) = cv2.minMaxLoc(scores)
         if best > 0.05 and min(row, column) > 0 and max(row, column) < 2 * reach:
@@ -114,26 +115,18 @@ def _by_patches(a: Texture, b: Texture, region: np.ndarray, guess: np.ndarray, r
     matrix, agrees = cv2.findHomography(table[:, :2], table[:, 2:4], cv2.RANSAC, 1.2)
     if matrix is None or agrees.sum() < max(FEWEST_AGREEING, 0.3 * len(table)):
         return None
-    return Match(np.linalg.inv(b.from_photo) @ to_b @ matrix @ a.from_photo, float(table[:, 4] @ agrees[:, 0]))
-
-
-def _by_pixels(a: Texture, b: Texture, region: np.ndarray, guess: np.ndarray) -> np.ndarray:
-    """Polish a guess that is within a pixel or so. Patches err along a grain, where nothing fixes them."""
-    start, mask = b.from_photo @ guess @ np.linalg.inv(a.from_photo), np.zeros(b.image.shape, np.uint8)
-    corners = project(b.from_photo @ guess, region)
-    cv2.fillConvexPoly(mask, np.rint(corners).astype(np.int32), 255)
-    stop = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 1e-5
-    try:
-        matrix = cv2.findTransformECC(
-            a.image, b.image, (start / start[2, 2]).astype(np.float32), cv2.MOTION_HOMOGRAPHY, stop, mask, 1
-        )[1]
-    except cv2.error:  # it did not converge
-        return guess
-    return np.linalg.inv(b.from_photo) @ matrix @ a.from_photo
+    corrected = np.linalg.inv(b.from_photo) @ to_b @ matrix @ a.from_photo
+    return Match(corrected, float(table[:, 4] @ agrees[:, 0]), float(agrees.sum()) / shown)
 
 
 def _strongest(matches: Iterable[Match | None]) -> Match | None:
-    return max(filter(None, matches), key=lambda match: match.strength, default=None)
+    """Tiles look the same upside down, and more so when lit from opposite sides; but a phone is seldom turned."""
+
+    def merit(match: Match) -> float:
+        (xx, xy), (yx, yy) = match.matrix[:2, :2] / match.matrix[2, 2]
+        return match.strength * (1 if np.cos(np.arctan2(yx - xy, xx + yy)) > UPRIGHT else TURNED)
+
+    return max(filter(None, matches), key=merit, default=None)
 
 
 def find(a: Textures, b: Textures, region: np.ndarray, guess: np.ndarray, search: bool) -> Match | None:
@@ -143,27 +136,43 @@ def find(a: Textures, b: Textures, region: np.ndarray, guess: np.ndarray, search
     """
     kinds = list(zip(a, b, strict=True))
 
+    def moved(before: np.ndarray, after: np.ndarray) -> float:
+        return float(
+            np.abs(np.subtract(*(project(b.brightness[0].from_photo @ m, region) for m in (before, after)))).max()
+        )
+
     def checked(matrix: np.ndarray) -> Match | None:
-        return _strongest(_by_patches(ours[0], theirs[0], region, matrix, 10) for ours, theirs in kinds)
+        """A guess may be within reach in only a part of the region, from which the match then grows."""
+        best = None
+        for _ in range(GROWTH):
+            match = _strongest(_by_patches(ours[0], theirs[0], region, matrix, REACH) for ours, theirs in kinds)
+            if match is None or (best and match.strength < best.strength):
+                break
+            best, before, matrix = match, matrix, match.matrix
+            if moved(before, matrix) < REACH / 3:
+                break
+        return best
 
     best = checked(guess)  # a repeating pattern matches in many places, of which the guess is the likeliest
-    for level in range(len(a.brightness)) if search else ():
+    sure = best is not None and best.share > MOSTLY
+    for level in range(len(a.brightness)) if search and not sure else ():
         guesses = (matrix for ours, theirs in kinds for matrix in _by_keypoints(ours[level], theirs[level], region))
-        best = best or _strongest(map(checked, guesses))
+        if best := _strongest([best, *map(checked, guesses)]):
+            break
     return best
 
 
 def align(a: Textures, b: Textures, region: np.ndarray, guess: np.ndarray, search: bool) -> np.ndarray | None:
-    """From the first photo's coordinates to the second's: what `find` finds, polished on the larger textures."""
-    kinds, best = list(zip(a, b, strict=True)), find(a, b, region, guess, search)
+    """From the first photo's coordinates to the second's: what `find` finds, corrected on the larger textures."""
+    best = find(a, b, region, guess, search)
     if best is None:
         return None
-    by_brightness, by_pigment = (_by_patches(ours[1], theirs[1], region, best.matrix, 8) for ours, theirs in kinds)
+    by_brightness, by_pigment = (
+        _by_patches(ours[1], theirs[1], region, best.matrix, 8) for ours, theirs in zip(a, b, strict=True)
+    )
     pigmented = by_pigment and by_pigment.strength > PIGMENTED * (by_brightness.strength if by_brightness else 0)
-    for (ours, theirs), match in ((kinds[1], by_pigment if pigmented else None), (kinds[0], by_brightness)):
-        if match:
-            polished = _by_pixels(ours[1], theirs[1], region, match.matrix)
-            before, after = (project(theirs[0].from_photo @ matrix, region) for matrix in (best.matrix, polished))
-            if np.abs(after - before).max() < 8:  # patches from one corner alone can swing the others wide
-                return polished
+    for match in filter(None, (by_pigment if pigmented else None, by_brightness)):
+        before, after = (project(b.brightness[0].from_photo @ matrix, region) for matrix in (best.matrix, match.matrix))
+        if np.abs(after - before).max() < 8:  # patches from one corner alone can swing the others wide
+            return match.matrix
     return best.matrix

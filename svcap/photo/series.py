@@ -42,6 +42,7 @@ class Series(NamedTuple):
     warnings: list[str]  # about single photos
     previews: dict[str, bytes]  # of the first photo, by name
     lamps: Lamps | None = None
+    rectified: bool = False  # whether the photos came aligned, so that the first has no better claim than the others
 
 
 def read_positions(path: Path, count: int) -> list[Position]:
@@ -87,7 +88,8 @@ def prepare_series(
     notes += [f"{path.name} has no flash, and is used to take out the room's light" for path in dark[:1]]
     lit = [capture for path, capture in captures.items() if path not in dark]
     lit[0] = replace(lit[0], record=record_of(reference, glances))
-    return Series(lit, captures[dark[0]] if dark else None, notes, warnings, preview)
+    rectified = bool(poses) or not reference.posed
+    return Series(lit, captures[dark[0]] if dark else None, notes, warnings, preview, rectified=rectified)
 
 
 def record_of(reference: Capture, glances: Sequence[Glance]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from svcap.photo.align import find
+from svcap.photo.align import REACH, find
 from svcap.photo.matching import SAME_COLOUR, Glance
 from svcap.photo.rectify import homography, project
 from svcap.progress import Progress, tracked
@@ -37,7 +37,11 @@ def _unmoved(first: Glance, other: Glance) -> list[np.ndarray]:
 def _same_way_up(a: Glance, b: Glance) -> np.ndarray | None:
     still = homography(a.frame, b.frame)
     fits = any(np.allclose(still, guess) for guess in _unmoved(a, b))
-    return still if fits and find(a.textures, b.textures, a.frame, still, search=False) else None
+    match = find(a.textures, b.textures, a.frame, still, search=False) if fits else None
+    if match is None:
+        return None
+    moves = (project(b.textures.brightness[0].from_photo @ matrix, a.frame) for matrix in (still, match.matrix))
+    return still if np.abs(np.subtract(*moves)).max() < REACH else None
 
 
 def _turned(a: Glance, b: Glance) -> np.ndarray | None:

@@ -109,7 +109,7 @@ def test_rectified_photos_beat_one_with_or_without_poses(rectified, tmp_path, gi
     material = package.infer(photos, poses=tmp_path / "poses.json" if given else None, device="cpu")
     alone = package.infer(photos[0], device="cpu")
     ours, one = (slope_correlation(to_tensor(m.normal), maps.normal) for m in (material, alone))
-    assert ours > max(0.75, one + 0.1)
+    assert ours > max(0.8, one + 0.1)
     assert np.array([shot["position"] for shot in material.record["together"]]) == pytest.approx(
         np.array(PLACES), abs=0.15, rel=0.12
     )

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from svcap.errors import SvcapError
-from svcap.estimation.together.gloss import GLOSS_PIXELS
 from svcap.estimation.together.joint import Placing, calibrate, levelled
 from svcap.estimation.together.lights import Lights
 from svcap.estimation.together.octaves import Solver
@@ -40,16 +39,18 @@ def estimate_together(series: Series, model: Backend, progress: Progress = quiet
     if views.room:  # broad shadows in the first estimate are the room's until the photos say otherwise
         for albedo in (rough.log_diffuse, rough.log_specular):
             albedo += albedo.mean((2, 3), keepdim=True) - blur(albedo, max(albedo.shape[2:]) / 16)
-    lights, *_ = calibrate(views, rough, lights, _placing(views, lights))
+    lights, rough, _ = calibrate(views, rough, lights, _placing(views, lights), effort=0.5)
     progress("aligning", 0)
-    views.straighten(find_warp(views, lights, WARP_DEGREE)[0].at(views.grids[0]))
+    shifts = find_warp(views, lights, rough, WARP_DEGREE)[0].at(views.grids[0])
+    views.straighten(shifts - shifts.mean(0) if series.rectified else shifts)
     priors, exposure = fuse(model, views, lights, top, metal, progress)
     progress("solving for gloss", 0)
     lights, coded, _ = calibrate(views, priors[0], lights, _placing(views, lights))
 
-    solver, pooled = Solver(views, lights, DOUBTS, priors), max(views.pyramids[0].octave_within(GLOSS_PIXELS), joint)
-    coded = solver.climb(coded, range(joint, pooled + 1), progress)
-    material = Material(solver.finish(coded, pooled, exposure, progress), record=record(series, lights, exposure))
+    solver = Solver(views, lights, DOUBTS, priors)
+    octave, pooled = solver.pooled(coded, progress)
+    maps = solver.finish(pooled.coded, octave, exposure, progress)
+    material = Material(maps, record=record(series, lights, exposure))
     return Result(material, [], [FROM_ONE_SPOT] if _from_one_spot(lights.position) else [])
 
 

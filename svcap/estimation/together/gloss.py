@@ -14,7 +14,6 @@ from svcap.estimation.together.per_pixel import (
     Problem,
     eliminate,
     linearise,
-    photo_doubt,
     photo_variance,
     refine,
     slope_precision,
@@ -24,8 +23,9 @@ from svcap.rendering.filters import blur, chroma, grey
 
 GLOSS_PIXELS = 70_000  # at most, in the octave where it is pooled
 MATERIALS = 4
-STEPS = 5
-INDEPENDENT_PIXELS = 400  # what the model misses is much the same in neighbouring pixels
+HELD = 1e8  # as a precision
+STEPS = 4
+INDEPENDENT_PIXELS = 80  # what the model misses is much the same in neighbouring pixels
 SHARED_DOUBTS, OWN_DOUBTS = (0.7, 0.2), (0.3, 0.08)  # in log specular and roughness: of all materials, and of each
 LONGEST_STEPS = (0.5, 0.1)
 
@@ -37,8 +37,8 @@ class Pooled(NamedTuple):
 
 
 def materials(coded: Coded) -> Tensor:
-    """(MATERIALS, H, W): each pixel's share in each, by k-means on the colour that it reflects."""
-    colour = blur(torch.logaddexp(coded.log_diffuse, coded.log_specular), 0.7)
+    """(MATERIALS, H, W): each pixel's share in each, by k-means on its diffuse colour."""
+    colour = blur(coded.log_diffuse, 0.7)
     features = torch.cat([grey(colour), 2 * chroma(colour)], 1)[0].flatten(1).T
     centred = features - features.mean(0)
     along = centred @ torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -1]
@@ -50,17 +50,23 @@ def materials(coded: Coded) -> Tensor:
     return shares.view(-1, *colour.shape[2:])
 
 
-def pool_gloss(problem: Problem, doubts: Doubts) -> Pooled:
-    """Gauss-Newton steps on an offset to each material's gloss, with every pixel's diffuse and slopes eliminated."""
-    doubts = doubts._replace(photo=photo_doubt(problem, doubts, 1))
-    held, shares = doubts._replace(gloss=None), materials(problem.prior)
+def pool_gloss(problem: Problem, doubts: Doubts, steps: int, overall: bool) -> Pooled:
+    """Gauss-Newton steps on an offset to each material's gloss, with every pixel's diffuse and slopes eliminated.
+
+    Then each pixel is refined from there, in so many `steps`. Unless `overall`, the sample's mean gloss is held: the
+    slopes can fit a few photos the better the glossier it is, which would drive it ever higher.
+    """
+    held = doubts._replace(gloss=None)
+    coded = refine(problem, held, 1)
+    shares = materials(coded)
     shared, own, longest = (shares.new_tensor(pair) for pair in (SHARED_DOUBTS, OWN_DOUBTS, LONGEST_STEPS))
     eye = torch.eye(len(shares), device=shares.device)
     prior = (torch.kron(shared.square().diag(), torch.ones_like(eye)) + torch.kron(own.square().diag(), eye)).inverse()
-    variance, precision = photo_variance(problem, doubts), slope_precision(problem.prior, doubts)
-    offsets, coded, flat = shares.new_zeros(2, len(shares)), problem.prior, shares.flatten(1)
+    variance, precision = photo_variance(problem, doubts), slope_precision(problem.prior, held)
+    offsets, flat = shares.new_zeros(2, len(shares)), shares.flatten(1)
+    means = torch.kron(torch.eye(2, device=shares.device), flat.mean(1)[None])
+    prior += 0 if overall else HELD * means.T @ means
     for _ in range(STEPS):
-        coded = refine(problem, held, 1, coded)
         system = linearise(problem, coded, doubts._replace(gloss=OWN_DOUBTS), variance).system
         system[[0, 1], [0, 1]] += precision
         system[:2, -1] += precision * (problem.prior.slope - coded.slope)[0]
@@ -72,8 +78,9 @@ def pool_gloss(problem: Problem, doubts: Doubts) -> Pooled:
         specular, roughness = torch.tensordot(step, shares, 1)
         coded.log_specular.add_(specular)
         coded.roughness.add_(roughness).clamp_(2 * MIN_ROUGHNESS, 1)
-    means = torch.kron(torch.eye(2, device=shares.device), flat.mean(1)[None])
+        coded = refine(problem, held, 1, coded)
     of_specular, of_roughness = (means @ hessian.inverse() @ means.T).diagonal().sqrt().tolist()
     shading = problem.incidence.shade(coded.maps())
     sheen = (grey(shading.highlight) / (grey(shading.radiance) + OFFSET)).std(0).mean()
-    return Pooled(refine(problem, held, 1, coded), (of_specular, of_roughness), float(sheen))
+    start = Coded.of(problem.prior.log_diffuse, coded.log_specular, coded.roughness, problem.prior.slope)
+    return Pooled(refine(problem._replace(prior=start), doubts, steps), (of_specular, of_roughness), float(sheen))

@@ -61,7 +61,7 @@ def levelled(views: Views, position: Tensor, flashes: int) -> Lights:
 
 
 def calibrate(
-    views: Views, prior: Coded, start: Lights, placing: Placing, tinted: bool = True
+    views: Views, prior: Coded, start: Lights, placing: Placing, tinted: bool = True, effort: float = 1
 ) -> tuple[Lights, Coded, float]:
     """The most probable lights and maps on `views.joint`, and their negative log probability.
 
@@ -93,8 +93,9 @@ def calibrate(
         return lights, Coded(prior.tensor + torch.cat([diffuse, specular + tint * tinted, rest], 1))
 
     optimiser = torch.optim.Adam(unknowns, betas=(0.85, 0.98))
-    for iteration in range(ITERATIONS):
-        optimiser.param_groups[0]["lr"] = 0.12 * min((iteration + 1) / 8, 1, 2 * (1 - iteration / ITERATIONS))
+    iterations = round(ITERATIONS * effort)
+    for iteration in range(iterations):
+        optimiser.param_groups[0]["lr"] = 0.12 * min((iteration + 1) / 8, 1, 2 * (1 - iteration / iterations))
         with torch.enable_grad():
             lights, coded = solution()
             # Room light is added to the model: taking it from the photos would reward taking too little.

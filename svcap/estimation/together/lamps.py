@@ -106,7 +106,7 @@ def _steady(views: Views, lights: Lights) -> None:
     Shadows and glints make a photo seem to move along its lamp's direction. So that pattern of shifts counts only as
     far as the rest, which only the camera can cause, makes it likely.
     """
-    warp, pixel = find_warp(views, lights, degree=1)
+    warp, pixel = find_warp(views, lights, _plain(views, lights, metal=False), degree=1)
     moves = warp.coefficients - warp.coefficients.mean(0)
     pattern = F.normalize(lights.position, dim=1)[:, :2, None]
     pattern = F.normalize(pattern - pattern.mean(0), dim=(0, 1))

@@ -79,9 +79,10 @@ class Solver(NamedTuple):
         """From maps on `views.joint` to the octave where gloss is pooled, and the maps there."""
         views = self.views
         octave = max(views.pyramids[0].octave_within(GLOSS_PIXELS * 8 // max(len(views.captures), 8)), views.joint)
-        coded = self.climb(coded, range(views.joint, octave + 1), progress)
+        below = self.climb(coded, range(views.joint, octave), progress)
         progress("solving for gloss", 0)
-        return octave, pool_gloss(self.problem(octave, coded), self.doubts)
+        problem, lamps = self._lifted(octave, below, views.grids[octave]), self.lights.still_camera is not None
+        return octave, pool_gloss(problem, *self._effort(octave, below), overall=lamps)
 
     def finish(self, coded: Coded, octave: int, exposure: float, progress: Progress) -> dict[str, np.ndarray]:
         """From maps that are solved on `octave` to the integers of the material's files."""

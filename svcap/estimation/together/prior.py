@@ -39,7 +39,7 @@ def fuse(
         maps, scale = coded.maps(), fit.flash.brightness / gain
         exposures.append((exposure * float(scale.log().mean().exp()), bool(capture.exposure)))
         shiny = shade(maps, fit.flash, grid.points(views.device)).specular_share
-        trust = views.reach(capture, grid) * (1.02 - grey(pyramid.photo(own).clipped)) + 1e-4
+        trust = views.reach(index, grid) * (1.02 - grey(pyramid.photo(own).clipped)) + 1e-4
         kinds = (1.05 - shiny) ** 2, shiny + 0.2, shiny + 0.2, shiny + 0.5
         weight = trust * torch.cat([kind.expand(1, n, -1, -1) for kind, n in zip(kinds, MAP_CHANNELS, strict=True)], 1)
         values = Linear.of(maps.diffuse * scale, maps.specular * scale, maps.roughness, coded.slope).coded().tensor

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import cv2
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -42,7 +43,7 @@ class Seen(NamedTuple):
 class Views:
     def __init__(self, series: Series, coarsest: int, device: torch.device) -> None:
         self.captures, self.without_flash, self.device = series.captures, series.room, device
-        self._coarsest = coarsest
+        self._coarsest, self._masks = coarsest, [_feathered(capture.seen, device) for capture in series.captures]
         self.pyramids = [Pyramid(capture, coarsest, device) for capture in series.captures]
         self.room = series.room and Pyramid(series.room, coarsest, device)
         self.grids, self.whole = self.pyramids[0].grids, self.pyramids[0].whole
@@ -59,19 +60,17 @@ class Views:
         """The last octave in which a photo has detail of its own."""
         return max(len(self.grids) - 1 - max(math.floor(0.3 - math.log2(capture.resolution)), 0), self.joint)
 
-    def reach(self, capture: Capture, grid: Grid) -> Tensor:
-        """(1, 1, H, W): 1 where the photo shows the sample."""
-        if capture.seen is None or capture.seen.all():
+    def reach(self, index: int, grid: Grid) -> Tensor:
+        """(1, 1, H, W): 1 where a photo shows the sample."""
+        if (mask := self._masks[index]) is None:
             return torch.ones(1, 1, *grid.shape, device=self.device)
-        mask = torch.from_numpy(capture.seen).to(self.device)
-        feathered = (blur(mask, FEATHER) * 2 - 1).clamp(min=0).square() * mask
-        return _magnified(feathered[None, None], self.whole.resized(*mask.shape), grid)
+        return _magnified(mask[None, None], self.whole.resized(*mask.shape), grid)
 
     def read(self, octave: int, part: Grid | None = None) -> tuple[Observed, Tensor, Tensor]:
         """The N photos; their weights; and the pixels of the one without flash, or zeros."""
         grid = part or self.grids[octave]
         photos = Observed(torch.cat([pyramid.photo(octave, grid).tensor for pyramid in self.pyramids]))
-        weight = torch.cat([self.reach(c, grid) * (octave <= self.finest(c)) for c in self.captures])
+        weight = torch.cat([self.reach(n, grid) * (octave <= self.finest(c)) for n, c in enumerate(self.captures)])
         return photos, weight, self.room.photo(octave, grid).pixels if self.room else weight.new_zeros(())
 
     def observe(self, octave: int, lights: Lights, part: Grid | None = None) -> Seen:
@@ -80,6 +79,13 @@ class Views:
         scale = (-lights.log_gain[..., None, None] - lights.drift).exp()
         scale = _magnified(scale, self.grids[self.joint], part or self.grids[octave])
         return Seen.of(scale.mul_(pixels), photos.clipped, weight)
+
+
+def _feathered(seen: np.ndarray | None, device: torch.device) -> Tensor | None:
+    if seen is None or seen.all():
+        return None
+    mask = torch.from_numpy(seen).to(device)
+    return (blur(mask, FEATHER) * 2 - 1).clamp(min=0).square() * mask
 
 
 def _magnified(images: Tensor, source: Grid, target: Grid) -> Tensor:

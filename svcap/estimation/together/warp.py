@@ -10,18 +10,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.planes import offset_log
-from svcap.estimation.together.lights import Lights
+from svcap.estimation.planes import Coded, offset_log
+from svcap.estimation.pyramid import resample
+from svcap.estimation.together.lights import Lights, Shading
 from svcap.estimation.together.views import Views
-from svcap.rendering.filters import gradient, grey
+from svcap.rendering.filters import blur, gradient, grey
 from svcap.rendering.grid import Grid
 
 PHOTO_PIXELS = 6_500_000  # in all photos together, at most, in the last octave that is aligned
-CELLS = 16  # along the longer side. Within one, the lights' directions and the warps are taken to be constant
-STEPS = 3
-SHIFT_DOUBT, PER_DEGREE = 2.0, 0.5  # in an octave's pixels; and the factor on that for each degree above the first
+CELLS = 16  # along the longer side
+STEPS = 10  # at most, in the two coarsest octaves; half as many in each next one
+COLOUR_SAY = 0.15  # beside brightness, under flashes: files blur colour. Under lamps it is what shadows leave alone
+DAMPING, PER_DEGREE = 1e-3, 4  # of a step, for each pixel in a cell; and its factor for each degree above the first
 RELIEF = 100  # the variance that albedo or a slope may add to a pixel, over the photos' own
-SETTLED = 0.1  # pixels
+SETTLED = 0.05  # pixels
 
 
 class Warp(NamedTuple):
@@ -42,17 +44,52 @@ class Warp(NamedTuple):
         return torch.tensordot(self.coefficients, self.terms(grid.points(self.coefficients.device)), 1)
 
 
-def find_warp(views: Views, lights: Lights, degree: int) -> tuple[Warp, float]:
-    """From coarse to fine; and the width of the finest pixels that it was found on. The first photo stays as it is."""
+class Cells(NamedTuple):
+    """Squares of pixels. Within one, the lights' directions and the warps are taken to be constant."""
+
+    grid: Grid
+    centres: Grid
+    side: int
+
+    @classmethod
+    def of(cls, grid: Grid) -> "Cells":
+        side = min(max(max(grid.shape) // CELLS, 6), *grid.shape)
+        rows, columns = grid.height // side, grid.width // side
+        inner = grid.crop(grid.height % side // 2, grid.width % side // 2, rows * side, columns * side)
+        return cls(grid, inner.resized(rows, columns), side)
+
+    def split(self, images: Tensor) -> Tensor:
+        """From (N, C, H, W) to (cells, N, C, pixels)."""
+        blocks = (
+            images[..., *self.grid.window(self.centres)].unflatten(3, (-1, self.side)).unflatten(2, (-1, self.side))
+        )
+        return blocks.permute(2, 4, 0, 1, 3, 5).reshape(-1, *images.shape[:2], self.side**2)
+
+
+def find_warp(views: Views, lights: Lights, coded: Coded, degree: int) -> tuple[Warp, float]:
+    """From coarse to fine; and the width of the finest pixels that it was found on. The first photo stays as it is.
+
+    `coded` are maps on `views.joint`, of which only the broad gloss is used.
+    """
     count = len(views.captures)
     warp = Warp(lights.position.new_zeros(count, 2, (degree + 1) * (degree + 2) // 2), degree)
     last = views.pyramids[0].octave_within(PHOTO_PIXELS // count)
-    for octave in range(min(views.joint, 1), last + 1):
+    colour_say = 1 if lights.flashes < count else COLOUR_SAY
+    broad = Coded(blur(coded.tensor, 3.0))
+    broad.slope.zero_()
+    for octave in range(last + 1):
         grid, (photos, weight, _) = views.grids[octave], views.read(octave)
         detail = _detail(photos.pixels)
         weight = weight * (1 - photos.clipped.amax(1, keepdim=True))
-        for _ in range(STEPS):
-            step = _step(_warped(detail, warp, grid), weight, lights, warp, grid)
+        cells = Cells.of(grid)
+        maps = Coded(resample(broad.tensor, views.grids[views.joint], cells.centres)).maps()
+        effects = _effects(lights.at(cells.centres.points(views.device)).shade(maps))
+        shown = (cells.split(weight).mean(3) > 0.8).float()
+        for _ in range(max(STEPS >> max(octave - 1, 0), 2)):
+            moved = _warped(detail, warp, grid)
+            equations = _equations(moved[:, :1], cells, effects, shown)
+            equations += colour_say * _equations(_pigment(moved), cells, effects[..., :1], shown)
+            step = _step(equations, cells, warp, min(degree, octave + 1))
             warp = warp._replace(coefficients=warp.coefficients + step * grid.dx)
             if step.norm(dim=2).max() < SETTLED:
                 break
@@ -92,44 +129,19 @@ def _warped(images: Tensor, warp: Warp, grid: Grid) -> Tensor:
     return F.grid_sample(images, torch.stack([u, v], -1), padding_mode="border", align_corners=False)
 
 
-def _step(detail: Tensor, weight: Tensor, lights: Lights, warp: Warp, grid: Grid) -> Tensor:
-    """The change in the warp's coefficients, in pixels."""
-    count, side = len(detail), min(max(max(grid.shape) // CELLS, 8), *grid.shape)
-    rows, columns = grid.height // side, grid.width // side
-    inner = grid.crop(grid.height % side // 2, grid.width % side // 2, rows * side, columns * side)
-    centres = inner.resized(rows, columns).points(detail.device)
-
-    def by_cell(images: Tensor) -> Tensor:
-        """From (N, C, H, W) to (cells, N, C, pixels)."""
-        blocks = images[..., *grid.window(inner)].unflatten(3, (columns, side)).unflatten(2, (rows, side))
-        return blocks.permute(2, 4, 0, 1, 3, 5).reshape(rows * columns, *images.shape[:2], -1)
-
-    # What a change in albedo and in each slope does to each photo: (cells, N, 3).
-    wi = lights.at(centres).wi.flatten(2).permute(2, 0, 1)
-    effects = wi.roll(1, 2) / wi[..., 2:]
-    shown = (by_cell(weight).mean(3) > 0.8).float()
-    brightness, colour = (
-        _equations(by_cell(plane)[:, :, 0], by_cell(gradient(plane)) / 2, basis, shown)
-        for plane, basis in ((detail[:, :1], effects), (_pigment(detail), effects[..., :1]))
-    )
-    hessian, downhill = (brightness + colour)[:, 2:, 2:].split((2 * count - 2, 1), 2)
-
-    terms = warp.terms(centres).flatten(1)
-    system = torch.einsum("cij,klc->ikjl", hessian, terms[:, None] * terms)
-    degrees = terms.new_tensor([max(d - 1, 0) for d in range(warp.degree + 1) for _ in range(d + 1)])
-    # Neighbouring pixels err alike, so a cell counts as a few of them.
-    precision = ((SHIFT_DOUBT * PER_DEGREE**degrees) ** -2 * side**2 / 4).repeat(2 * count - 2)
-    right = torch.einsum("ci,kc->ik", downhill[..., 0], terms).flatten()
-    step = torch.linalg.solve(system.reshape(len(right), -1) + precision.diag(), right)
-    return F.pad(step.view(count - 1, 2, -1), (0, 0, 0, 0, 1, 0))
+def _effects(shading: Shading) -> Tensor:
+    """(cells, N, 3): what a change in albedo, and in each slope, does to each photo's log brightness."""
+    share = grey(shading.highlight) / (grey(shading.radiance) + 1e-6)
+    by_slope = torch.lerp(shading.matte_by_slope(), shading.highlight_by_slope(), share)
+    return torch.cat([torch.ones_like(share), by_slope], 1).flatten(2).permute(2, 0, 1)
 
 
-def _equations(values: Tensor, gradients: Tensor, effects: Tensor, shown: Tensor) -> Tensor:
-    """Each cell's normal equations in the photos' shifts, (cells, 2N, 2N + 1).
+def _equations(plane: Tensor, cells: Cells, effects: Tensor, shown: Tensor) -> Tensor:
+    """Each cell's normal equations in the shifts of a plane of the photos: (cells, 2N, 2N + 1).
 
-    `values` are (cells, N, pixels), and `gradients` (cells, N, 2, pixels). `effects`, (cells, N, K), are what each of a
-    pixel's unknowns does to the photos, and `shown`, (cells, N, 1), is 0 for a photo that misses the cell.
+    `effects` are those of a pixel's own unknowns, and `shown`, (cells, N, 1), is 0 where a photo misses a cell.
     """
+    values, gradients = cells.split(plane)[:, :, 0], cells.split(gradient(plane)) / 2
     effects, eye = effects * shown, torch.eye(effects.shape[2], device=values.device)
     explained = effects @ torch.linalg.solve(effects.mT @ effects + eye / RELIEF, effects.mT)
     unexplained = torch.diag_embed(shown[..., 0]) - explained
@@ -138,3 +150,14 @@ def _equations(values: Tensor, gradients: Tensor, effects: Tensor, shown: Tensor
     trusted = gradients / (squares + 2 * squares.mean(2, keepdim=True) + 1e-7)[:, None]
     hessian = trusted.flatten(1, 2) @ gradients.flatten(1, 2).mT * torch.kron(unexplained, eye.new_ones(1, 2, 2))
     return torch.cat([hessian, -(trusted * residual[:, :, None]).sum(3).flatten(1)[..., None]], 2)
+
+
+def _step(equations: Tensor, cells: Cells, warp: Warp, degree: int) -> Tensor:
+    """The change in the warp's coefficients up to that degree, in pixels."""
+    degrees = equations.new_tensor([d for d in range(degree + 1) for _ in range(d + 1)])
+    terms = warp.terms(cells.centres.points(equations.device)).flatten(1)[: len(degrees)]
+    hessian, downhill = equations[:, 2:, 2:-1], equations[:, 2:, -1]
+    system = torch.einsum("cij,klc->ikjl", hessian, terms[:, None] * terms).flatten(2).flatten(0, 1)
+    damping = (DAMPING * cells.side**2 * PER_DEGREE ** (degrees - 1).relu()).repeat(hessian.shape[1])
+    step = torch.linalg.solve(system + damping.diag(), (terms @ downhill).T.flatten()).view(-1, 2, len(degrees))
+    return F.pad(step, (0, warp.coefficients.shape[2] - len(degrees), 0, 0, 1, 0))
