@@ -74,6 +74,7 @@ def edit(
         stored, encodings = dict(material.stored), dict(material.encodings)
         mask, _ = stored.pop(MASK), encodings.pop(MASK)
         material = replace(material, stored=stored, encodings=encodings)
+        del stored  # or these maps would outlive their edits
     elif metal is not None:
         mask = np.broadcast_to(np.uint8(255 if metal else 0), (*material.shape, 1))
     material = tone.with_albedo(material, brightness, target, mask)

@@ -39,12 +39,15 @@ def cropped(material: Material, box: Sequence[int]) -> Material:
 
 
 def turned_values(stored: np.ndarray, encoding: str, degrees: float) -> np.ndarray:
-    """A map whose directions, if it holds any, are turned anticlockwise. Its pixels stay where they are."""
+    """A map whose directions, if it holds any, are turned anticlockwise. Its pixels stay where they are.
+
+    It works in place.
+    """
     if encoding not in TURNS or not degrees:
         return stored
     angle, middle = math.radians(degrees * TURNS[encoding]), np.iinfo(stored.dtype).max / 2
     turn = np.array([[math.cos(angle), -math.sin(angle), 0], [math.sin(angle), math.cos(angle), 0], [0, 0, 1]])
-    return cv2.transform(stored, np.column_stack([turn, middle * (1 - turn.sum(1))]))
+    return cv2.transform(stored, np.column_stack([turn, middle * (1 - turn.sum(1))]), dst=stored)
 
 
 def rotated(material: Material, degrees: float) -> Material:
@@ -53,9 +56,7 @@ def rotated(material: Material, degrees: float) -> Material:
     rest = degrees - 90 * quarters
     if quarters % 4:
         stored = {
-            name: turned_values(
-                np.ascontiguousarray(np.rot90(image, quarters)), material.encodings[name], 90 * quarters
-            )
+            name: turned_values(np.rot90(image, quarters).copy(), material.encodings[name], 90 * quarters)
             for name, image in material.stored.items()
         }
         size = material.record.get("size_cm")

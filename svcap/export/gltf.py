@@ -17,6 +17,7 @@ ARRAY_BUFFER, ELEMENT_ARRAY_BUFFER = 34962, 34963
 LINEAR, LINEAR_MIPMAP_LINEAR = 9729, 9987
 BUDGET = 9_500_000  # bytes for the pictures of a material of up to 2048², and as many for each pixel of a larger one
 JPEG_STEPS = (4, 7, 11, 16, 24, 40, 80, 200)
+PIXELS_AT_ONCE = 50_000_000  # in the pictures that are encoded side by side, each from a copy
 SAMPLED = 16  # one band of rows in so many
 
 
@@ -48,7 +49,7 @@ def _within_budget(images: list[np.ndarray]) -> list[bytes]:
         def one(index: int) -> bytes:
             return encode_jpeg(some[index], step) if step and large[index] else encode_image(some[index])
 
-        return list(side_by_side(one, range(len(some))))
+        return list(side_by_side(one, range(len(some)), most=max(PIXELS_AT_ONCE // some[0][..., 0].size, 1)))
 
     for step in (None, *JPEG_STEPS[:-1]):
         hopeless = len(images[0]) > 64 * SAMPLED and sum(map(len, encoded(samples, step))) / share > 1.03 * budget

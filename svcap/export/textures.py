@@ -1,8 +1,8 @@
 """A material's maps in the forms that other tools ask for, each computed when it is first needed."""
 
 import re
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
 import cv2
 import numpy as np
@@ -14,6 +14,7 @@ from svcap.material.height import height
 from svcap.material.images import at_depth, encode_image, to_float, to_integers
 from svcap.material.material import Material
 from svcap.material.occlusion import occlusion
+from svcap.material.png import encode_rows
 from svcap.material.strips import by_rows, in_strips
 
 UNKNOWN_SIZE = 1.0  # metres on the longer side
@@ -24,6 +25,11 @@ def identifier(text: str) -> str:
     """A name that is valid as it stands in file names, XML, USD and every engine. Other scripts are transliterated."""
     name = "_".join(re.findall("[A-Za-z0-9]+", anyascii(text)))[:60]
     return name if name[:1].isalpha() else f"material_{name}".rstrip("_")
+
+
+def _merged(channels: Sequence[np.ndarray], dtype: type[np.unsignedinteger], rows: slice) -> np.ndarray:
+    parts = [at_depth(each[rows], dtype) for each in channels]
+    return cv2.merge(parts) if len(parts) > 1 else parts[0]
 
 
 class Textures:
@@ -46,13 +52,12 @@ class Textures:
 
     def packed(self, *channels: np.ndarray, deep: bool = False) -> np.ndarray:
         """Maps as one picture: of 8 bits, or 16 if the target can use a `deep` one."""
-        dtype = self._depth(deep)
         if len(channels) == 1:
-            return at_depth(channels[0], dtype)
-        return by_rows(self.material.shape, lambda rows: cv2.merge([at_depth(each[rows], dtype) for each in channels]))
+            return at_depth(channels[0], self._depth(deep))
+        return by_rows(self.material.shape, partial(_merged, channels, self._depth(deep)))
 
     def png(self, *channels: np.ndarray, deep: bool = False) -> bytes:
-        return encode_image(self.packed(*channels, deep=deep))
+        return encode_rows(len(channels[0]), partial(_merged, channels, self._depth(deep)))
 
     def colours(self, name: str) -> np.ndarray:
         """One of the material's own maps, in sRGB and with three channels."""
@@ -124,7 +129,7 @@ class Textures:
     def height_png(self, deep: bool = True) -> bytes:
         """Mid-grey is the mean surface."""
         surface, span, dtype = self._height[..., None], self._height_range + 1e-9, self._depth(deep)
-        return encode_image(by_rows(surface.shape, lambda rows: to_integers(surface[rows] / span + 0.5, dtype)))
+        return encode_rows(len(surface), lambda rows: to_integers(surface[rows] / span + 0.5, dtype))
 
     @property
     def base_colour(self) -> np.ndarray:

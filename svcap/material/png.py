@@ -6,7 +6,7 @@ are deflated side by side and joined into one stream, as pigz does.
 
 import io
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from isal import isal_zlib
@@ -29,27 +29,33 @@ def chunk(kind: bytes, body: bytes = b"") -> bytes:
 
 def encode(stored: np.ndarray) -> bytes:
     """From grey, RGB or RGBA values, uint8 or uint16 (H, W, C)."""
-    height, width, channels = stored.shape
+    return encode_rows(len(stored), stored.__getitem__)
+
+
+def encode_rows(height: int, rows_of: Callable[[slice], np.ndarray]) -> bytes:
+    """As `encode`, for a picture that is never held whole. `rows_of` gives some of its rows, on any thread."""
+    first = rows_of(slice(0, 1))
+    _, width, channels = first.shape
 
     def deflate(rows: slice) -> tuple[bytes, int, int]:
-        lines, packer = _filtered(stored, rows), isal_zlib.compressobj(LEVEL, wbits=-15)
+        lines, packer = _filtered(rows_of, rows), isal_zlib.compressobj(LEVEL, wbits=-15)
         packed = packer.compress(lines.data) + packer.flush(isal_zlib.Z_SYNC_FLUSH)
         return chunk(b"IDAT", packed), isal_zlib.adler32(lines.data), lines.size
 
-    header = HEADER.pack(width, height, 8 * stored.itemsize, COLOUR_TYPES[channels], b"")
+    header = HEADER.pack(width, height, 8 * first.itemsize, COLOUR_TYPES[channels], b"")
     file, checksum = io.BytesIO(), isal_zlib.adler32(b"")
     file.write(SIGNATURE + chunk(b"IHDR", header) + chunk(b"IDAT", ZLIB_HEADER))
-    for strip, its_checksum, length in side_by_side(deflate, row_strips(stored.shape, PIXELS_AT_ONCE)):
+    for strip, its_checksum, length in side_by_side(deflate, row_strips((height, width), PIXELS_AT_ONCE)):
         file.write(strip)
         checksum = _adler32_of_both(checksum, its_checksum, length)
     file.write(chunk(b"IDAT", EMPTY_LAST_BLOCK + checksum.to_bytes(4)) + chunk(b"IEND"))
     return file.getvalue()
 
 
-def _filtered(stored: np.ndarray, rows: slice) -> np.ndarray:
+def _filtered(rows_of: Callable[[slice], np.ndarray], rows: slice) -> np.ndarray:
     """Those rows as a PNG's scanlines: the filter's number, then each byte less the one above it."""
-    part = stored[max(rows.start - 1, 0) : rows.stop]
-    raw = np.ascontiguousarray(part, stored.dtype.newbyteorder(">")).view(np.uint8).reshape(len(part), -1)
+    part = rows_of(slice(max(rows.start - 1, 0), rows.stop))
+    raw = np.ascontiguousarray(part, part.dtype.newbyteorder(">")).view(np.uint8).reshape(len(part), -1)
     lines = np.empty((rows.stop - rows.start, 1 + raw.shape[1]), np.uint8)
     lines[:, 0], lines[0, 1:] = UP, raw[0]
     np.subtract(raw[1:], raw[:-1], out=lines[int(rows.start == 0) :, 1:])
