@@ -13,10 +13,18 @@ from support import photograph, procedural, save_photo, uniform
 import svcap as package
 from svcap import Material
 from svcap.estimation import pyramid
+from svcap.estimation.planes import Coded, Linear
 from svcap.estimation.together import flashes, joint
+from svcap.estimation.together.gloss import pool_gloss
+from svcap.estimation.together.lights import Lights
+from svcap.estimation.together.per_pixel import Problem
+from svcap.estimation.together.sheen import plain
+from svcap.estimation.together.views import Seen, Views
+from svcap.estimation.together.warp import find_warp
 from svcap.photo.prepare import Framing
 from svcap.photo.rectify import project
 from svcap.photo.series import prepare_series
+from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array, to_tensor
 from svcap.training.losses import slope_correlation
 from svcap.training.procedural.fields import Canvas
@@ -154,3 +162,30 @@ def test_bad_input_is_one_line_and_writes_nothing(rectified, svcap, photo, tmp_p
         assert cause in result.output
     assert svcap("infer", *photos, "--poses", poses, "-o", tmp_path / "maps").exit_code == 2
     assert not (tmp_path / "maps").exists()
+
+
+def test_a_lenss_distortion_is_found(rectified, tmp_path):
+    series = prepare_series(rectified[1], Framing(), tmp_path / "poses.json")
+    pixels, (y, x) = series.captures[2].pixels, np.indices((128, 128), np.float32) - 63.5
+    bulge = 0.02 * (x * x + y * y) / 63.5**2  # 3.6 pixels at the corners
+    pixels[:] = cv2.remap(pixels, x + x * bulge + 63.5, y + y * bulge + 63.5, cv2.INTER_CUBIC, None, cv2.BORDER_REFLECT)
+    views = Views(series, 64, torch.device("cpu"))
+    lights = joint.levelled(views, torch.tensor(PLACES), flashes=4)
+    warp, _ = find_warp(views, lights, plain(views, lights, metal=False), flashes.WARP_DEGREE)
+    error = warp.at(views.whole) / views.whole.dx
+    error[2] += torch.from_numpy(np.stack([x * bulge, -y * bulge]))
+    assert error.norm(dim=1)[:, 6:-6, 6:-6].mean((1, 2)).max() < 0.3
+
+
+def test_gloss_is_pooled_over_pixels_of_one_colour():
+    grid, maps = Grid.whole(48, 48), uniform((48, 48), roughness=0.55)
+    glazed = torch.arange(48) // 6 % 2 == 0
+    maps.diffuse[..., glazed], maps.roughness[..., glazed] = torch.tensor([0.05, 0.1, 0.3]).view(3, 1, 1), 0.25
+    places = torch.tensor([[-0.8, y, 2] for y in (-0.7, -0.2, 0.2, 0.7)])  # no highlight reaches the right half
+    incidence = Lights(places, torch.tensor(0.0), *[torch.zeros(4, 3)] * 3, flashes=4).at(grid.points())
+    photos = incidence.shade(maps).radiance
+    prior = Linear.of(maps.diffuse, maps.specular, torch.full((1, 48, 48), 0.4), torch.zeros(2, 48, 48)).coded()
+    problem = Problem(Coded(prior.tensor[None]), Seen.of(photos, 0 * photos, torch.ones(4, 1, 48, 48)), incidence, 4)
+    far = pool_gloss(problem, flashes.DOUBTS, 3, overall=False).coded.roughness[0, 0, :, 36:]
+    assert far[:, glazed[36:]].mean() == pytest.approx(0.25, abs=0.06)
+    assert far[:, ~glazed[36:]].mean() == pytest.approx(0.55, abs=0.06)

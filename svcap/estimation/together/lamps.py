@@ -1,15 +1,11 @@
 """From a still camera's photos under a moving lamp: photometric stereo, with the lamps found from the photos."""
 
-import math
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.errors import SvcapError
-from svcap.estimation.finish.reflectance import USUAL_ALBEDO, USUAL_GLOSS, least_exposure, settle_exposure
-from svcap.estimation.planes import Coded, Linear
-from svcap.estimation.together.gloss import Pooled
+from svcap.estimation.planes import Coded
 from svcap.estimation.together.joint import Placing, calibrate, levelled
 from svcap.estimation.together.lights import Lights
 from svcap.estimation.together.octaves import Solver
@@ -17,11 +13,11 @@ from svcap.estimation.together.per_pixel import Doubts
 from svcap.estimation.together.placing import Relief, checked, falloff
 from svcap.estimation.together.prior import PRIOR_PIXELS, fuse
 from svcap.estimation.together.result import Result, record
+from svcap.estimation.together.sheen import how_sure, lamp_exposure, plain
 from svcap.estimation.together.views import Views
 from svcap.estimation.together.warp import find_warp
 from svcap.material.material import Material
 from svcap.network.models import Backend
-from svcap.network.signals import MEAN_LEVEL
 from svcap.photo.series import Series
 from svcap.progress import Progress, quiet
 
@@ -34,9 +30,6 @@ LOWEST, NEAREST, FURTHEST = 0.05, 4, 30  # a lamp at first: in radians; in half-
 SHADING_SHARE = 0.8  # of the shifts along the lamps' directions, how much shading causes across them
 STILL = 0.1  # pixels: shifts that are no larger are the error of finding them
 SHEEN = 0.9  # a `falloff` that is steeper than a lamp's own, as a metal's must be
-USUAL_ROUGHNESS, USUAL_METAL = 0.55, 0.6
-ALBEDO_DOUBT, GLOSS_DOUBT = 0.9, 0.6  # how far real non-metals are from the usual, in logarithms
-ROUGHNESS_ERROR, SHEEN_ERROR, UNSURE = 0.03, 0.003, 0.15
 
 
 @torch.no_grad()
@@ -55,7 +48,8 @@ def estimate_under_lamp(
     relief = Relief.of(views, flashes)
     directions, warning = checked(series.lamps, slopes, relief.tilts())
     lights = _first_lights(views, directions, slopes)
-    placing = _placing(views, lights, relief, series.lamps.measured and not warning)
+    as_given = directions.equal(directions.new_tensor(series.lamps.directions))
+    placing = _placing(views, lights, relief, series.lamps.measured and as_given)
 
     if flashes:
         solver, coded, exposure = _by_the_flash(model, views, lights, placing, metal, progress)
@@ -66,7 +60,7 @@ def estimate_under_lamp(
     octave, pooled = solver.pooled(coded, progress)
     notes = []
     if not flashes:
-        exposure, notes = _exposure(views, solver.lights, pooled, bool(metal)), [_how_sure(pooled, bool(metal))]
+        exposure, notes = lamp_exposure(views, solver.lights, pooled, bool(metal)), [how_sure(pooled, bool(metal))]
     maps = solver.finish(pooled.coded, octave, exposure, progress)
     return Result(Material(maps, record=record(series, solver.lights, exposure)), notes, [warning] if warning else [])
 
@@ -84,7 +78,7 @@ def _by_the_flash(
 
 def _by_the_lamps(views: Views, lights: Lights, placing: Placing, kinds: list[bool]) -> tuple[Solver, Coded, bool]:
     """Start from a plain metal or non-metal, whichever of `kinds` fits better; with whether it is the metal."""
-    fits = {kind: _calibrated(views, _plain(views, lights, kind), lights, placing, tinted=kind) for kind in kinds}
+    fits = {kind: _calibrated(views, plain(views, lights, kind), lights, placing, tinted=kind) for kind in kinds}
     metal = min(fits, key=lambda kind: fits[kind][2])
     lights, coded, _ = fits[metal]
     doubts, grain = (METAL_DOUBTS, torch.clone) if metal else (DOUBTS, torch.zeros_like)
@@ -106,16 +100,14 @@ def _steady(views: Views, lights: Lights) -> None:
     Shadows and glints make a photo seem to move along its lamp's direction. So that pattern of shifts counts only as
     far as the rest, which only the camera can cause, makes it likely.
     """
-    warp, pixel = find_warp(views, lights, _plain(views, lights, metal=False), degree=1)
+    warp, pixel = find_warp(views, lights, plain(views, lights, metal=False), degree=1)
     moves = warp.coefficients - warp.coefficients.mean(0)
     pattern = F.normalize(lights.position, dim=1)[:, :2, None]
     pattern = F.normalize(pattern - pattern.mean(0), dim=(0, 1))
     apparent = (moves * pattern).sum((0, 1))
     rest = moves - apparent * pattern
-    if (
-        rest[..., 0].norm() + rest[..., 1:].norm() / 2
-        > SHADING_SHARE * apparent.norm() + STILL * pixel * len(moves) ** 0.5
-    ):
+    moved = rest[..., 0].norm() + rest[..., 1:].norm() / 2  # a turn or a zoom is less within the frame than at its edge
+    if moved > SHADING_SHARE * apparent.norm() + STILL * pixel * len(moves) ** 0.5:
         likely = 3 * rest.norm(dim=(0, 1)) / (2 * len(moves) - 3) ** 0.5
         moves = rest + apparent.clamp(-likely, likely) * pattern
         views.straighten(warp._replace(coefficients=moves - moves.quantile(0.5, 0)).at(views.grids[0]))
@@ -138,57 +130,15 @@ def _placing(views: Views, start: Lights, relief: Relief, measured: bool) -> Pla
     return Placing(place, lambda position: relief.misfit(position[start.flashes :]))
 
 
-def _plain(views: Views, lights: Lights, metal: bool) -> Coded:
-    """A flat sample of usual gloss, in the colours of the photos' mean."""
-    seen, grid = views.observe(views.joint, lights), views.grids[views.joint]
-    flat = Linear(torch.zeros(1, 9, *grid.shape, device=views.device))
-    flat.roughness.fill_(USUAL_ROUGHNESS)
-    main = (flat.specular if metal else flat.diffuse).fill_(1)
-    unit = lights.at(grid.points(views.device)).shade(flat.maps()).radiance
-    main.copy_((seen.pixels * seen.weight).sum(0) / ((unit * seen.weight).sum(0) + 1e-6))
-    if not metal:
-        flat.specular.fill_(MEAN_LEVEL * USUAL_GLOSS / USUAL_ALBEDO)
-    return flat.coded()
-
-
 def _calibrated(
     views: Views, prior: Coded, lights: Lights, placing: Placing, tinted: bool
 ) -> tuple[Lights, Coded, float]:
     """As `calibrate`, from each lamp's power and colour such that the prior gives its photo's mean."""
-    seen, points, lamps = (
-        views.observe(views.joint, lights),
-        views.grids[views.joint].points(views.device),
-        slice(lights.flashes, None),
-    )
-    ours, theirs = (
-        (image * seen.weight).sum((2, 3)) + 1e-3
-        for image in (lights.at(points).shade(prior.maps()).radiance, seen.pixels)
-    )
+    seen, lamps = views.observe(views.joint, lights), slice(lights.flashes, None)
+    radiance = lights.at(views.grids[views.joint].points(views.device)).shade(prior.maps()).radiance
+    ours, theirs = ((image * seen.weight).sum((2, 3)) + 1e-3 for image in (radiance, seen.pixels))
     gain = lights.log_gain.clone()
     gain[lamps] += (theirs / ours).log()[lamps]
     lights, coded, cost = calibrate(views, prior, lights._replace(log_gain=gain), placing, tinted)
     lights.drift[lamps] -= lights.drift[lamps].mean(0)  # what all photos share is albedo
     return lights, coded, cost
-
-
-def _exposure(views: Views, lights: Lights, pooled: Pooled, metal: bool) -> float:
-    """The working level over reflectance: from the sheet, or else such that albedo and gloss are most nearly usual."""
-    if measured := views.captures[0].exposure:
-        return measured / float(lights.log_gain[0].mean().exp())
-    maps = pooled.coded.maps()
-    diffuse, specular = (math.log(float(albedo.mean()) + 1e-4) for albedo in (maps.diffuse, maps.specular))
-    by_gloss = ALBEDO_DOUBT**2 / (ALBEDO_DOUBT**2 + GLOSS_DOUBT**2 + (3 * pooled.deviations[0]) ** 2)
-    guess = (1 - by_gloss) * (diffuse - math.log(USUAL_ALBEDO)) + by_gloss * (specular - math.log(USUAL_GLOSS))
-    guess = math.exp(specular) / USUAL_METAL if metal else math.exp(guess)
-    settled = settle_exposure(pooled.coded, torch.full_like(maps.roughness, metal), guess, (0, 0))
-    return max(settled, least_exposure(pooled.coded))
-
-
-def _how_sure(pooled: Pooled, metal: bool) -> str:
-    """The fit's own deviation leaves out shadows and the tone curve, which count for more the fainter the sheen is."""
-    margin = min(2 * math.hypot(pooled.deviations[1], ROUGHNESS_ERROR, SHEEN_ERROR / (pooled.sheen + 1e-6)), 0.4)
-    roughness = f"roughness {float(pooled.coded.roughness.mean()):.2f}"
-    if metal:
-        return f"a metal of {roughness}, whose gloss and relief a lamp shows poorly: add a photo with the flash"
-    advice = ", which hardly show it: add a photo with the flash" if margin > UNSURE else ""
-    return f"{roughness} ± {margin:.2f} by the lamps{advice}"

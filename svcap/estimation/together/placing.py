@@ -123,6 +123,11 @@ def checked(lamps: Lamps, slopes: Tensor, relief: Tensor | None) -> tuple[Tensor
         return turned, f"{_wrong(lamps)}: the light is taken to come as the photos show, in {listed}"
     if strength > FAINT_FALLOFF and _likeness(slopes, centred) < -0.5:
         return said, f"each photo is brighter away from its lamp, so the relief may be inside out; {_remedy(lamps)}"
+    if relief is None and strength < FAINT_FALLOFF and not lamps.measured:
+        return (
+            said,
+            "neither relief nor falloff shows where the lamp was; the photos' order is trusted",
+        )
     return said, None
 
 

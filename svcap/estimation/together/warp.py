@@ -89,7 +89,7 @@ def find_warp(views: Views, lights: Lights, coded: Coded, degree: int) -> tuple[
             moved = _warped(detail, warp, grid)
             equations = _equations(moved[:, :1], cells, effects, shown)
             equations += colour_say * _equations(_pigment(moved), cells, effects[..., :1], shown)
-            step = _step(equations, cells, warp, min(degree, octave + 1))
+            step = _step(equations, cells, warp, min(degree, octave + 1) if octave < last else degree)
             warp = warp._replace(coefficients=warp.coefficients + step * grid.dx)
             if step.norm(dim=2).max() < SETTLED:
                 break
