@@ -23,10 +23,10 @@ def healed(material: Material, holes: np.ndarray) -> Material:
         raise SvcapError("the mask to heal covers more than half of the maps; paint the flaws white, on black")
     # A tile's edges are moved to where the holes are furthest, so that one across them is healed as a whole.
     roll = [-_emptiest(holes.sum(1 - axis)) if material.record.get("tileable") else 0 for axis in (0, 1)]
+    pending = np.roll(holes, roll, (0, 1))
+    pieces = list(_pieces(pending))  # before the maps are copied, since labelling takes memory too
     work = material.with_each(lambda image: np.roll(image, roll, (0, 1)))
-    flawed = np.roll(holes, roll, (0, 1))
-    pending = flawed.copy()
-    for box in _pieces(flawed):
+    for box in pieces:
         if not pending[box].any():
             continue
         window = _grown(box, max(_side(box) // 2, 6), holes.shape)
