@@ -83,7 +83,9 @@ def _wrapped(padded: Material, layout: Layout, pixels: tuple[int, int]) -> dict[
     longest = max(math.hypot(*layout.repeat.across), math.hypot(*layout.repeat.down))
     sigma = min(max(EVEN_BEYOND, layout.repeat.period / longest), 0.4)  # a pattern's own variation stays
     at_once = max(PIXELS_AT_ONCE // math.prod(padded.shape), 1)
-    designs = {name: boldness(image, sigma) for name, image in padded.stored.items()}
+    designs = dict(
+        zip(padded.stored, side_by_side(partial(boldness, sigma=sigma), padded.stored.values()), strict=True)
+    )
 
     def even_relief() -> np.ndarray:
         # Twice, since the four directions' filters overlap, and relief is what a grazing light shows most.
