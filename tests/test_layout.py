@@ -4,6 +4,7 @@ from support import ROOT
 
 LAYERS = [
     {"cli"},
+    {"benchmark"},
     {"multiplex"},
     {"training", "export"},
     {"estimation"},

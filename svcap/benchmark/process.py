@@ -41,4 +41,4 @@ if __name__ == "__main__":
     try:
         runpy.run_module(sys.argv[0], run_name="__main__")
     finally:
-        print(f"\n{peak_memory()}")
+        sys.stdout.write(f"\n{peak_memory()}\n")  # for `measured`

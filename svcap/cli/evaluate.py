@@ -47,6 +47,7 @@ def command(
         each = [{"name": name} | figures for name, figures in zip(names, scores, strict=True)]
         out.print(json.dumps({"mean": means, "materials": each}, indent=2))
         return
-    table = Table(*(HEADINGS.get(name, name.title()) for name in means), title=f"{len(scores)} materials", box=None)
+    title = f"{len(scores)} materials"
+    table = Table(*(HEADINGS.get(name, name.title()) for name in means), title=title, box=None, collapse_padding=True)
     table.add_row(*(f"{value:.3f}" for value in means.values()))
     out.print(table)

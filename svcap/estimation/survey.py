@@ -7,7 +7,7 @@ from torch import Tensor
 
 from svcap.estimation.finish.imprint import flash_imprint
 from svcap.estimation.finish.look import Look, find_look
-from svcap.estimation.finish.reflectance import holds_metal, least_exposure, settle_exposure
+from svcap.estimation.finish.reflectance import fitted_exposure, holds_metal, least_exposure, settle_exposure
 from svcap.estimation.fitting.mixture import fit_mixtures
 from svcap.estimation.fitting.uniform import Fit, fit_uniform
 from svcap.estimation.octaves import Estimate, lifted, onto_pyramid, structured
@@ -79,7 +79,9 @@ def survey_scene(
     if scene.capture.exposure:
         exposure, look = scene.capture.exposure / float(fit.flash.brightness), Look()
     else:
-        exposure = settle_exposure(maps, metal, float(log_exposure.exp()), finish.usual_shares)
+        share = finish.fit_share if told is False else 0
+        guess = float(log_exposure.exp()) ** (1 - share) * fitted_exposure(maps, fit) ** share
+        exposure = settle_exposure(maps, metal, guess, finish.usual_shares)
         look = find_look(maps, grid, fit, exposure, finish.look)
         exposure = max(exposure, least_exposure(look.applied(maps)))
     for octave in range(2, last + 1):

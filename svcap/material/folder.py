@@ -62,11 +62,11 @@ def read(folder: Path) -> tuple[dict[str, np.ndarray], dict[str, str], dict[str,
     recover(folder)
     manifest = _read_manifest(folder) or {"maps": _entries(REQUIRED)}
     paths = {entry["name"]: folder / entry["file"] for entry in manifest["maps"]}
+    if missing := [entry["file"] for entry in manifest["maps"] if not (folder / entry["file"]).is_file()]:
+        raise SvcapError(f"{folder} has no {missing[0]}")
 
     def read_map(entry: dict[str, str]) -> tuple[str, np.ndarray]:
         name, path = entry["name"], folder / entry["file"]
-        if not path.is_file():
-            raise SvcapError(f"{folder} has no {entry['file']}")
         if entry["encoding"] not in KNOWN:
             raise SvcapError(f"{path} has the encoding '{entry['encoding']}', which needs a newer svcap")
         image = edits.read_map(path, entry["encoding"])

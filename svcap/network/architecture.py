@@ -36,8 +36,10 @@ class Finish:
     agreement: tuple[float, float, float] | None = (0.15, 0.25, 0.02)
     agreement_scale: float = 0.02  # on the sample: error that is finer than this, or than a pixel, is put back
     metal_log_odds: float = 2.7  # that a tenth of a scene must reach, unless the fit is a metal, for it to hold any
-    # A non-metal's exposure is the networks' guess, moved by these shares towards a usual gloss and a usual albedo.
-    usual_shares: tuple[float, float] = (0.425, 0.15)
+    # A non-metal's exposure is the networks' guess, moved by the first share towards what the fit alone says, which
+    # depends less on the crop; and then by the others towards a usual gloss and a usual albedo.
+    fit_share: float = 0.7
+    usual_shares: tuple[float, float] = (0.1, 0.2)
     look: tuple[float, float] = (1, 1)  # the shares of the tone curve's contrast that diffuse and gloss keep
     imprint: float | None = 0.15  # the boldest round mark that is the flash's and not the material's, in log albedo
     glare: float | None = 0.3  # of white: a clipped patch is a hole to fill only where the highlight is this bright

@@ -92,6 +92,7 @@ def architecture(fields: dict[str, Any]) -> Architecture:
             relief_gain=1.3,
             agreement=(0.1, 0.35, 0.02),
             agreement_scale=0,
+            fit_share=0,
             usual_shares=(0, 0),
             imprint=0.15,
             glare=0.3,

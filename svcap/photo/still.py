@@ -57,7 +57,7 @@ def prepare_still(
     with naming(warnings[0]) if warnings else nullcontext():
         _check_count(len(lamps))
 
-    first, *others = [*roles.flashes, *lamps, *roles.unlit]
+    first, *others = roles.flashes + lamps + roles.unlit
     if framing.corners is not None:  # they were picked in the first photo
         corners = project(matrices[first.path], np.reshape(framing.corners, (4, 2)))
         framing = replace(framing, corners=corners.tolist())

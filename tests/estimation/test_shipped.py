@@ -14,8 +14,9 @@ from svcap.training.procedural import RECIPES, generate
 from svcap.training.synthesis.camera import Lighting, meter
 
 # As measured. Better weights bring their own figures; a worse figure needs a reason.
-ERRORS = {}
-NORMAL_CORR = 0
+ERRORS = {"diffuse": 0.0340, "specular": 0.0281, "roughness": 0.0621, "normal": 0.0257, "render": 0.0526}
+ERRORS |= {"normal_stops": 0.509, "exposure": 0.485}
+NORMAL_CORR = 0.527
 SLACK = 1.05  # for other processors' rounding
 
 

@@ -23,6 +23,7 @@ GRAIN_SCALE, SPREAD = 1.5, 4.0  # the amount of texture is that of the detail fi
 SHARES = (0.3, 0.6)  # of a pixel's light: gloss starts to hide diffuse at the first, and does at the second
 MEAN_OVER_MEDIAN = 3  # of a texture's squares, at most; 2.2 for a Gaussian one
 REUSE = 0.05  # what a donor loses, as a correlation, each time that it is taken
+UNLIKE = 0.3  # in log sRGB: a donor that is so much lighter or darker is another material, or print
 BOLDEST = 3.0  # times a piece's usual detail: a bolder detail is a mark, and is not copied whole
 
 
@@ -101,7 +102,7 @@ def fill_highlight(material: Material, capture: Capture, fit: Fit, grid: Grid, l
         name: (veil if name == "diffuse" else hole) * np.sqrt(np.clip(1 - amount / usual[name], 0, 1))
         for name, amount in amounts.items()
     }
-    texture = (small["diffuse"] - low["diffuse"]).mean(2)
+    texture, level = (small["diffuse"] - low["diffuse"]).mean(2), np.log(low["diffuse"].mean(2) + 1)
     scale = np.divide(material.shape, veil.shape)
     for target, donor in _quilt(texture, veil, np.maximum(missing["diffuse"], missing["normal"])):
         starts, stops = (
@@ -109,8 +110,9 @@ def fill_highlight(material: Material, capture: Capture, fit: Fit, grid: Grid, l
         )
         size = stops - starts
         origin = np.minimum(np.rint(np.multiply([at.start for at in donor], scale)).astype(int), material.shape - size)
+        likeness = 1 / (1 + ((level[donor] - level[target]) / UNLIKE) ** 4)
         for name, stored in material.stored.items():
-            if (weight := missing[name][target]).max() < 0.05:
+            if (weight := missing[name][target] * likeness).max() < 0.05:
                 continue
             here, there = (stored[r : r + size[0], c : c + size[1]] for r, c in (starts, origin))
             weight = weight * min(np.sqrt(usual[name] / amounts[name][donor].mean()) * 1.25, 1.5)

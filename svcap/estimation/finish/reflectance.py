@@ -24,6 +24,12 @@ def _mean(values: Tensor, weight: Tensor) -> float:
     return float((values * weight).sum() / (weight.sum() + 1e-9))
 
 
+def fitted_exposure(coded: Coded, fit: Fit) -> float:
+    """At which the mean albedo is the fit's, if that has a non-metal's usual gloss."""
+    albedo = USUAL_GLOSS * (fit.diffuse.mean() + OFFSET) / fit.specular.mean()
+    return float((offset_exp(coded.log_diffuse).mean() + 1e-4) / albedo)
+
+
 def settle_exposure(coded: Coded, metal: Tensor | None, guess: float, shares: tuple[float, float]) -> float:
     """Near `guess`, such that the sample's gloss suits what `metal` says most of it is."""
     if metal is None:

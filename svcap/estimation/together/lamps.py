@@ -103,7 +103,8 @@ def _steady(views: Views, lights: Lights) -> None:
     warp, pixel = find_warp(views, lights, plain(views, lights, metal=False), degree=1)
     moves = warp.coefficients - warp.coefficients.mean(0)
     pattern = F.normalize(lights.position, dim=1)[:, :2, None]
-    pattern = F.normalize(pattern - pattern.mean(0), dim=(0, 1))
+    pattern = pattern - pattern.mean(0)
+    pattern = pattern / (pattern.norm() + 1e-12)
     apparent = (moves * pattern).sum((0, 1))
     rest = moves - apparent * pattern
     moved = rest[..., 0].norm() + rest[..., 1:].norm() / 2  # a turn or a zoom is less within the frame than at its edge
