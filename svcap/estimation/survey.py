@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from svcap.estimation.finish.hue import colours_nearby
 from svcap.estimation.finish.imprint import flash_imprint
 from svcap.estimation.finish.look import Look, find_look
 from svcap.estimation.finish.reflectance import fitted_exposure, holds_metal, least_exposure, settle_exposure
@@ -31,6 +32,7 @@ class Survey(NamedTuple):
     imprint: tuple[Coded, Grid] | None
     look: Look
     log_gloss: Tensor  # the median of log specular
+    colours: tuple[Tensor, Grid] | None  # see `svcap.estimation.finish.hue`
 
 
 class _TwoStreams:
@@ -84,8 +86,10 @@ def survey_scene(
         exposure = settle_exposure(maps, metal, guess, finish.usual_shares)
         look = find_look(maps, grid, fit, exposure, finish.look)
         exposure = max(exposure, least_exposure(look.applied(maps)))
+    white = None if scene.capture.raw else finish.near_white
+    colours = (colours_nearby(maps, pyramid.photo(1), grid, fit, white), grid) if white else None
     for octave in range(2, last + 1):
         current = lifted(model, current, pyramid, octave, fit.flash)
     imprint = None if finish.imprint is None else flash_imprint(current.maps, current.grid, fit.flash, finish.imprint)
     log_gloss = grey(maps.log_specular).median() + look.log_gloss
-    return current, Survey(fit, exposure, None if metal is None else (metal, grid), imprint, look, log_gloss)
+    return current, Survey(fit, exposure, None if metal is None else (metal, grid), imprint, look, log_gloss, colours)

@@ -42,6 +42,7 @@ class Finish:
     usual_shares: tuple[float, float] = (0.1, 0.2)
     look: tuple[float, float] = (1, 1)  # the shares of the tone curve's contrast that diffuse and gloss keep
     imprint: float | None = 0.15  # the boldest round mark that is the flash's and not the material's, in log albedo
+    near_white: float | None = 0.65  # from this linear value up, a highlight's pixels take their hue from those nearby
     glare: float | None = 0.3  # of white: a clipped patch is a hole to fill only where the highlight is this bright
 
 

@@ -156,6 +156,15 @@ def test_grain_carries_on_under_a_broad_highlight(estimator):
     assert abs(np.log2(ours[under].std() / ours[rim].std() / (truth[under].std() / truth[rim].std()))) < 0.5
 
 
+def test_a_pale_material_keeps_its_hue_where_one_colour_clips(estimator):
+    maps = uniform((256, 256), (0.6, 0.5, 0.33), roughness=0.55)
+    maps.diffuse[:] *= 1 + 0.1 * torch.from_numpy(cv2.GaussianBlur(torch.randn(256, 256).numpy() * 8, (0, 0), 3))
+    capture = photograph(maps, (0, 0, 1.8), gain=1.6, vignette=2, shoulder=0.15)
+    assert capture.clipped[108:148, 108:148].mean((0, 1))[0] > 100
+    red, green, _ = np.moveaxis(np.log(estimator(capture).diffuse), 2, 0)
+    assert (red - green)[88:168, 88:168].std() < 0.028
+
+
 def test_print_is_not_copied_into_a_plain_highlight(estimator):
     maps = uniform((256, 256), 0.05, roughness=0.3)
     for rows in (slice(10, 70), slice(190, 250)):
