@@ -1,5 +1,6 @@
 """Several processes under `torchrun`, each with its share of the batch. With one process these do nothing."""
 
+import atexit
 import os
 
 import torch
@@ -17,6 +18,7 @@ def join(device: torch.device) -> torch.device:
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    atexit.register(dist.destroy_process_group)  # or its threads may outlive the interpreter, and abort the process
     return device
 
 
