@@ -8,6 +8,9 @@ import torch.distributed as dist
 from torch import Tensor
 
 RANK, WORLD = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+# A group's threads end only with its last reference, and one that is still busy as the interpreter exits aborts the
+# process. Modules of torch keep references to the default group, so the work goes through one of our own.
+_groups: list[dist.ProcessGroup] = []
 
 
 def join(device: torch.device) -> torch.device:
@@ -18,8 +21,14 @@ def join(device: torch.device) -> torch.device:
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-    atexit.register(dist.destroy_process_group)  # or its threads may outlive the interpreter, and abort the process
+    _groups.append(dist.new_group())
+    atexit.register(_leave)
     return device
+
+
+def _leave() -> None:
+    dist.destroy_process_group()
+    _groups.clear()
 
 
 def share(batch: int) -> slice:
@@ -30,7 +39,7 @@ def share(batch: int) -> slice:
 def average(values: Tensor) -> Tensor:
     """Over the processes, in place."""
     if WORLD > 1:
-        dist.all_reduce(values.div_(WORLD))
+        dist.all_reduce(values.div_(WORLD), group=_groups[0])
     return values
 
 
