@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 from svcap.cli.options import Device, DeviceOption, WeightsOption
 from svcap.cli.terminal import complain, out, progress_bar
-from svcap.errors import SvcapError
 
 HEADINGS = {"normal_corr": "Slope corr.", "normal_stops": "Slope stops", "blank_normal": "Blank", "exposure": "Stops"}
 
@@ -30,8 +29,6 @@ def command(
 
     tune_cpu()
     sets = find_photo_sets(folders)
-    if sets and not all(find_photo_sets([folder]) for folder in folders):
-        raise SvcapError("photo sets and known materials have different figures; score them one at a time")
     (sources, skipped), model = ([], []) if sets else find_sources(folders), Estimator(weights, device).model
     for line in skipped:
         complain(line)

@@ -32,7 +32,11 @@ SPOT_RADIUS = 0.25  # on the sample
 
 
 def find_photo_sets(folders: Iterable[Path]) -> list[Path]:
-    return [poses.parent for folder in folders for poses in sorted(folder.rglob(POSES))]
+    """Empty, if these are folders of known materials."""
+    found = [sorted(folder.rglob(POSES)) for folder in folders]
+    if any(found) and not all(found):
+        raise SvcapError("photo sets and known materials have different figures; score them one at a time")
+    return [poses.parent for each in found for poses in each]
 
 
 def _read(folder: Path) -> tuple[list[Path], Tensor, Path | None]:

@@ -63,6 +63,13 @@ def test_the_command_scores_sets_with_and_without_normals(svcap, folder):
     assert "has 3 photos and 4 poses" in svcap("eval", folder).stderr
 
 
+def test_sets_and_known_materials_are_not_mixed(svcap, folder, tmp_path):
+    (known := tmp_path / "known").mkdir()
+    result = svcap("eval", folder, known)
+    assert result.exit_code == 1
+    assert "one at a time" in result.stderr
+
+
 def test_a_test_strip_is_four_maps_without_a_photo(tmp_path):
     panels = [np.full((32, 32, 3), value, np.uint8) for value in ((128, 128, 255), 102, 153, 51)]
     Image.fromarray(np.hstack(panels)).save(tmp_path / "0001.png")
