@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from svcap.estimation.finish.hue import colours_nearby
+from svcap.estimation.finish.hue import Hues, hues_nearby
 from svcap.estimation.finish.imprint import flash_imprint
 from svcap.estimation.finish.look import Look, find_look
 from svcap.estimation.finish.reflectance import fitted_exposure, holds_metal, least_exposure, settle_exposure
@@ -17,6 +17,7 @@ from svcap.estimation.pyramid import Pyramid
 from svcap.estimation.scene import Scene
 from svcap.estimation.stages.coarse import coarse_inputs, correct_fit
 from svcap.estimation.stages.readings import summary
+from svcap.network.architecture import Finish
 from svcap.network.models import Backend
 from svcap.progress import Progress
 from svcap.rendering.filters import grey, halve
@@ -31,15 +32,17 @@ class Survey(NamedTuple):
     metal: tuple[Tensor, Grid] | None  # in [0, 1]; None if neither the model nor the user tells
     imprint: tuple[Coded, Grid] | None
     look: Look
-    log_gloss: Tensor  # the median of log specular
-    colours: tuple[Tensor, Grid] | None  # see `svcap.estimation.finish.hue`
+    median_log_specular: Tensor  # with the look
+    hues: Hues | None
 
 
 class _TwoStreams:
     """Steps 2 and 3, for `photo` on `overview`. What does not depend on the verdict on metal is computed once."""
 
-    def __init__(self, model: Backend, pyramid: Pyramid, photo: Observed, overview: Grid, fit: Fit) -> None:
-        self.model, self.pyramid, self.grid = model, pyramid, overview.scaled(0.25)
+    def __init__(
+        self, model: Backend, finish: Finish, pyramid: Pyramid, photo: Observed, overview: Grid, fit: Fit
+    ) -> None:
+        self.model, self.finish, self.pyramid, self.grid = model, finish, pyramid, overview.scaled(0.25)
         self.inputs, self.seen = coarse_inputs(photo, overview, fit), photo.map(halve).map(halve)
         self.mixtures = model.architecture.structure and fit_mixtures(pyramid.photo(0), pyramid.grids[0], fit)
 
@@ -47,18 +50,18 @@ class _TwoStreams:
         """Maps on octave 1, log exposure, and the log odds of metal."""
         coarse = correct_fit(self.model, self.inputs | summary(fit), fit)
         current = onto_pyramid(coarse, self.grid, self.seen, self.pyramid, fit.flash)
-        current = lifted(self.model, current, self.pyramid, 1, fit.flash)
+        current = lifted(self.model, self.finish, current, self.pyramid, 1, fit.flash)
         if not self.mixtures:
             return current, coarse.log_exposure, None
-        current, found = structured(self.model, current, self.pyramid, fit, self.mixtures)
+        current, found = structured(self.model, self.finish, current, self.pyramid, fit, self.mixtures)
         return current, coarse.log_exposure + found.log_exposure, found.metal
 
 
 def survey_scene(
-    model: Backend, scene: Scene, last: int, told: bool | None, progress: Progress
+    model: Backend, finish: Finish, scene: Scene, last: int, told: bool | None, progress: Progress
 ) -> tuple[Estimate, Survey]:
     """Steps 1 to 3, and the scene's maps on the octave `last`. `told` is whether the user says that it is metal."""
-    architecture, finish, pyramid = model.architecture, model.architecture.finish, scene.around
+    architecture, pyramid = model.architecture, scene.around
     small = pyramid.whole.scaled(architecture.size / max(pyramid.whole.shape))
     # Instance norm needs more than one pixel at an eighth of this size; only a sliver of a photo is stretched for it.
     overview = small.resized(*(4 * max(side, 4) for side in small.shape))
@@ -67,7 +70,7 @@ def survey_scene(
     fit = fit_uniform(photo, overview, scene.expectation(told), architecture.fit)
 
     progress("two-stream networks", 0.08)
-    two_streams = _TwoStreams(model, pyramid, photo, overview, fit)
+    two_streams = _TwoStreams(model, finish, pyramid, photo, overview, fit)
     current, log_exposure, odds = two_streams(fit)
     if told is None and odds is not None and not holds_metal(fit, odds, finish.metal_log_odds):
         # In doubt, the networks answer halfway between a metal and a non-metal, so they are told the verdict.
@@ -87,9 +90,9 @@ def survey_scene(
         look = find_look(maps, grid, fit, exposure, finish.look)
         exposure = max(exposure, least_exposure(look.applied(maps)))
     white = None if scene.capture.raw else finish.near_white
-    colours = (colours_nearby(maps, pyramid.photo(1), grid, fit, white), grid) if white else None
+    hues = hues_nearby(maps, pyramid.photo(1), grid, fit, white) if white else None
     for octave in range(2, last + 1):
-        current = lifted(model, current, pyramid, octave, fit.flash)
+        current = lifted(model, finish, current, pyramid, octave, fit.flash)
     imprint = None if finish.imprint is None else flash_imprint(current.maps, current.grid, fit.flash, finish.imprint)
-    log_gloss = grey(maps.log_specular).median() + look.log_gloss
-    return current, Survey(fit, exposure, None if metal is None else (metal, grid), imprint, look, log_gloss, colours)
+    median = grey(maps.log_specular).median() + look.specular_shift
+    return current, Survey(fit, exposure, None if metal is None else (metal, grid), imprint, look, median, hues)

@@ -13,6 +13,11 @@ def chroma(log_colour: Tensor) -> Tensor:
     return log_colour - grey(log_colour)
 
 
+def ramp(values: Tensor, low: float, high: float) -> Tensor:
+    """0 up to `low`, 1 from `high` on, and linear between."""
+    return ((values - low) / (high - low)).clamp(0, 1)
+
+
 def halve(image: Tensor) -> Tensor:
     """The mean of each 2×2 block."""
     rows = image[..., 0::2, :] + image[..., 1::2, :]

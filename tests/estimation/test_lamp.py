@@ -9,7 +9,7 @@ from support import procedural, save_photo, uniform
 import svcap as package
 from svcap import Material, SvcapError
 from svcap.estimation.together import joint
-from svcap.estimation.together.placing import Relief, checked, falloff
+from svcap.estimation.together.directions import Relief, checked, falloff
 from svcap.estimation.together.views import Views
 from svcap.photo.prepare import Framing
 from svcap.photo.still import prepare_still

@@ -18,7 +18,7 @@ from svcap.estimation.together import flashes, joint
 from svcap.estimation.together.gloss import pool_gloss
 from svcap.estimation.together.lights import Lights
 from svcap.estimation.together.per_pixel import Problem
-from svcap.estimation.together.sheen import plain
+from svcap.estimation.together.usual import plain
 from svcap.estimation.together.views import Seen, Views
 from svcap.estimation.together.warp import find_warp
 from svcap.photo.prepare import Framing
@@ -186,6 +186,6 @@ def test_gloss_is_pooled_over_pixels_of_one_colour():
     photos = incidence.shade(maps).radiance
     prior = Linear.of(maps.diffuse, maps.specular, torch.full((1, 48, 48), 0.4), torch.zeros(2, 48, 48)).coded()
     problem = Problem(Coded(prior.tensor[None]), Seen.of(photos, 0 * photos, torch.ones(4, 1, 48, 48)), incidence, 4)
-    far = pool_gloss(problem, flashes.DOUBTS, 3, overall=False).coded.roughness[0, 0, :, 36:]
+    far = pool_gloss(problem, flashes.SIGMAS, 3, overall=False).coded.roughness[0, 0, :, 36:]
     assert far[:, glazed[36:]].mean() == pytest.approx(0.25, abs=0.06)
     assert far[:, ~glazed[36:]].mean() == pytest.approx(0.55, abs=0.06)

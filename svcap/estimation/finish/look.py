@@ -21,13 +21,13 @@ HIGHLIGHT = 0.9  # the quantile of brightness that stands for it
 
 class Look(NamedTuple):
     contrast: float = 1  # on log diffuse
-    shift: float = 0  # that keeps its mean
-    log_gloss: float = 0
+    diffuse_shift: float = 0  # that keeps its mean
+    specular_shift: float = 0  # added to log specular
     gain: float = 1  # the photo's mean over its light's
 
     def applied(self, maps: Coded) -> Coded:
-        diffuse, specular = maps.log_diffuse * self.contrast + self.shift, maps.log_specular + self.log_gloss
-        return Coded.of(diffuse, specular, maps.roughness, maps.slope)
+        diffuse = maps.log_diffuse * self.contrast + self.diffuse_shift
+        return Coded.of(diffuse, maps.log_specular + self.specular_shift, maps.roughness, maps.slope)
 
 
 def find_look(maps: Coded, grid: Grid, fit: Fit, exposure: float, shares: tuple[float, float]) -> Look:
@@ -37,12 +37,12 @@ def find_look(maps: Coded, grid: Grid, fit: Fit, exposure: float, shares: tuple[
     light = (shading.radiance * fit.flash.brightness).clamp(1e-3, 1)
     toned, brighter = (apply_tone(light * math.exp(step), fit.flash.tone) for step in (0, STEP))
     contrast = 1 + shares[0] * (float((brighter / toned).log().mean()) / STEP - 1)
-    shift = float(maps.log_diffuse.exp().mean().log() - (maps.log_diffuse * contrast).exp().mean().log())
+    diffuse_shift = float(maps.log_diffuse.exp().mean().log() - (maps.log_diffuse * contrast).exp().mean().log())
 
     before, after = (grey(image).log() for image in (light, toned))
     across = float(((before - before.mean()) * after).mean() / (before.var() + 1e-6))
     matte = (fit.diffuse.mean() * fit.flash.brightness * shading.irradiance.mean()).log()
     height = float((before.quantile(HIGHLIGHT) - matte).clamp(min=0))
     room = float(MAX_DIELECTRIC * exposure / (offset_exp(maps.log_specular.mean()) + 1e-6))
-    log_gloss = min(shares[1] * (across - 1) * height, math.log(max(room, 1)))
-    return Look(contrast, shift, log_gloss, float(toned.mean() / light.mean()))
+    specular_shift = min(shares[1] * (across - 1) * height, math.log(max(room, 1)))
+    return Look(contrast, diffuse_shift, specular_shift, float(toned.mean() / light.mean()))

@@ -10,7 +10,7 @@ from svcap.estimation.flash import lobes
 from svcap.estimation.planes import OFFSET, Coded, offset_exp, offset_log
 from svcap.material.derived import MAX_DIELECTRIC, METAL_RANGE
 from svcap.rendering.brdf import roughness_to_alpha2
-from svcap.rendering.filters import chroma, grey
+from svcap.rendering.filters import chroma, grey, ramp
 
 BRIGHTEST_ALBEDO = 0.92
 DARKEST_ALBEDO = 0.004  # in any colour; a phone's tone curve crushes what is darker, but no pigment is
@@ -56,14 +56,14 @@ def holds_metal(fit: Fit, log_odds: Tensor, least: float) -> bool:
     return bool(fit.metal_odds > 0) or bool(log_odds.quantile(0.9) >= least)
 
 
-def constrain(coded: Coded, metal: Tensor, exposure: float, log_gloss: Tensor, bare: bool, to_flash: Tensor) -> None:
+def constrain(coded: Coded, metal: Tensor, exposure: float, usual: Tensor, bare: bool, to_flash: Tensor) -> None:
     """In place: a non-metal keeps some of each colour, and a gloss below any metal's. A `bare` metal has no diffuse.
 
     What a non-metal cannot reflect as gloss goes to its diffuse, so that the photo is still explained.
-    `log_gloss` is the scene's usual log specular.
+    `usual` is the scene's median log specular.
     """
     before = coded.maps()
-    unusual = ((grey(coded.log_specular) - log_gloss - GRAIN[0]) / (GRAIN[1] - GRAIN[0])).clamp(0, 1)
+    unusual = ramp(grey(coded.log_specular) - usual, *GRAIN)
     surplus = (grey(coded.log_specular) - math.log(METAL_RANGE[0] * exposure + OFFSET)).relu()
     coded.log_specular.sub_((surplus + chroma(coded.log_specular) * surplus.clamp(max=1)) * (1 - metal))
     unit = lobes(to_flash[:, 2:], roughness_to_alpha2(before.roughness))

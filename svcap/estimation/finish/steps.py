@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from svcap.estimation.finish.agree import agree, reach
-from svcap.estimation.finish.hue import borrow_colours
+from svcap.estimation.finish.hue import borrow_hues
 from svcap.estimation.finish.reflectance import constrain
 from svcap.estimation.finish.sharpen import MARGIN, Sharpener
 from svcap.estimation.finish.store import Store
@@ -29,14 +29,14 @@ def finished(current: Estimate, pyramid: Pyramid, octave: int, survey: Survey, f
         maps.slope.mul_(finish.relief_gain)
         agree(maps, pyramid.photo(octave, padded), survey.fit.flash, padded, finish)
         maps = Coded(maps.tensor[..., *padded.window(tile)])
-        if survey.colours and finish.near_white:
-            borrow_colours(maps, pyramid.photo(octave, tile), resample(*survey.colours, tile), finish.near_white)
+        if survey.hues:
+            borrow_hues(maps, pyramid.photo(octave, tile), tile, survey.hues)
         if survey.imprint:
             maps.tensor.sub_(resample(survey.imprint[0].tensor, survey.imprint[1], tile))
         maps = survey.look.applied(maps)
         if survey.metal:
             to_flash, _ = towards(survey.fit.flash.position, tile.points(pyramid.device))
-            constrain(maps, resample(*survey.metal, tile), survey.exposure, survey.log_gloss, bare, to_flash)
+            constrain(maps, resample(*survey.metal, tile), survey.exposure, survey.median_log_specular, bare, to_flash)
         planes[..., *grid.window(tile)] = maps.tensor
     return Coded(planes)
 

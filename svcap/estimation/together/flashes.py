@@ -7,7 +7,7 @@ from svcap.errors import SvcapError
 from svcap.estimation.together.joint import Placing, calibrate, levelled
 from svcap.estimation.together.lights import Lights
 from svcap.estimation.together.octaves import Solver
-from svcap.estimation.together.per_pixel import Doubts
+from svcap.estimation.together.per_pixel import Sigmas
 from svcap.estimation.together.prior import PRIOR_PIXELS, fuse
 from svcap.estimation.together.result import Result, record
 from svcap.estimation.together.views import Views
@@ -18,8 +18,8 @@ from svcap.photo.series import Series
 from svcap.progress import Progress, quiet
 from svcap.rendering.filters import blur, grey
 
-DOUBTS = Doubts(diffuse=0.15, slope=0.005, slope_share=2.0, gloss=(0.2, 0.025))
-PLACE_DOUBTS = {True: (0.015, 0.003), False: (0.4, 0.05)}  # of x and y, and of log z; by whether they were measured
+SIGMAS = Sigmas(diffuse=0.15, slope=0.005, slope_share=2.0, gloss=(0.2, 0.025))
+PLACE_SIGMAS = {True: (0.015, 0.003), False: (0.4, 0.05)}  # of x and y, and of log z; by whether they were measured
 WARP_DEGREE = 3  # a lens's distortion is cubic
 ONE_SPOT = 0.04  # radians between the two flashes that are furthest apart
 FROM_ONE_SPOT = "all were taken from one spot; moving the phone, so that the highlight moves, is what helps"
@@ -47,7 +47,7 @@ def estimate_together(series: Series, model: Backend, progress: Progress = quiet
     progress("solving for gloss", 0)
     lights, coded, _ = calibrate(views, priors[0], lights, _placing(views, lights))
 
-    solver = Solver(views, lights, DOUBTS, priors)
+    solver = Solver(views, lights, SIGMAS, priors)
     octave, pooled = solver.pooled(coded, progress)
     maps = solver.finish(pooled.coded, octave, exposure, progress)
     material = Material(maps, record=record(series, lights, exposure))
@@ -67,11 +67,12 @@ def _first_lights(views: Views) -> Lights:
 
 
 def _placing(views: Views, start: Lights) -> Placing:
-    across, up = PLACE_DOUBTS[views.captures[0].posed]
+    across, up = PLACE_SIGMAS[views.captures[0].posed]
     xy, z = start.position.split((2, 1), 1)
 
-    def place(own: Tensor, shared: Tensor) -> Lights:
-        return start._replace(position=torch.cat([xy + own[:, :2] * across, z * (own[:, 2:] * up).exp()], 1))
+    def place(own: Tensor, *_: Tensor) -> Lights:
+        sideways, higher = own.split((2, 1), 1)
+        return start._replace(position=torch.cat([xy + sideways * across, z * (higher * up).exp()], 1))
 
     return Placing(place)
 

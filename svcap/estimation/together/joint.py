@@ -16,25 +16,45 @@ from svcap.rendering.filters import blur
 
 ITERATIONS = 100
 CELLS = (1, 4, 16, 64)  # along the longer side, in each of the grids of corrections
-# How far the fused estimate is thought to be off on each of those grids: in log diffuse, log specular, the tint of
+# The standard deviations of the corrections on each of those grids: in log diffuse, log specular, the tint of
 # specular, roughness, and slope. Broad blotches are what a wrong light would leave, so they are trusted least.
-DOUBTS = (
+CORRECTION_SIGMAS = (
     (1, 1, 0.2, 0.2, 0.01),
     (0.03, 0.03, 0.01, 0.005, 0.003),
     (0.2, 0.2, 0.03, 0.02, 0.005),
     (0.3, 0.3, 0.05, 0.04, 0.03),
 )
+CORRECTION_CHANNELS = (3, 1, 3, 1, 2)
 DRIFT_SCALE = 0.15  # on the sample
 OUTLIER = 0.2  # in log brightness: larger residuals count linearly
 INDEPENDENT_PIXELS = 50  # a photo's: what the model misses is much the same in neighbouring pixels
-VIGNETTE_DOUBT, GAIN_DOUBT, BALANCE_DOUBT = 0.1, 0.3, 0.05
+VIGNETTE_SIGMA, GAIN_SIGMA, BALANCE_SIGMA = 0.1, 0.3, 0.05
 
 
 class Placing(NamedTuple):
     """Where the lights may be."""
 
-    place: Callable[[Tensor, Tensor], Lights]  # from each light's own unknowns, (N, 3), and four that they share
+    # From the unknowns of each light's place, (N, 3); of all lights' together, (3,); and of the camera's distance, ().
+    place: Callable[[Tensor, Tensor, Tensor], Lights]
     misfit: Callable[[Tensor], Tensor] = lambda position: position.new_zeros(())  # by evidence besides the small maps
+
+
+class Calibration(NamedTuple):
+    lights: Lights
+    coded: Coded
+    cost: float  # their negative log probability
+
+
+class _Unknowns(NamedTuple):
+    """Each is in standard deviations of its prior."""
+
+    own_place: Tensor
+    shared_place: Tensor
+    camera_distance: Tensor
+    gain: Tensor
+    balance: Tensor
+    room: Tensor
+    vignette: Tensor
 
 
 def _room_by_exif(views: Views) -> list[float] | None:
@@ -62,35 +82,35 @@ def levelled(views: Views, position: Tensor, flashes: int) -> Lights:
 
 def calibrate(
     views: Views, prior: Coded, start: Lights, placing: Placing, tinted: bool = True, effort: float = 1
-) -> tuple[Lights, Coded, float]:
-    """The most probable lights and maps on `views.joint`, and their negative log probability.
-
-    Every unknown is in units of its doubt, so its prior is its square. Unless `tinted`, specular keeps its colour.
-    """
+) -> Calibration:
+    """The most probable lights and maps on `views.joint`. Unless `tinted`, specular keeps its colour."""
     grid, count = views.grids[views.joint], len(views.captures)
     points, (photos, weight, room) = grid.points(views.device), views.read(views.joint)
     shapes = [grid.scaled(min(cells / max(grid.shape), 1)).shape for cells in CELLS]
-    sizes = [(count, 3), (4,), (count, 4), (count,), (), *((1, 10, *shape) for shape in shapes)]
-    unknowns = [torch.zeros(size, device=views.device, requires_grad=True) for size in sizes]
-    doubts = [
-        weight.new_tensor(row).repeat_interleave(weight.new_tensor([3, 1, 3, 1, 2]).long()).view(10, 1, 1)
-        for row in DOUBTS
-    ]
-    room_doubt = 1 if _room_by_exif(views) is None else 0.1
+
+    def zeros(*size: int) -> Tensor:
+        return torch.zeros(size, device=views.device, requires_grad=True)
+
+    free = _Unknowns(zeros(count, 3), zeros(3), zeros(), zeros(count, 1), zeros(count, 3), zeros(count, 1), zeros())
+    corrections = [zeros(1, sum(CORRECTION_CHANNELS), *shape) for shape in shapes]
+    unknowns, channels = [*free, *corrections], weight.new_tensor(CORRECTION_CHANNELS).long()
+    sigmas = weight.new_tensor(CORRECTION_SIGMAS).repeat_interleave(channels, 1)[..., None, None]
+    room_sigma = 1 if _room_by_exif(views) is None else 0.1
 
     def solution() -> tuple[Lights, Coded]:
-        own, shared, gain, lamps, vignette, *corrections = unknowns
         # Only ratios between photos can be seen. They are relative to a measured exposure, or else to their mean.
-        gain = gain[:, :1] * GAIN_DOUBT + gain[:, 1:] * BALANCE_DOUBT
+        gain = free.gain * GAIN_SIGMA + free.balance * BALANCE_SIGMA
         gain = gain - (gain[:1] if views.captures[0].exposure else gain.mean(0))
-        share = start.room * (lamps[:, None] * room_doubt).exp()
-        vignette = (start.vignette + vignette * VIGNETTE_DOUBT).abs()
-        lights = placing.place(own, shared)._replace(vignette=vignette, log_gain=start.log_gain + gain, room=share)
+        share = start.room * (free.room * room_sigma).exp()
+        vignette = (start.vignette + free.vignette * VIGNETTE_SIGMA).abs()
+        lights = placing.place(free.own_place, free.shared_place, free.camera_distance)
+        lights = lights._replace(vignette=vignette, log_gain=start.log_gain + gain, room=share)
         change = torch.zeros_like(corrections[0])
-        for correction, doubt in zip(corrections, doubts, strict=True):
-            change = F.interpolate(change, correction.shape[-2:], mode="bilinear") + correction * doubt
-        diffuse, specular, tint, rest = F.interpolate(change, grid.shape, mode="bilinear").split((3, 1, 3, 3), 1)
-        return lights, Coded(prior.tensor + torch.cat([diffuse, specular + tint * tinted, rest], 1))
+        for correction, sigma in zip(corrections, sigmas, strict=True):
+            change = F.interpolate(change, correction.shape[-2:], mode="bilinear") + correction * sigma
+        change = F.interpolate(change, grid.shape, mode="bilinear")
+        diffuse, specular, tint, roughness, slope = change.split(CORRECTION_CHANNELS, 1)
+        return lights, Coded(prior.tensor + torch.cat([diffuse, specular + tint * tinted, roughness, slope], 1))
 
     optimiser = torch.optim.Adam(unknowns, betas=(0.85, 0.98))
     iterations = round(ITERATIONS * effort)
@@ -101,13 +121,13 @@ def calibrate(
             # Room light is added to the model: taking it from the photos would reward taking too little.
             scale = (-lights.log_gain).exp()[..., None, None]
             radiance = lights.at(points).shade(coded.maps()).radiance + lights.room[..., None, None] * room * scale
-            residual, counts = Seen.of(photos.pixels * scale, photos.clipped, weight).misfit(radiance)
-            error = (counts * ((1 + (residual / OUTLIER).square()).sqrt() - 1)).mean()
+            residual, confidence = Seen.of(photos.pixels * scale, photos.clipped, weight).residual(radiance)
+            error = (confidence * ((1 + (residual / OUTLIER).square()).sqrt() - 1)).mean()
             misfit = (error + 1e-3).log() * count * INDEPENDENT_PIXELS / 2  # for residuals of unknown scale
             optimiser.zero_grad()
             cost = misfit + placing.misfit(lights.position) + 0.5 * sum(each.square().sum() for each in unknowns)
             cost.backward()
         optimiser.step()
     lights, coded = solution()
-    total, weights = (blur(image, DRIFT_SCALE / grid.dx) for image in (residual * counts, counts))
-    return lights._replace(drift=total / (weights + 0.01)), coded, float(cost)
+    total, weights = (blur(image, DRIFT_SCALE / grid.dx) for image in (residual * confidence, confidence))
+    return Calibration(lights._replace(drift=total / (weights + 0.01)), coded, float(cost))

@@ -7,11 +7,11 @@ import numpy as np
 from torch import Tensor
 
 from svcap.estimation.finish.store import Store
-from svcap.estimation.planes import Coded, offset_log
+from svcap.estimation.planes import MAP_CHANNELS, Coded, offset_log
 from svcap.estimation.pyramid import tiles
 from svcap.estimation.together.gloss import GLOSS_PIXELS, Pooled, pool_gloss
 from svcap.estimation.together.lights import Lights
-from svcap.estimation.together.per_pixel import Doubts, Problem, photo_doubt, refine
+from svcap.estimation.together.per_pixel import Problem, Sigmas, photo_sigma, refine
 from svcap.estimation.together.views import Seen, Views
 from svcap.network.signals import TEXTURE_SHARE
 from svcap.progress import Progress, tracked
@@ -19,7 +19,7 @@ from svcap.rendering.filters import double, finest, grey
 from svcap.rendering.grid import Grid
 
 MARGIN = 10
-DOUBT_SIDE = 128  # of the middle part of an octave, from which the photos' doubt is found
+SIGMA_SIDE = 128  # of the middle part of an octave, from which the photos' standard deviation is found
 # Pixels. Each octave starts closer to its solution than the last, so there is one step less above each of these.
 SMALL, LARGE = 70_000, 1_500_000  # above the second, gloss is held too
 STEPS = 3
@@ -28,15 +28,15 @@ STEPS = 3
 class Solver(NamedTuple):
     views: Views
     lights: Lights
-    doubts: Doubts
+    sigmas: Sigmas
     priors: Sequence[Coded] = ()  # the networks' maps from `views.joint` up, whose detail each octave starts with
     grain: Callable[[Tensor], Tensor] = grey  # what specular gets of the texture that diffuse starts with
 
     def problem(self, octave: int, prior: Coded, part: Grid | None = None) -> Problem:
         views, lights = self.views, self.lights
-        part, held = part or views.grids[octave], 0 if lights.still_camera is None else lights.flashes
+        part, no_slopes = part or views.grids[octave], 0 if lights.still_camera is None else lights.flashes
         incidence = lights.at(part.points(views.device))
-        return Problem(prior, views.observe(octave, lights, part), incidence, part.dx / views.whole.dx, held)
+        return Problem(prior, views.observe(octave, lights, part), incidence, part.dx / views.whole.dx, no_slopes)
 
     def _lifted(self, octave: int, below: Coded, part: Grid) -> Problem:
         """A part of an octave, starting from the maps of the one below; or on `views.joint`, from its own."""
@@ -51,26 +51,26 @@ class Solver(NamedTuple):
             _add_texture(problem.prior, problem.seen, self.grain)
         return problem
 
-    def _effort(self, octave: int, below: Coded) -> tuple[Doubts, int]:
-        """An octave's doubts, and its number of steps."""
+    def _effort(self, octave: int, below: Coded) -> tuple[Sigmas, int]:
+        """An octave's standard deviations, and its number of steps."""
         grid = self.views.grids[octave]
         small, large = (grid.height * grid.width > pixels for pixels in (SMALL, LARGE))
-        doubts, steps = self.doubts._replace(gloss=None) if large else self.doubts, STEPS - small - large
-        corner = (max(side - DOUBT_SIDE, 0) // 4 * 2 for side in grid.shape)
-        middle = grid.crop(*corner, *(min(side, DOUBT_SIDE) for side in grid.shape))
-        return doubts._replace(photo=photo_doubt(self._lifted(octave, below, middle), doubts, steps)), steps
+        sigmas, steps = self.sigmas._replace(gloss=None) if large else self.sigmas, STEPS - small - large
+        corner = (max(side - SIGMA_SIDE, 0) // 4 * 2 for side in grid.shape)
+        middle = grid.crop(*corner, *(min(side, SIGMA_SIDE) for side in grid.shape))
+        return sigmas._replace(photo=photo_sigma(self._lifted(octave, below, middle), sigmas, steps)), steps
 
     def _tiles(self, octave: int, below: Coded, progress: Progress) -> Iterator[tuple[Tensor, Grid]]:
-        grid, (doubts, steps) = self.views.grids[octave], self._effort(octave, below)
+        grid, (sigmas, steps) = self.views.grids[octave], self._effort(octave, below)
         parts = tiles(grid, self.views.device, MARGIN, smaller=4 if len(self.views.captures) <= 10 else 8)
         for tile, padded in tracked(parts, f"refining at {max(grid.shape)} px", progress):
-            yield refine(self._lifted(octave, below, padded), doubts, steps).tensor[..., *padded.window(tile)], tile
+            yield refine(self._lifted(octave, below, padded), sigmas, steps).tensor[..., *padded.window(tile)], tile
 
     def climb(self, coded: Coded, octaves: range, progress: Progress) -> Coded:
         """The maps on the last of these octaves."""
         for octave in octaves:
             grid, below = self.views.grids[octave], coded
-            coded = Coded(below.tensor.new_empty(1, 9, *grid.shape))
+            coded = Coded(below.tensor.new_empty(1, sum(MAP_CHANNELS), *grid.shape))
             for planes, tile in self._tiles(octave, below, progress):
                 coded.tensor[..., *grid.window(tile)] = planes
         return coded

@@ -14,17 +14,18 @@ from svcap.rendering.filters import blur, gradient, grey
 
 CURL_STEPS = 2
 MISALIGNMENT = 0.3  # of the photos' own pixels
-LEAST_PHOTO_DOUBT, LONE_PHOTO_DOUBT, DOUBT_SCALE = 0.012, 0.2, 3.0
+LEAST_PHOTO_SIGMA, LONE_PHOTO_SIGMA, SIGMA_SCALE = 0.012, 0.2, 3.0
+SLOPES, GLOSS, RIGHT_SIDE = slice(0, 2), slice(2, 4), -1  # the columns of `Equations.system`
 
 
-class Doubts(NamedTuple):
-    """How far the prior may be off at one pixel, as deviations."""
+class Sigmas(NamedTuple):
+    """Standard deviations of the prior at one pixel."""
 
     diffuse: float  # in its logarithm
     slope: float
     slope_share: float  # more of it, as a multiple of the fine slopes nearby
     gloss: tuple[float, float] | None  # in log specular and roughness; None holds them
-    photo: float = LEAST_PHOTO_DOUBT  # and how far the photos are from anything that maps explain, in log brightness
+    photo: float = LEAST_PHOTO_SIGMA  # of the photos from anything that maps explain, in log brightness
 
 
 class Problem(NamedTuple):
@@ -34,7 +35,7 @@ class Problem(NamedTuple):
     seen: Seen
     incidence: Incidence
     coarseness: float  # the width of its pixels over that of the photos' own
-    held: int = 0  # so many of the first photos have no say in the slopes
+    no_slopes: int = 0  # so many of the first photos are left out of the equations for the slopes
 
 
 class Equations(NamedTuple):
@@ -43,18 +44,25 @@ class Equations(NamedTuple):
     Each colour's diffuse acts on that colour alone, and has been eliminated.
     """
 
-    system: Tensor  # (K, K + 1, H, W)
-    diffuse: Tensor  # (K + 1, 3, H, W): its step is the last, less the others times the unknowns' steps
+    system: Tensor  # (K, K + 1, H, W): the Hessian, then the right side
+    diffuse: Tensor  # (K + 1, 3, H, W): its step is the right side, less the others times the unknowns' steps
 
 
-def photo_doubt(problem: Problem, doubts: Doubts, steps: int) -> float:
+def photo_sigma(problem: Problem, sigmas: Sigmas, steps: int) -> float:
     """From what a bold fit leaves."""
-    fitted = refine(problem._replace(coarseness=torch.inf), doubts._replace(photo=LEAST_PHOTO_DOUBT), steps)
-    residual, counts = problem.seen.misfit(problem.incidence.shade(fitted.maps()).radiance)
-    left = float(residual[counts > 0.25].abs().median().nan_to_num())
+    fitted = refine(problem._replace(coarseness=torch.inf), sigmas._replace(photo=LEAST_PHOTO_SIGMA), steps)
+    residual, confidence = problem.seen.residual(problem.incidence.shade(fitted.maps()).radiance)
+    left = float(residual[confidence > 0.25].abs().median().nan_to_num())
     photos = float(problem.seen.weight.sum(0).mean().clamp(min=0.5))
     # One photo can always be explained, and a few nearly so.
-    return max(DOUBT_SCALE * left * (4 / photos) ** 0.5, LEAST_PHOTO_DOUBT, LONE_PHOTO_DOUBT / photos**2)
+    return max(SIGMA_SCALE * left * (4 / photos) ** 0.5, LEAST_PHOTO_SIGMA, LONE_PHOTO_SIGMA / photos**2)
+
+
+def add_prior(system: Tensor, precision: Tensor, offset: Tensor) -> None:
+    """In place: a Gaussian on each of the first unknowns, whose mean is `offset` from their present values."""
+    unknowns = list(range(len(precision)))
+    system[unknowns, unknowns] += precision
+    system[: len(precision), RIGHT_SIDE] += precision * offset[: len(precision)]
 
 
 def eliminate(system: Tensor, count: int) -> Tensor:
@@ -75,27 +83,27 @@ def _without_curl(slope: Tensor) -> Tensor:
     return slope
 
 
-def photo_variance(problem: Problem, doubts: Doubts) -> Tensor:
+def photo_variance(problem: Problem, sigmas: Sigmas) -> Tensor:
     """At an edge, the least error in alignment or focus is a large one in brightness."""
     steps = gradient(offset_log(grey(problem.seen.pixels.mean(0, keepdim=True))))
-    return doubts.photo**2 + (MISALIGNMENT / problem.coarseness / 2) ** 2 * blur(dot(steps, steps), 1.0)
+    return sigmas.photo**2 + (MISALIGNMENT / problem.coarseness / 2) ** 2 * blur(dot(steps, steps), 1.0)
 
 
-def slope_precision(prior: Coded, doubts: Doubts) -> Tensor:
+def slope_precision(prior: Coded, sigmas: Sigmas) -> Tensor:
     """(2, H, W)."""
-    variance = torch.full_like(prior.roughness, doubts.slope**2)
-    if doubts.slope_share:
+    variance = torch.full_like(prior.roughness, sigmas.slope**2)
+    if sigmas.slope_share:
         fine = prior.slope - blur(prior.slope, 1.3)  # coarser slopes are settled
-        variance += doubts.slope_share**2 * blur(dot(fine, fine), 1.0) / 2
+        variance += sigmas.slope_share**2 * blur(dot(fine, fine), 1.0) / 2
     return (1 / variance[0]).expand(2, -1, -1)
 
 
-def linearise(problem: Problem, coded: Coded, doubts: Doubts, variance: Tensor) -> Equations:
+def linearise(problem: Problem, coded: Coded, sigmas: Sigmas, variance: Tensor) -> Equations:
     """About `coded`, with the prior on diffuse alone. Shadows and glints are outliers, and count for little."""
     maps = coded.maps()
     shading = problem.incidence.shade(maps)
-    residual, counts = problem.seen.misfit(shading.radiance)
-    weight = counts.mul_(grey(residual.square()).add_(4 * variance).rsqrt_().mul_(2 * variance.rsqrt()))
+    residual, confidence = problem.seen.residual(shading.radiance)
+    weight = confidence.mul_(grey(residual.square()).add_(4 * variance).rsqrt_().mul_(2 * variance.rsqrt()))
 
     # Derivatives of log radiance.
     inverse = (shading.radiance + OFFSET).reciprocal_()
@@ -104,42 +112,41 @@ def linearise(problem: Problem, coded: Coded, doubts: Doubts, variance: Tensor) 
     slopes = zip(shading.matte_by_slope().split(1, 1), shading.highlight_by_slope().split(1, 1), strict=True)
     columns = [torch.addcmul(matte_share * matte, by_specular, glossy) for matte, glossy in slopes]
     for column in columns:
-        column[: problem.held] = 0
-    columns += [by_specular, by_specular * shading.highlight_by_roughness()] if doubts.gloss else []
+        column[: problem.no_slopes] = 0
+    columns += [by_specular, by_specular * shading.highlight_by_roughness()] if sigmas.gloss else []
     columns.append(residual)
 
     weighted = weight * by_diffuse
     coupling = torch.stack([(weighted * column).sum(0) for column in columns])
-    coupling[-1] += (problem.prior.log_diffuse - coded.log_diffuse)[0] / doubts.diffuse**2
-    diffuse = coupling / ((weighted * by_diffuse).sum(0) + doubts.diffuse**-2)
+    coupling[RIGHT_SIDE] += (problem.prior.log_diffuse - coded.log_diffuse)[0] / sigmas.diffuse**2
+    diffuse = coupling / ((weighted * by_diffuse).sum(0) + sigmas.diffuse**-2)
     system = weight.new_empty(len(columns) - 1, len(columns), *weight.shape[2:])
     for row in range(len(system)):
         weighted = weight * columns[row]
         for other in range(row, len(columns)):
             products = (weighted * columns[other]).sum(0).addcmul_(coupling[row], diffuse[other], value=-1)
             system[row, other] = products.sum(0)
-        system[row + 1 :, row] = system[row, row + 1 : -1]
+        system[row + 1 :, row] = system[row, row + 1 : RIGHT_SIDE]
     return Equations(system, diffuse)
 
 
-def refine(problem: Problem, doubts: Doubts, steps: int, start: Coded | None = None) -> Coded:
+def refine(problem: Problem, sigmas: Sigmas, steps: int, start: Coded | None = None) -> Coded:
     """Specular keeps its tint."""
     prior, coded = problem.prior, (start or problem.prior).map(torch.clone)
-    variance, precision = photo_variance(problem, doubts), slope_precision(prior, doubts)
-    if doubts.gloss:
-        precision = torch.cat([precision, precision.new_tensor(doubts.gloss).view(2, 1, 1).expand_as(precision) ** -2])
-    unknowns = list(range(len(precision)))
+    variance, precision = photo_variance(problem, sigmas), slope_precision(prior, sigmas)
+    if sigmas.gloss:
+        precision = torch.cat([precision, precision.new_tensor(sigmas.gloss).view(2, 1, 1).expand_as(precision) ** -2])
     for _ in range(steps):
-        system, diffuse = linearise(problem, coded, doubts, variance)
+        system, diffuse = linearise(problem, coded, sigmas, variance)
         offset = Coded((prior.tensor - coded.tensor)[0])
-        system[unknowns, unknowns] += precision
-        system[:, -1] += precision * torch.cat([offset.slope, grey(offset.log_specular), offset.roughness])[unknowns]
+        add_prior(system, precision, torch.cat([offset.slope, grey(offset.log_specular), offset.roughness]))
 
-        step = eliminate(system, len(system))[:, -1]
+        step = eliminate(system, len(system))[:, RIGHT_SIDE]
         step = step * (step.square() * precision / 9).sum(0).clamp_(min=1).rsqrt_()  # beyond that, it is not linear
-        coded.log_diffuse.add_((diffuse[-1] - (diffuse[:-1] * step[:, None]).sum(0)).clamp_(-1, 1))
-        coded.slope.copy_(prior.slope + _without_curl(step[:2] - offset.slope))
-        if doubts.gloss:
-            coded.log_specular.add_(step[2])
-            coded.roughness.add_(step[3])
+        coded.log_diffuse.add_((diffuse[RIGHT_SIDE] - (diffuse[:RIGHT_SIDE] * step[:, None]).sum(0)).clamp_(-1, 1))
+        coded.slope.copy_(prior.slope + _without_curl(step[SLOPES] - offset.slope))
+        if sigmas.gloss:
+            specular, roughness = step[GLOSS]
+            coded.log_specular.add_(specular)
+            coded.roughness.add_(roughness)
     return coded

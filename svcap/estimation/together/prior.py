@@ -1,6 +1,5 @@
 """The networks' estimate from each flash photo, fused into one."""
 
-import copy
 from dataclasses import replace
 
 import torch
@@ -26,25 +25,29 @@ def fuse(
     Diffuse is taken from the photos in which a pixel is far from the highlight, and gloss from those where it is near.
     """
     # Slopes that are too shallow would put the flashes too high, since the two trade against each other.
-    model, architecture = copy.copy(model), model.architecture
-    model.architecture = replace(architecture, finish=replace(architecture.finish, slope_strength=1))
-    sums, exposures = [torch.zeros(2, 9, *grid.shape, device=views.device) for grid in views.grids[: top + 1]], []
+    finish, exposures = replace(model.architecture.finish, slope_strength=1), []
+    totals, weights = (
+        [torch.zeros(1, sum(MAP_CHANNELS), *grid.shape, device=views.device) for grid in views.grids[: top + 1]]
+        for _ in range(2)
+    )
     for index, capture in tracked(enumerate(views.captures[: lights.flashes]), "estimating from each photo", progress):
         pyramid, gain = views.pyramids[index], lights.log_gain[index].exp().view(3, 1, 1)
         pyramid = pyramid.less(views.room, lights.room[index]) if views.room else pyramid
         placed = replace(capture, camera=tuple(lights.position[index].tolist()), posed=True, aim=(0, 0))
         own = min(top, views.finest(capture)) if index else top
-        coded, (fit, exposure, *_) = run_networks(model, Scene.of_sample(placed, pyramid), own, metal)
-        grid = pyramid.grids[own]
+        coded, survey = run_networks(model, finish, Scene.of_sample(placed, pyramid), own, metal)
+        grid, fit = pyramid.grids[own], survey.fit
         maps, scale = coded.maps(), fit.flash.brightness / gain
-        exposures.append((exposure * float(scale.log().mean().exp()), bool(capture.exposure)))
+        exposures.append((survey.exposure * float(scale.log().mean().exp()), bool(capture.exposure)))
         shiny = shade(maps, fit.flash, grid.points(views.device)).specular_share
         trust = views.reach(index, grid) * (1.02 - grey(pyramid.photo(own).clipped)) + 1e-4
         kinds = (1.05 - shiny) ** 2, shiny + 0.2, shiny + 0.2, shiny + 0.5
         weight = trust * torch.cat([kind.expand(1, n, -1, -1) for kind, n in zip(kinds, MAP_CHANNELS, strict=True)], 1)
         values = Linear.of(maps.diffuse * scale, maps.specular * scale, maps.roughness, coded.slope).coded().tensor
         for octave in range(own, views.joint - 1, -1):
-            sums[octave] += torch.cat([weight * values, weight])
+            totals[octave] += weight * values
+            weights[octave] += weight
             values, weight = halve(values), halve(weight)
-    guesses = torch.tensor([value for value, measured in exposures if measured == exposures[0][1]])
-    return [Coded(total[:1] / total[1:]) for total in sums[views.joint :]], float(guesses.log().mean().exp())
+    by_sheet = bool(views.captures[0].exposure)  # measured exposures are not averaged with guessed ones
+    guesses = torch.tensor([value for value, measured in exposures if measured == by_sheet])
+    return [Coded(totals[n] / weights[n]) for n in range(views.joint, top + 1)], float(guesses.log().mean().exp())

@@ -33,11 +33,11 @@ class Seen(NamedTuple):
     def of(cls, pixels: Tensor, clipped: Tensor, weight: Tensor) -> "Seen":
         return cls(pixels, offset_log(pixels), (1 - clipped).square_(), weight)
 
-    def misfit(self, radiance: Tensor) -> tuple[Tensor, Tensor]:
+    def residual(self, radiance: Tensor) -> tuple[Tensor, Tensor]:
         """Log residuals, and how much each counts: dark pixels less, and clipped ones only as lower bounds."""
-        residual, counts = censored_residual(self.log_pixels, radiance, self.unclipped)
+        residual, confidence = censored_residual(self.log_pixels, radiance, self.unclipped)
         level = (self.pixels + radiance).detach().add_(0.1 * MEAN_LEVEL).div_(2 * MEAN_LEVEL).clamp_(max=5).sqrt_()
-        return residual, counts.mul_(level).mul_(level.sqrt_()).mul_(self.weight)
+        return residual, confidence.mul_(level).mul_(level.sqrt_()).mul_(self.weight)
 
 
 class Views:

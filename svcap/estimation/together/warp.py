@@ -13,6 +13,7 @@ from torch import Tensor
 from svcap.estimation.planes import Coded, offset_log
 from svcap.estimation.pyramid import resample
 from svcap.estimation.together.lights import Lights, Shading
+from svcap.estimation.together.per_pixel import RIGHT_SIDE
 from svcap.estimation.together.views import Views
 from svcap.rendering.filters import blur, gradient, grey
 from svcap.rendering.grid import Grid
@@ -20,10 +21,11 @@ from svcap.rendering.grid import Grid
 PHOTO_PIXELS = 6_500_000  # in all photos together, at most, in the last octave that is aligned
 CELLS = 16  # along the longer side
 STEPS = 10  # at most, in the two coarsest octaves; half as many in each next one
-COLOUR_SAY = 0.15  # beside brightness, under flashes: files blur colour. Under lamps it is what shadows leave alone
+COLOUR_WEIGHT = 0.15  # beside brightness, under flashes: files blur colour. Under lamps, shadows leave only it alone
 DAMPING, PER_DEGREE = 1e-3, 4  # of a step, for each pixel in a cell; and its factor for each degree above the first
-RELIEF = 100  # the variance that albedo or a slope may add to a pixel, over the photos' own
+PIXEL_VARIANCE = 100  # that albedo or a slope may add to a pixel, over the photos' own
 SETTLED = 0.05  # pixels
+MOVING = slice(2, None)  # the equations' rows, without the first photo's x and y
 
 
 class Warp(NamedTuple):
@@ -74,7 +76,7 @@ def find_warp(views: Views, lights: Lights, coded: Coded, degree: int) -> tuple[
     count = len(views.captures)
     warp = Warp(lights.position.new_zeros(count, 2, (degree + 1) * (degree + 2) // 2), degree)
     last = views.pyramids[0].octave_within(PHOTO_PIXELS // count)
-    colour_say = 1 if lights.flashes < count else COLOUR_SAY
+    colour_weight = 1 if lights.flashes < count else COLOUR_WEIGHT
     broad = Coded(blur(coded.tensor, 3.0))
     broad.slope.zero_()
     for octave in range(last + 1):
@@ -84,11 +86,13 @@ def find_warp(views: Views, lights: Lights, coded: Coded, degree: int) -> tuple[
         cells = Cells.of(grid)
         maps = Coded(resample(broad.tensor, views.grids[views.joint], cells.centres)).maps()
         effects = _effects(lights.at(cells.centres.points(views.device)).shade(maps))
+        of_albedo, _ = effects.split((1, 2), -1)
         shown = (cells.split(weight).mean(3) > 0.8).float()
         for _ in range(max(STEPS >> max(octave - 1, 0), 2)):
             moved = _warped(detail, warp, grid)
-            equations = _equations(moved[:, :1], cells, effects, shown)
-            equations += colour_say * _equations(_pigment(moved), cells, effects[..., :1], shown)
+            brightness, _ = moved.split(1, 1)
+            equations = _equations(brightness, cells, effects, shown)
+            equations += colour_weight * _equations(_pigment(moved), cells, of_albedo, shown)
             step = _step(equations, cells, warp, min(degree, octave + 1) if octave < last else degree)
             warp = warp._replace(coefficients=warp.coefficients + step * grid.dx)
             if step.norm(dim=2).max() < SETTLED:
@@ -106,7 +110,8 @@ def _smooth(image: Tensor) -> Tensor:
 def _detail(pixels: Tensor) -> Tensor:
     """(N, 2, H, W): a band of log brightness, and of the log of red over blue."""
     pixels = pixels / (4 * pixels.mean((2, 3), keepdim=True) + 1e-9)
-    planes = _smooth(torch.cat([offset_log(grey(pixels)), offset_log(pixels[:, :1]) - offset_log(pixels[:, 2:])], 1))
+    red, _, blue = pixels.split(1, 1)
+    planes = _smooth(torch.cat([offset_log(grey(pixels)), offset_log(red) - offset_log(blue)], 1))
     return planes - _local_mean(planes, 6)
 
 
@@ -116,9 +121,10 @@ def _local_mean(images: Tensor, side: int) -> Tensor:
 
 def _pigment(detail: Tensor) -> Tensor:
     """Colour, less what follows the differences in brightness between the photos, as gloss and the tone curve make."""
-    light, colour = (detail - detail.mean(0)).split(1, 1)
-    covariance, variance = (_local_mean((light * plane).mean(0, keepdim=True), 8) for plane in (colour, light))
-    return detail[:, 1:] - light * (covariance / (variance + 1e-6))
+    brightness, colour = detail.split(1, 1)
+    light, hue = (plane - plane.mean(0) for plane in (brightness, colour))
+    covariance, variance = (_local_mean((light * plane).mean(0, keepdim=True), 8) for plane in (hue, light))
+    return colour - light * (covariance / (variance + 1e-6))
 
 
 def _warped(images: Tensor, warp: Warp, grid: Grid) -> Tensor:
@@ -143,7 +149,7 @@ def _equations(plane: Tensor, cells: Cells, effects: Tensor, shown: Tensor) -> T
     """
     values, gradients = cells.split(plane)[:, :, 0], cells.split(gradient(plane)) / 2
     effects, eye = effects * shown, torch.eye(effects.shape[2], device=values.device)
-    explained = effects @ torch.linalg.solve(effects.mT @ effects + eye / RELIEF, effects.mT)
+    explained = effects @ torch.linalg.solve(effects.mT @ effects + eye / PIXEL_VARIANCE, effects.mT)
     unexplained = torch.diag_embed(shown[..., 0]) - explained
     residual = unexplained @ values  # the photos less their re-renderings
     squares = (values * residual).sum(1, keepdim=True) / (unexplained.diagonal(0, 1, 2).sum(1) + 0.1)[:, None, None]
@@ -156,7 +162,7 @@ def _step(equations: Tensor, cells: Cells, warp: Warp, degree: int) -> Tensor:
     """The change in the warp's coefficients up to that degree, in pixels."""
     degrees = equations.new_tensor([d for d in range(degree + 1) for _ in range(d + 1)])
     terms = warp.terms(cells.centres.points(equations.device)).flatten(1)[: len(degrees)]
-    hessian, downhill = equations[:, 2:, 2:-1], equations[:, 2:, -1]
+    hessian, downhill = equations[:, MOVING, MOVING.start : RIGHT_SIDE], equations[:, MOVING, RIGHT_SIDE]
     system = torch.einsum("cij,klc->ikjl", hessian, terms[:, None] * terms).flatten(2).flatten(0, 1)
     damping = (DAMPING * cells.side**2 * PER_DEGREE ** (degrees - 1).relu()).repeat(hessian.shape[1])
     step = torch.linalg.solve(system + damping.diag(), (terms @ downhill).T.flatten()).view(-1, 2, len(degrees))

@@ -88,18 +88,18 @@ def _likeness(a: Tensor, b: Tensor) -> float:
     return float((F.normalize(a, dim=1) * F.normalize(b, dim=1)).sum(1).mean())
 
 
-def checked(lamps: Lamps, slopes: Tensor, relief: Tensor | None) -> tuple[Tensor, str | None]:
+def checked(lamps: Lamps, falloffs: Tensor, relief: Tensor | None) -> tuple[Tensor, str | None]:
     """The lamps' directions, (L, 3), put right where the photos contradict them; and a line that says so.
 
-    `slopes` are the `falloff`, and `relief` is from `Relief.tilts`.
+    `falloffs` are from `falloff`, and `relief` is from `Relief.tilts`.
     """
-    said = slopes.new_tensor(lamps.directions)
+    said = falloffs.new_tensor(lamps.directions)
     tilts = said[:, :2] / said[:, 2:].clamp(min=0.2)
-    centred, strength = tilts - tilts.mean(0), float(slopes.norm(dim=1).median())
+    centred, strength = tilts - tilts.mean(0), float(falloffs.norm(dim=1).median())
     if relief is None:
-        shown = slopes if strength > CLEAR_FALLOFF else centred
+        shown = falloffs if strength > CLEAR_FALLOFF else centred
     else:
-        by_order, by_falloff = _likeness(relief, centred), _likeness(relief, slopes) * (strength > FAINT_FALLOFF)
+        by_order, by_falloff = _likeness(relief, centred), _likeness(relief, falloffs) * (strength > FAINT_FALLOFF)
         # A beam that is aimed past the sample, or a hollow sample, is brighter on the far side.
         overruled = not lamps.measured and abs(by_falloff) > 0.7 and strength > CLEAR_FALLOFF
         if abs(by_order) > 0.7 and not overruled:
@@ -121,13 +121,10 @@ def checked(lamps: Lamps, slopes: Tensor, relief: Tensor | None) -> tuple[Tensor
         places = [f"{name} from {int(hour)}" for name, hour, off in zip(lamps.names, hours, astray, strict=True) if off]
         listed = ", ".join(places[:4]) + " o'clock" + (f", and {len(places) - 4} more" if len(places) > 4 else "")
         return turned, f"{_wrong(lamps)}: the light is taken to come as the photos show, in {listed}"
-    if strength > FAINT_FALLOFF and _likeness(slopes, centred) < -0.5:
+    if strength > FAINT_FALLOFF and _likeness(falloffs, centred) < -0.5:
         return said, f"each photo is brighter away from its lamp, so the relief may be inside out; {_remedy(lamps)}"
     if relief is None and strength < FAINT_FALLOFF and not lamps.measured:
-        return (
-            said,
-            "neither relief nor falloff shows where the lamp was; the photos' order is trusted",
-        )
+        return said, "neither relief nor falloff shows where the lamp was; the photos' order is trusted"
     return said, None
 
 
