@@ -13,9 +13,12 @@ pytestmark = pytest.mark.slow
 TESTS = [
     "tests/cli/test_infer.py",
     "tests/cli/test_outputs.py",
+    "tests/editing/test_tiling.py",
     "tests/export/test_library.py",
+    "tests/material/test_derived.py",
     "tests/material/test_edits.py",
     "tests/material/test_folder.py",
+    "tests/material/test_png.py",
     "tests/multiplex/test_lumitexel.py",
     "tests/network/test_backend.py",
     "tests/photo/test_raw.py",
