@@ -36,6 +36,12 @@ def list_photos(paths: Sequence[Path]) -> list[Path]:
     return list({real(photo): photo for photo in photos}.values())
 
 
+def without_twins(paths: Sequence[Path]) -> list[Path]:
+    """Of a shot that the camera saved both as RAW and developed, only the RAW file."""
+    raws = {path.with_suffix("") for path in paths if path.suffix.lower() in RAW_SUFFIXES}
+    return [path for path in paths if path.suffix.lower() in RAW_SUFFIXES or path.with_suffix("") not in raws]
+
+
 def in_a_shells_order(paths: Sequence[Path]) -> bool:
     """Whether numbered files are in the order that * gives, 1, 10, 11, 2, rather than in that of their numbers."""
     names = [path.name for path in paths]

@@ -12,7 +12,7 @@ from svcap.errors import SvcapError, naming
 from svcap.files import sha256
 from svcap.photo.advice import NO_FLASH, unevenness, unlit
 from svcap.photo.capture import Capture
-from svcap.photo.listing import in_a_shells_order
+from svcap.photo.listing import in_a_shells_order, without_twins
 from svcap.photo.matching import Glance, Group, find_group, overlap
 from svcap.photo.plane import head_on_corners, intrinsics
 from svcap.photo.prepare import Framing, head_on, photo_previews, prepare
@@ -58,6 +58,7 @@ def read_positions(path: Path, count: int) -> list[Position]:
 def prepare_series(
     paths: Sequence[Path], framing: Framing, poses: Path | None = None, progress: Progress = quiet
 ) -> Series:
+    paths = paths if poses else without_twins(paths)  # poses are paired with the photos as given
     if not 2 <= len(set(paths)) == len(paths) <= MOST_PHOTOS:
         raise SvcapError(f"--together takes 2 to {MOST_PHOTOS} different photos, not {len(set(paths))}")
     positions = dict(zip(paths, read_positions(poses, len(paths)), strict=True)) if poses else {}

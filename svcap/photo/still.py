@@ -16,7 +16,7 @@ from svcap.photo.advice import NO_FLASH
 from svcap.photo.align import SIZES
 from svcap.photo.capture import Capture
 from svcap.photo.lights import Direction, directions_of, read_lights
-from svcap.photo.listing import RAW_SUFFIXES, in_a_shells_order, natural_order
+from svcap.photo.listing import in_a_shells_order, natural_order, without_twins
 from svcap.photo.matching import Glance
 from svcap.photo.plane import intrinsics
 from svcap.photo.prepare import Framing, photo_previews, prepare
@@ -86,9 +86,8 @@ def _detail(grey: np.ndarray, glance: Glance, top: Glance, matrix: np.ndarray | 
 
 
 def _in_order(paths: Sequence[Path]) -> list[Path]:
-    """As they were taken. Of a photo that was saved both ways, the RAW file is kept."""
-    raws = {path.with_suffix("") for path in paths if path.suffix.lower() in RAW_SUFFIXES}
-    kept = [p for p in dict.fromkeys(paths) if p.suffix.lower() in RAW_SUFFIXES or p.with_suffix("") not in raws]
+    """As they were taken, each once."""
+    kept = without_twins([*dict.fromkeys(paths)])
     return sorted(kept, key=natural_order) if in_a_shells_order(kept) else kept
 
 

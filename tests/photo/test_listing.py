@@ -4,7 +4,9 @@ import pytest
 from support import as_material, uniform
 
 from svcap.errors import SvcapError
-from svcap.photo.listing import folder_names, in_a_shells_order, list_photos
+from svcap.photo.listing import folder_names, in_a_shells_order, list_photos, without_twins
+from svcap.photo.prepare import Framing
+from svcap.photo.series import prepare_series
 
 
 def test_a_phones_clutter_is_passed_over(tmp_path):
@@ -13,6 +15,13 @@ def test_a_phones_clutter_is_passed_over(tmp_path):
     expected = [tmp_path / "IMG_1.HEIC", tmp_path / "m.dng"]
     assert list_photos([tmp_path]) == expected
     assert list_photos([*sorted(tmp_path.iterdir()), tmp_path]) == expected
+
+
+def test_a_shot_saved_both_ways_counts_once():
+    paths = [*map(Path, ("a.JPG", "a.DNG", "b.jpg", "other/a.jpg"))]
+    assert without_twins(paths) == paths[1:]
+    with pytest.raises(SvcapError, match="different photos, not 1"):
+        prepare_series(paths[:2], Framing())
 
 
 def test_a_folder_without_photos_is_an_error(tmp_path):
