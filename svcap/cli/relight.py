@@ -35,7 +35,7 @@ def command(
     shape: Annotated[Shape, Option(help="What to show the material on.")] = Shape.plane,
     rotate: Annotated[float, Option(min=-360, max=360, help="Degrees to turn the panorama by.")] = 0,
     exposure: Annotated[float, Option(min=-20, max=20, help="Stops brighter.")] = 0,
-    animate: Annotated[bool, Option("--animate", help="A loop in which the light circles, or --env turns.")] = False,
+    animate: Annotated[bool, Option("--animate", help="A loop: a light circles, or the panorama turns.")] = False,
     size: Annotated[int | None, Option(min=16, max=4096, help="The longer side: 1024, or 512 for a loop.")] = None,
     output: Annotated[
         Path | None,
@@ -52,7 +52,7 @@ def command(
         raise typer.BadParameter("z must be above 0, in front of the sample", param_hint="--light")
     if output and output.suffix.lower() not in suffixes:
         raise typer.BadParameter(f"must end in {' or '.join(suffixes[:2])}", param_hint="--output")
-    if animate and not (env or position):
+    if animate and not (env or rotate or position):
         position = CIRCLING_LIGHT
 
     from svcap.material.folder import identity

@@ -124,6 +124,15 @@ def test_animate_loops_the_light_round(svcap, tmp_path, suffix):
     assert np.abs(frames[24] - frames[0][::-1, ::-1]).mean() < 5
 
 
+def test_a_loop_with_rotate_turns_the_studio(svcap, tmp_path, monkeypatch):
+    monkeypatch.setattr("svcap.cli.relight.FRAMES", 2)
+    folder = saved(uniform((32, 32), 0.05, roughness=0.3), tmp_path / "m")
+    for angle in (30, 90):
+        svcap("relight", folder, "--animate", "--rotate", angle, "--size", 32, "-o", tmp_path / f"{angle}.gif")
+    first, second = (np.float32(Image.open(tmp_path / f"{angle}.gif").convert("L")) for angle in (30, 90))
+    assert np.abs(first - second).mean() > 2
+
+
 def test_a_truncated_map_gets_our_line_and_none_from_libpng(svcap, tmp_path, capfd):
     path = saved(procedural("wood"), tmp_path) / "normal.png"
     path.write_bytes(path.read_bytes()[:5000])
