@@ -45,7 +45,7 @@ BACKGROUNDS = {
         ("stone", "wood", 8, 28, 260, 5),
     ],
 )
-def test_outline_gives_corners_aspect_and_pose(background, kind, seed, tilt, azimuth, roll, record_property):
+def test_outline_gives_corners_aspect_and_pose(background, kind, seed, tilt, azimuth, roll):
     shot, half = Shot(290, tilt, azimuth, roll), np.array([90, 65])
     table, sample = surface(BACKGROUNDS[background](), (500, 500), -1), surface(albedo(kind, seed), half, 0)
     capture = prepare(shot.photo({"table": table, "sample": sample}), Framing()).capture
@@ -53,7 +53,7 @@ def test_outline_gives_corners_aspect_and_pose(background, kind, seed, tilt, azi
     assert found["crop"] == "outline"
     corners = corner_error(found["corners"], shot.project(np.c_[SQUARE * half, np.zeros(4)]))
     aspect = abs(capture.pixels.shape[1] / capture.pixels.shape[0] / (90 / 65) - 1)
-    record_property("errors", {"corners": corners, "aspect": aspect})
+    print(f"\noutline: corners {corners:.2%}, aspect {aspect:.2%}")
     assert corners < 0.005
     assert aspect < 0.02
     assert capture.camera == pytest.approx(shot.origin / 90, abs=0.15)
@@ -68,7 +68,7 @@ def test_outline_gives_corners_aspect_and_pose(background, kind, seed, tilt, azi
         ("weave", 30, 100, 80, (0, 5, 8, 13, 18, 21, 26)),
     ],
 )
-def test_sheet_gives_corners_size_colour_and_albedo(estimator, kind, tilt, azimuth, roll, covered, record_property):
+def test_sheet_gives_corners_size_colour_and_albedo(estimator, kind, tilt, azimuth, roll, covered):
     shot, truth = Shot(290, tilt, azimuth, roll, (1000, 750)), albedo(kind, 6)
     objects = {"material": surface(truth, (400, 400), 0), **sheet_frame(covered)}
     capture = prepare(shot.photo(objects, gain=0.9, tint=(1.1, 1, 0.8)), Framing()).capture
@@ -82,7 +82,7 @@ def test_sheet_gives_corners_size_colour_and_albedo(estimator, kind, tilt, azimu
         "size": np.abs(np.array(material.record["size_cm"]) / (markers.CROP[::-1] / 5) - 1).max(),
         "albedo": np.linalg.norm(material.diffuse.mean((0, 1)) - colour) / np.linalg.norm(colour),
     }
-    record_property("errors", errors)
+    print("\nsheet:", ", ".join(f"{name} {error:.2%}" for name, error in errors.items()))
     assert errors["corners"] < 0.005
     assert errors["aspect"] < 0.02
     assert errors["size"] < 0.01

@@ -23,7 +23,7 @@ def command(
     rig: Annotated[str | None, Option(help="cube (the default), screen or a rig file.")] = None,
     preset: Annotated[
         Preset | None,
-        Option(help="small (the default) trains on a CPU; tiny suits a dome; paper is the published size."),
+        Option(help="small (the default) trains on a CPU; tiny suits a dome; paper follows the paper."),
     ] = None,
     photos: Annotated[int | None, Option(min=8, max=64, help="How many photos a capture has; 32 by default.")] = None,
     minutes: Annotated[
