@@ -56,7 +56,7 @@ def lifted(
     level, shortfall = math.log2(2 / below.grid.dx / architecture.size), double(below.shortfall)
     planes = shortfall.new_empty(1, below.maps.tensor.shape[1], *grid.shape)
     assert below.context is not None
-    for tile, padded in tiles(grid, pyramid.device, 2 * reach(architecture)):
+    for tile, padded in tiles(grid, pyramid.device, 2 * reach(architecture, level)):
         maps, _, context, coarse = below.part(padded)
         assert context is not None
         maps, band = lift(

@@ -15,6 +15,7 @@ class Streams:
     fusion: tuple[int, ...]  # an FU branch: one block at half size, then the rest at full size
     ha_stream: tuple[int, ...] | None = None  # if the HA branch differs from the ST branch
     depth: int = 0  # residual blocks at each of the ST branch's two smallest sizes
+    self_attention: bool = False  # after each of the ST branch's blocks from a quarter of the size down
     stem_kernel: int = 1
     stem_skip: bool = True  # narrow streams cannot carry full-size detail, so FU branches also see the stem
     # Early in training the streams are mostly noise, and the paper's attention then shuts them out for good, as its
@@ -56,7 +57,13 @@ class Port(NamedTuple):
 MAP_NAMES = ("diffuse", "specular", "roughness", "normal")
 LIFTERS = ("relief", "detail")
 STRUCTURE = Streams(
-    32, (32, 64, 64, 96, 96, 128, 128, 80, 48), (32, 16), (16, 32, 32, 32, 32, 48, 48, 32, 16), 1, least_attention=0.5
+    stem=48,
+    stream=(32, 64, 64, 96, 96, 128, 128, 80, 48),
+    fusion=(48, 32),
+    ha_stream=(16, 32, 32, 32, 32, 48, 48, 32, 16),
+    depth=3,
+    self_attention=True,
+    least_attention=0.5,
 )
 
 
@@ -76,8 +83,8 @@ class Architecture:
     gated: bool = False  # gated convolution in place of HA convolution
     fit: bool = True  # if off, a guided model starts from the fit's prior, whatever the photo shows
 
-    relief_width: int = 48  # for the first two octaves, which have few pixels and most of the visible relief
-    relief_blocks: int = 3
+    relief_width: int = 64  # for the first two octaves, which have few pixels and most of the visible relief
+    relief_blocks: int = 4
     detail_width: int = 32  # for the rest
     detail_blocks: int = 2
 

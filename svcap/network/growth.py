@@ -1,5 +1,6 @@
 """Starting a model from another's weights, such that whatever is new changes nothing until it is trained."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from svcap.network.models import Model
 from svcap.network.weights import load_weights, read_tensors
 
 COARSE_PARTS = ("two_stream", "overall", "head")  # one network, in three modules
+SKIPPED_BLOCK = re.compile(r"\.(deep|attend|blocks)\.")  # such a block is the identity while its `second` layer is zero
 
 
 class Inherited(NamedTuple):
@@ -26,7 +28,8 @@ def _channels(architecture: Architecture) -> dict[str, tuple[int, list[object]]]
         return {}
 
     def labels(table: str, repeats: int = 1) -> list[object]:
-        return [(table, signal, n) for signal in architecture.tables[table] for n in range(signal.channels * repeats)]
+        signals = architecture.tables[table]
+        return [(table, each._replace(channels=0), n) for each in signals for n in range(each.channels * repeats)]
 
     streams = architecture.coarse
     branches = {"ha": streams.ha_stream or streams.stream} if architecture.ha_branch else {}
@@ -55,6 +58,22 @@ def _rearranged(tensor: Tensor, axis: int, old: list[object], new: list[object])
     return padded.index_select(axis, torch.tensor([at.get(label, len(old)) for label in new]))
 
 
+def _widened(tensor: Tensor, fresh: Tensor) -> Tensor:
+    """In a corner of `fresh`. Its outputs ignore the new inputs, and the new outputs stay as they are."""
+    if tensor.ndim != fresh.ndim or any(old > new for old, new in zip(tensor.shape, fresh.shape, strict=True)):
+        return tensor
+    wide = fresh.clone()
+    wide[: len(tensor)] = 0
+    wide[tuple(map(slice, tensor.shape))] = tensor
+    return wide
+
+
+def _stream_widths(architecture: Architecture) -> dict[str, object]:
+    """These may not change, since the layers that join two of them would read their inputs out of place."""
+    networks = {"two-stream": architecture.coarse, "structure": architecture.structure}
+    return {name: streams and (streams.stream, streams.ha_stream) for name, streams in networks.items()}
+
+
 def _network(name: str) -> str:
     module = name.split(".")[0]
     return "two-stream" if module in COARSE_PARTS else module
@@ -63,17 +82,23 @@ def _network(name: str) -> str:
 def initialise_from(model: Model, path: Path) -> Inherited:
     """Load each network whole or not at all, since trained layers make nonsense of untrained ones' features.
 
-    A network may have gained or lost signals, and gained residual blocks in its ST branch: those start at zero.
+    A network may have gained or lost signals, gained blocks around a skip, and widened all but its streams.
     """
     source, ours = load_weights(path), model.state_dict()
     theirs, before, after = source.state_dict(), _channels(source.architecture), _channels(model.architecture)
+    sizes = {name: tensor.numel() for name, tensor in theirs.items()}
     for name in before.keys() & after.keys():
         theirs[name] = _rearranged(theirs[name], *before[name], after[name][1])
+    theirs |= {name: _widened(theirs[name], ours[name]) for name in theirs.keys() & ours.keys()}
     untrained = {_network(name) for name in theirs if name not in ours or ours[name].shape != theirs[name].shape}
-    untrained |= {_network(name) for name in ours if name not in theirs and ".deep." not in name}
+    untrained |= {_network(name) for name in ours if name not in theirs and not SKIPPED_BLOCK.search(name)}
+    streams = _stream_widths(source.architecture)
+    untrained |= {name for name, widths in _stream_widths(model.architecture).items() if widths != streams[name]}
     loaded = {name: tensor for name, tensor in theirs.items() if _network(name) not in untrained}
     if not loaded:
         raise SvcapError(f"no network in {path} fits this architecture")
-    model.load_state_dict(loaded, strict=False)
-    share = sum(tensor.numel() for tensor in loaded.values()) / sum(tensor.numel() for tensor in ours.values())
+    given = sum(min(sizes[name], tensor.numel()) for name, tensor in loaded.items())
+    new = (name for name in ours.keys() - theirs.keys() if ".second." in name and _network(name) not in untrained)
+    model.load_state_dict(loaded | {name: torch.zeros_like(ours[name]) for name in new}, strict=False)
+    share = given / sum(tensor.numel() for tensor in ours.values())
     return Inherited(read_tensors(path)[1]["samples"], share, sorted(untrained & set(map(_network, ours))))

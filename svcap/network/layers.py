@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 LEAK = 0.2
+HEAD_WIDTH, SHARPNESS = 32, 0.35  # of self-attention; their product bounds its logits
 
 
 def conv(inputs: int, outputs: int, stride: int = 1, dilation: int = 1, kernel: int = 3) -> nn.Conv2d:
@@ -36,6 +37,10 @@ def instance_norm(x: Tensor) -> Tensor:
     return centred * torch.rsqrt(spatial_mean(centred * centred) + 1e-3)
 
 
+def rms_norm(x: Tensor, axis: int) -> Tensor:
+    return x * torch.rsqrt((x * x).mean(axis, keepdim=True) + 1e-4).to(x.dtype)
+
+
 class StandardConv(nn.Module):
     """ST convolution with its activation."""
 
@@ -58,6 +63,25 @@ class Residual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.second(leaky(self.first(leaky(x))))
+
+
+class SelfAttention(nn.Module):
+    """Lets each place borrow from those that look like it, and so see its material under another angle of the flash.
+
+    It is not in the paper. It starts as the identity.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.heads = max(width // HEAD_WIDTH, 1)
+        self.first, self.second = conv(width, 3 * width, kernel=1), conv(width, width, kernel=1)
+        self.second.weight.data *= 0
+
+    def forward(self, x: Tensor) -> Tensor:
+        tokens = self.first(rms_norm(x, 1)).flatten(2).mT.unflatten(2, (3, self.heads, -1))
+        query, key, value = tokens.permute(2, 0, 3, 1, 4).unbind()
+        mixed = F.scaled_dot_product_attention(rms_norm(query, -1), rms_norm(key, -1), value, scale=SHARPNESS)
+        return x + self.second(mixed.transpose(1, 2).flatten(2).mT.unflatten(2, x.shape[2:]))
 
 
 class Inception(nn.Module):

@@ -30,7 +30,7 @@ class Signal(NamedTuple):
 
 
 Table = tuple[Signal, ...]
-CONTEXT = Signal("context", 8)  # what the two-stream networks tell the later ones; it has no fixed meaning
+CONTEXT = Signal("context", 16)  # what the two-stream networks tell the later ones; it has no fixed meaning
 MAPS = Signal("maps", 9, (*[LOG_MEAN] * 3, -2, -2, -2, 0.5, 0, 0), (*[0.7] * 6, 5, 10, 10))
 PHOTO = Signal("photo", 3, LOG_MEAN)
 SPECULAR_SHARE, SENSITIVITY = Signal("specular_share", 1, 1 / 3, 3), Signal("sensitivity", 2, scale=1.5)

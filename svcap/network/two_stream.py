@@ -9,7 +9,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from svcap.network.architecture import Architecture, Streams
-from svcap.network.layers import FeatureSelection, GatedConv, HighlightAwareConv, Residual, StandardConv, conv
+from svcap.network.layers import (
+    FeatureSelection,
+    GatedConv,
+    HighlightAwareConv,
+    Residual,
+    SelfAttention,
+    StandardConv,
+    conv,
+)
 
 STRIDES = (1, 2, 1, 2, 1, 2, 1)
 DILATIONS = (1, 1, 1, 1, 1, 1, 2)
@@ -22,10 +30,15 @@ def upsample_like(x: Tensor, like: Tensor) -> Tensor:
 
 
 class Branch(nn.Module):
-    """The HA or ST branch (Section 5.1), according to `block`, with `depth` residual blocks at two of its sizes."""
+    """The HA or ST branch (Section 5.1), according to `block`. See `Streams` for the last two arguments."""
 
     def __init__(
-        self, block: Callable[[int, int, int, int], nn.Module], inputs: int, widths: Sequence[int], depth: int = 0
+        self,
+        block: Callable[[int, int, int, int], nn.Module],
+        inputs: int,
+        widths: Sequence[int],
+        depth: int = 0,
+        self_attention: bool = False,
     ) -> None:
         super().__init__()
         self.down = nn.ModuleList(map(block, (inputs, *widths), widths, STRIDES, DILATIONS))
@@ -35,12 +48,16 @@ class Branch(nn.Module):
             nn.Sequential(*(Residual(widths[index]) for _ in range(depth * (index in STAGES[1:]))))
             for index in range(len(STRIDES))
         )
+        self.attend = nn.ModuleList(
+            SelfAttention(widths[index]) if self_attention and index >= STAGES[1] else nn.Identity()
+            for index in range(len(STRIDES))
+        )
 
     def forward(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Features at half the input's size, and the encoder's own at each of `STAGES`."""
         encoded = []
-        for block, deep in zip(self.down, self.deep, strict=True):
-            x = deep(block(x))
+        for block, attend, deep in zip(self.down, self.attend, self.deep, strict=True):
+            x = deep(attend(block(x)))
             encoded.append(x)
         for block, skip in zip(self.up, SKIPS, strict=True):
             x = block(torch.cat([upsample_like(x, encoded[skip]), encoded[skip]], 1))
@@ -84,7 +101,7 @@ class TwoStream(nn.Module):
             self.fused_width += widths[-1]
         if architecture.st_branch:
             widths = streams.stream
-            self.branches["st"] = Branch(StandardConv, streams.stem, widths, streams.depth)
+            self.branches["st"] = Branch(StandardConv, streams.stem, widths, streams.depth, streams.self_attention)
             self.fused_width += widths[-1]
         self.encoded_widths = [widths[index] for index in STAGES]
         self.decoders = nn.ModuleList(

@@ -8,7 +8,7 @@ from typing import Any, Self
 import torch
 
 from svcap.errors import SvcapError
-from svcap.network.architecture import PAPER, STRUCTURE, Architecture
+from svcap.network.architecture import PAPER, Architecture
 
 PAPER_EPOCH = 96_294  # samples
 
@@ -69,10 +69,9 @@ class Config(Settings):
         return cls(**fields | restored)
 
 
-LARGE = Architecture(structure=replace(STRUCTURE, depth=4))
 PRESETS = {
     "small": Config(),
-    "large": Config(preset="large", architecture=LARGE, batch=64, echoes=2, crop=128),
+    "large": Config(preset="large", batch=128, echoes=2, crop=128),
     "paper": Config(
         preset="paper", architecture=PAPER, batch=12, echoes=1, learning_rate=2e-4, steps=90 * PAPER_EPOCH // 12
     ),

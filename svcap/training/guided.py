@@ -23,7 +23,9 @@ from svcap.training.datasets import Source
 from svcap.training.losses import WEIGHTS, map_losses, random_views, strength_loss
 from svcap.training.optimiser import Optimiser
 from svcap.training.photo_task import PhotoTask
+from svcap.training.replay import replayed
 from svcap.training.synthesis.dice import DRAWS, Dice, throw, upload
+from svcap.training.task import Gradients
 from svcap.training.teacher import Pupil, Teacher
 
 ROUND = 16  # steps between two uses of the same photos
@@ -33,7 +35,7 @@ WEIGHT_DECAY = 0.03
 # The residual networks and the later heads learn best at this multiple of the rate. A two-stream network's plain
 # stacks turn it into noise.
 SPEED, FAST = 2.5, re.compile(r"model\.(relief|detail|structure.*head)|pupil")
-TEACHER_WEIGHTS, TEACHER_UNTIL = (0.5, 0.1), 0.4  # the first holds for that share of the schedule
+TEACHER_WEIGHTS, TEACHER_UNTIL = (0.5, 0.1), 50_000  # the first holds for so many of a run's samples
 STRENGTH_SCALES = (4.0, 8.0)  # pixels, over which the strength of an octave, and of all broader ones, is measured
 CALIBRATION_PHOTOS = 32
 
@@ -64,17 +66,23 @@ class GuidedTraining(PhotoTask):
         self.optimisers = {"loss": optimiser}
         self._shoot, self._terms, self._map_losses = shoot, self.terms, map_losses
         self._round: dict[int, tuple[PhotoSet, np.ndarray, np.ndarray]] = {}
+        self._record()
+
+    def _record(self) -> None:
+        def photograph(*random: Tensor) -> PhotoSet:
+            return study(self._shoot(self.library.banks, *random), self.config.architecture)
+
+        self._photograph = replayed(photograph, self.device)
+        self._learn = replayed(lambda *lesson: self.differentiated(self._terms(*lesson)), self.device)
 
     def compile(self) -> None:
-        """On a GPU the networks and losses run as a CUDA graph. The photos do not, as they must outlive the next call.
-
-        On a CPU, compiled networks are slower than eager ones.
-        """
+        """On a CPU, compiled networks are slower than eager ones."""
         self._shoot = torch.compile(shoot, fullgraph=True, dynamic=False)
         if self.device.type == "cuda":
-            self._terms = torch.compile(self.terms, fullgraph=True, dynamic=False, mode="reduce-overhead")
+            self._terms = torch.compile(self.terms, fullgraph=True, dynamic=False)
         else:
             self._map_losses = torch.compile(map_losses, fullgraph=True, dynamic=False)
+        self._record()
 
     def prepare(self, step: int) -> None:
         stock = self.library.stock(step // (ROUND * self.config.echoes) * ROUND)
@@ -94,8 +102,9 @@ class GuidedTraining(PhotoTask):
         fine = Grid.whole(*[8 * config.architecture.size] * 2)
         corners = rng.integers(0, (fine.width - config.crop) // 8 + 1, (config.echoes, 2)) * 8
         windows = torch.stack([fine.crop(r, c, config.crop, config.crop).points(self.device) for r, c in corners])
-        shot = self._shoot(self.library.stock(index), throw(rng, config.batch, self.device), self._noise(rng), windows)
-        return study(shot, config.architecture), corners, rng.permutation(len(SYMMETRIES))
+        self.library.stock(index)
+        photos = self._photograph(throw(rng, config.batch, self.device), self._noise(rng), windows)
+        return photos, corners, rng.permutation(len(SYMMETRIES))
 
     def batch(self, step: int) -> Batch:
         cycle, within = divmod(step, ROUND * self.config.echoes)
@@ -110,11 +119,17 @@ class GuidedTraining(PhotoTask):
         """Warm up, hold, then fall to nothing over the last 70% of the schedule."""
         return self.config.learning_rate * min((step + 1) / WARM_UP_STEPS, 1, (1 - progress) / 0.7)
 
+    def _lesson(self, step: int) -> tuple[Batch, Tensor, Tensor]:
+        """The arguments of `terms`."""
+        rng, batch = np.random.default_rng([self.config.seed, 1, step]), self.config.batch
+        teaching = torch.full((), TEACHER_WEIGHTS[step * batch > TEACHER_UNTIL], device=self.device)
+        return self.batch(step), throw(rng, batch, self.device), teaching
+
     def losses(self, step: int, progress: float) -> dict[str, Tensor]:
-        batch, rng = self.batch(step), np.random.default_rng([self.config.seed, 1, step])
-        teaching = torch.full((), TEACHER_WEIGHTS[progress > TEACHER_UNTIL], device=self.device)
-        torch.compiler.cudagraph_mark_step_begin()
-        return self._terms(batch, throw(rng, self.config.batch, self.device), teaching)
+        return self._terms(*self._lesson(step))
+
+    def own_gradients(self, step: int, progress: float) -> Gradients:
+        return self._learn(*self._lesson(step))
 
     def terms(self, batch: Batch, uniforms: Tensor, teaching: Tensor) -> dict[str, Tensor]:
         """Each term, averaged over the coarse network's maps and every crop; and their weighted sum, the "loss"."""

@@ -16,16 +16,17 @@ from svcap.training.synthesis.dice import Dice
 # Chosen so that no term's gradient drowns the slopes' in the layers that they share.
 WEIGHTS = {
     "diffuse": 1.0,
-    "specular": 0.13,
-    "roughness": 0.6,
+    "specular": 0.18,
+    "roughness": 0.8,
+    "blotch": 0.7,
     "normal": 0.8,
     "correlation": 1.4,
     "render": 1.0,
     "flash": 1.0,
     "contrast": 0.04,
-    "exposure": 0.08,
+    "exposure": 0.15,
     "strength": 0.15,
-    "metal": 0.03,
+    "metal": 0.08,
 }
 FAINTEST = (0.012, 0.004, 0.004)  # the root mean square of a `Band`'s channels below which its strength hardly matters
 
@@ -66,6 +67,13 @@ def _l1(a: Tensor, b: Tensor) -> Tensor:
     return each.mean(0) if each.ndim > 1 else each
 
 
+def _blotches(maps: Coded) -> Tensor:
+    """How each 8×8 block of the maps differs from their mean."""
+    planes = torch.cat([maps.log_diffuse, 0.6 * grey(maps.log_specular), 4 * maps.roughness], 1)
+    blocks = F.avg_pool2d(planes, 8)
+    return blocks - blocks.mean((2, 3), keepdim=True)
+
+
 def map_losses(coded: Coded, truth: Linear, flash: Tensor, points: Tensor, wi: Tensor, wo: Tensor) -> dict[str, Tensor]:
     """Unweighted terms for each sample, (B,). Both sets of maps are at the working level; see `random_views`."""
     ours, true, to_flash = coded.maps(), truth.maps(), towards(flash, points)[0]
@@ -78,6 +86,8 @@ def map_losses(coded: Coded, truth: Linear, flash: Tensor, points: Tensor, wi: T
         "diffuse": _l1((coded.log_diffuse.clamp(max=6) / 2).exp(), (true.diffuse + OFFSET).sqrt()),
         "specular": _l1(coded.log_specular, offset_log(true.specular)),
         "roughness": _l1(coded.roughness, true.roughness),
+        # While a map's whole level is off, L1 has one sign all over, and is blind to a mark that the flash left.
+        "blotch": _l1(_blotches(coded), _blotches(truth.coded())),
         # Squared, as L1 would answer any uncertainty with a flat map; relative, so that faint relief counts too.
         "normal": rms(ours.normal - true.normal) / (rms(true.normal) + 0.04),
         # That term hardly moves a faint or poor estimate, which this one rewards for any step the right way.

@@ -10,6 +10,8 @@ from collections.abc import Collection, Mapping
 import torch
 from torch import Tensor, nn
 
+from svcap.training.replay import replayed
+
 MOMENTUM = 0.95  # Muon's
 
 
@@ -54,6 +56,7 @@ class Optimiser:
         self._speeds = self._flat([torch.full_like(parameters[name], speeds.get(name, 1)) for name in names])
         self.momentum, self.variance = torch.zeros_like(self._speeds), torch.zeros_like(self._speeds)
         self.steps, self.skipped = self._speeds.new_zeros(()), self._speeds.new_zeros(())
+        self._replayed = replayed(self._step, self._speeds.device)
 
     @staticmethod
     def _flat(tensors: Collection[Tensor]) -> Tensor:
@@ -78,9 +81,12 @@ class Optimiser:
     def gradient(self, loss: Tensor) -> Tensor:
         return self._flat(torch.autograd.grad(loss, list(self.parameters.values()), materialize_grads=True))
 
-    @torch.no_grad()
     def step(self, gradient: Tensor, rate: float) -> None:
         """If the gradient is not finite, this only counts it."""
+        self._replayed(gradient, gradient.new_full((), rate))
+
+    @torch.no_grad()
+    def _step(self, gradient: Tensor, rate: Tensor) -> None:
         length = gradient.norm()
         good = length.isfinite().float()
         gradient = gradient.nan_to_num(0, 0, 0) * (self.longest / (length + 1e-6)).clamp(max=1).nan_to_num(0) * good

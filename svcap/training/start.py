@@ -32,6 +32,8 @@ def start(
     device = parallel.join(device)
     tune_cpu()
     torch.backends.cudnn.benchmark = True  # shapes are fixed
+    if device.type == "cuda":
+        torch.backends.cuda.preferred_linalg_library("cusolver")  # a CUDA graph cannot hold MAGMA's calls
     torch.manual_seed(config.seed)
     model = build(config.architecture)
     inherited = initialise_from(model, init) if init else None

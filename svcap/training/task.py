@@ -11,6 +11,8 @@ from svcap.training import parallel
 from svcap.training.config import Settings
 from svcap.training.optimiser import Optimiser
 
+Gradients = tuple[dict[str, Tensor], dict[str, Tensor]]  # the terms, and each optimiser's gradient
+
 
 class Task(ABC):
     """Its samples depend only on the seed and the step, so that a resumed run sees what an unbroken one would."""
@@ -40,13 +42,18 @@ class Task(ABC):
     def compile(self) -> None:  # noqa: B027
         """Use `torch.compile` from here on, where it applies."""
 
-    def gradients(self, step: int, progress: float) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """The terms, and each optimiser's gradient over all processes. Nothing that is saved changes here."""
-        terms = self.losses(step, progress)
+    def differentiated(self, terms: dict[str, Tensor]) -> Gradients:
         values = torch.stack([term.detach().float() for term in terms.values()])
-        active = (name for name in self.optimisers if name in terms)
-        gradients = {name: parallel.average(self.optimisers[name].gradient(terms[name])) for name in active}
+        gradients = {name: each.gradient(terms[name]) for name, each in self.optimisers.items() if name in terms}
         return dict(zip(terms, values, strict=True)), gradients
+
+    def own_gradients(self, step: int, progress: float) -> Gradients:
+        return self.differentiated(self.losses(step, progress))
+
+    def gradients(self, step: int, progress: float) -> Gradients:
+        """Over all processes. Nothing that is saved changes here."""
+        terms, gradients = self.own_gradients(step, progress)
+        return terms, {name: parallel.average(gradient) for name, gradient in gradients.items()}
 
     def update(self, gradients: dict[str, Tensor], rate: float) -> None:
         for name, gradient in gradients.items():

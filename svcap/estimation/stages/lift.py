@@ -16,9 +16,14 @@ TRAINED_OCTAVES = 3  # above the coarse network's size; finer ones are treated l
 RELIEF_OCTAVES = 2  # those that the larger network lifts
 
 
-def reach(architecture: Architecture) -> int:
+def _network(octave: float) -> str:
+    return "relief" if octave < RELIEF_OCTAVES - 0.5 else "detail"
+
+
+def reach(architecture: Architecture, octave: float) -> int:
     """How many coarse pixels, on each side, a lifted pixel depends on."""
-    return detail_network.reach(max(architecture.relief_blocks, architecture.detail_blocks)) + 3
+    blocks = {"relief": architecture.relief_blocks, "detail": architecture.detail_blocks}
+    return detail_network.reach(blocks[_network(octave)]) + 3
 
 
 def lift(
@@ -30,7 +35,7 @@ def lift(
     """
     inputs, octave = examine(maps, photo, flash, points).inputs, min(octave, TRAINED_OCTAVES - 1)
     inputs |= {"maps": maps.tensor, "context": context, "octave": torch.full_like(inputs["contrast"], octave)}
-    outputs = evaluate(model, "relief" if octave < RELIEF_OCTAVES - 0.5 else "detail", inputs)
+    outputs = evaluate(model, _network(octave), inputs)
 
     shade = grey(inputs["detail"])
     colour = inputs["detail"] - shade

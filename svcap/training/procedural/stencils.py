@@ -65,16 +65,56 @@ def blobs(c: Canvas) -> Outline:
     return c.noise(c.scale(1, 14), c.between(2.5, 5), c.scale(1, 2)) - c.between(-0.8, 0.8), c.constant(0.5)
 
 
+def flakes(c: Canvas) -> Outline:
+    """Chipped paint, rust, puddles and leaf."""
+    return c.noise(c.scale(1, 10), c.between(1.6, 2.3), c.scale(1, 3)) - c.between(-1, 1.2), c.constant(0.5)
+
+
+def scratches(c: Canvas) -> Outline:
+    return 0.1 - c.blur(c.scratches(c.count(10, 300)), c.scale(0.001, 0.004)), c.constant(0.5)
+
+
+def parquet(c: Canvas) -> Outline:
+    """A herringbone."""
+    length = c.count(2, 5)
+    count = 2 * length * c.count(1, 3)
+    u, v = (t * count for t in ((c.u + c.v, c.u - c.v) if c.chance(0.6) else (c.u, c.v)))
+    along_u, along_v = (u - np.floor(v)) % (2 * length), (v - np.floor(u) - 1) % (2 * length)
+    lying = along_u < length
+    along, across = np.where(lying, along_u, along_v), np.where(lying, v, u) % 1
+    label = c.per_cell(np.where(lying, u - along + 0.5, u), np.where(lying, v, v - along + 0.5), count, count)
+    edge = np.minimum(np.minimum(along, length - along), np.minimum(across, 1 - across))
+    return edge - c.scale(0.01, 0.08) - 0.0015 * count, label
+
+
+def ornament(c: Canvas) -> Outline:
+    """Another outline, seen in a kaleidoscope and repeated, as on decorated tiles, cards and wallpaper."""
+    field, label = (lettering, lettering, blobs, cells, ellipses)[c.rng.integers(5)](c)
+    count, mirrors = c.count(1, 6), int(c.rng.choice([2, 4, 4, 6, 8]))
+    x, y = c.u * count % 1 - 0.5, c.v * count % 1 - 0.5
+    angle = abs(np.arctan2(y, x) * mirrors / (2 * np.pi) % 1 - 0.5) * (2 * np.pi / mirrors)
+    radius = np.hypot(x, y) * c.scale(0.9, 2.5) / count**0.5
+    u, v = radius * np.cos(angle) + 0.3, radius * np.sin(angle) + 0.3
+    return c.look_up(np.float32(field), u, v), c.look_up(np.float32(label), u, v)
+
+
 OUTLINES: tuple[Callable[[Canvas], Outline], ...] = (
     cells,
     cells,
     tiles,
     tiles,
+    tiles,
+    parquet,
     studs,
     ribs,
     lettering,
+    lettering,
+    ornament,
+    ornament,
     ellipses,
     blobs,
+    flakes,
+    scratches,
 )
 
 

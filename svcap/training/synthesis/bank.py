@@ -38,7 +38,7 @@ class Placement(NamedTuple):
 
     bank: Bank
     slot: Tensor  # (B,)
-    turn: Tensor  # (B, 2, 2), orthogonal: from the sample's axes to the image's
+    turn: Tensor  # (B, 2, 2), orthogonal but for a stretch: from the sample's axes to the image's
     density: Tensor  # (B, 1, 1, 1): texels in a unit length of the sample
     centre: Tensor  # (B, 2, 1, 1): the texel under the sample's centre, from the image's bottom left
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.flash import Flash
-from svcap.rendering.brdf import Maps, anisotropic_lobe, roughness_to_alpha2, tangent_frame, to_local, unit
+from svcap.rendering.brdf import Maps, anisotropic_lobe, dot, roughness_to_alpha2, tangent_frame, to_local, unit
 from svcap.rendering.filters import blur, grey
 from svcap.rendering.point import towards
 from svcap.rendering.tensors import constant
@@ -55,6 +55,9 @@ class Lighting(NamedTuple):
     stretch: Tensor | float = 1  # the highlight's length over its width
     along: Tensor | None = None  # the direction of that length; x by default
     haze: Tensor | float = 0  # the share of a second, wider lobe
+    # Nor is the light quite round, or of one colour.
+    uneven: Tensor | None = None  # (B, 4, 1, 1): in log brightness, times x, y, x² − y² and xy
+    cast: Tensor | float = 0  # in each colour's logarithm, times the squared distance from the aim
 
     @classmethod
     def random(cls, dice: Dice, pose: Pose, grain: Tensor, white: Tensor) -> "Lighting":
@@ -79,6 +82,8 @@ class Lighting(NamedTuple):
             torch.where(real, stretch, 1),
             torch.cat([angle.cos(), angle.sin(), torch.zeros_like(angle)], 1),
             dice.sometimes(0.35, dice.between(0.1, 0.55)) * real,
+            dice.normal(0.07, 4) * dice.uniform() / distance.sqrt() * real,
+            dice.normal(0.08, 3) * dice.uniform() / distance.square().clamp(min=3) * real,
         )
 
     def radiance(self, maps: Maps, points: Tensor) -> Tensor:
@@ -100,7 +105,12 @@ class Lighting(NamedTuple):
         irradiance = wi_local[2] * falloff * (-((-log_vignette) ** self.cone)).exp()
         gloss = (core + (wide - core) * self.haze) * math.pi * irradiance
         room = self.room * (0.3 * log_vignette).exp()  # the lens shades it, but the flash's cone does not
-        return (maps.diffuse * (irradiance + room) + maps.specular * (gloss + room)) * self.tint
+        offset = points[..., :2, :, :] - aim[..., None, None]
+        tint = (self.cast * dot(offset, offset)).exp() * self.tint
+        if self.uneven is not None:
+            x, y, _ = points.split(1, -3)
+            tint = tint * dot(self.uneven, torch.cat([x, y, (x * x - y * y) / 2, x * y], -3)).exp()
+        return (maps.diffuse * (irradiance + room) + maps.specular * (gloss + room)) * tint
 
 
 def meter(radiance: Tensor, level: Tensor | float) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from svcap.training import parallel
 
-DRAWS = 256  # for each sample
+DRAWS = 320  # for each sample
 
 
 def upload(values: np.ndarray, device: torch.device) -> Tensor:

@@ -107,7 +107,7 @@ class Library:
             "procedural": [share / pool],
             "source": evened * ((1 - share) * len(sources) / max(evened.sum() * resident, 1e-9)),
         }
-        self._stock = Stock(
+        self.banks = Stock(
             Bank.empty(pool + resident, TEXTURE_SIZE, 9, sum(FACT_CHANNELS), device),
             Bank.empty(pool // 3 + 1, TEXTURE_SIZE, 4, 0, device),
             torch.zeros(pool + resident, device=device),
@@ -123,17 +123,17 @@ class Library:
         ]
 
     def stock(self, renewals: int) -> Stock:
-        """The banks after so many renewals. It is quick for the number of the last call, and for the next."""
+        """`banks`, renewed in place so many times. It is quick for the number of the last call, and for the next."""
         if renewals == self._renewals:
-            return self._stock
+            return self.banks
         if afresh := renewals != self._renewals + 1:
             jobs = (job for n in itertools.count(renewals) for job in self._jobs(n, n == renewals))
             self._items = in_background(self._supplier, jobs, self.device)
         for (kind, number), (planes, facts) in zip(self._jobs(renewals, afresh), self._items, strict=False):
             first, slots, _ = self._shelves[kind]
-            bank = self._stock.stencils if kind == "stencil" else self._stock.textures
+            bank = self.banks.stencils if kind == "stencil" else self.banks.textures
             bank.put(first + number % slots, planes, facts)
             if (weights := self._weights.get(kind)) is not None:
-                self._stock.weights[first + number % slots].fill_(weights[number % len(weights)])
+                self.banks.weights[first + number % slots].fill_(weights[number % len(weights)])
         self._renewals = renewals
-        return self._stock
+        return self.banks
