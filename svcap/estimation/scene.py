@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from svcap.estimation.fitting.uniform import Expectation
+from svcap.estimation.fitting.uniform import BARE_METAL, NO_METAL, UNKNOWN, Expectation
 from svcap.estimation.flash import Flash
 from svcap.estimation.pyramid import Pyramid
 from svcap.material.images import to_integers
@@ -52,7 +52,7 @@ class Scene:
             torch.tensor([[*place, 0][:3]], device=device).float() for place in (capture.camera, capture.aim)
         )
         camera, aim = ((place - self._origin(place)) / self._scale for place in (camera, aim))
-        told = torch.full_like(aim[:, :1], 0 if metal is None else 1 if metal else -1)
+        told = torch.full_like(aim[:, :1], UNKNOWN if metal is None else BARE_METAL if metal else NO_METAL)
         # Corners that are picked inside a material are seldom a true rectangle's, and its highlight is then in view.
         posed = capture.posed and capture.surround is None
         linear = capture.raw or capture.exposure is not None  # a sheet's paper was read as if it were

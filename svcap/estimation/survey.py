@@ -10,7 +10,7 @@ from svcap.estimation.finish.imprint import flash_imprint
 from svcap.estimation.finish.look import Look, find_look
 from svcap.estimation.finish.reflectance import fitted_exposure, holds_metal, least_exposure, settle_exposure
 from svcap.estimation.fitting.mixture import fit_mixtures
-from svcap.estimation.fitting.uniform import Fit, fit_uniform
+from svcap.estimation.fitting.uniform import NO_METAL, SOME_METAL, Fit, fit_uniform
 from svcap.estimation.octaves import Estimate, lifted, onto_pyramid, structured
 from svcap.estimation.planes import Coded, Observed
 from svcap.estimation.pyramid import Pyramid
@@ -72,9 +72,10 @@ def survey_scene(
     progress("two-stream networks", 0.08)
     two_streams = _TwoStreams(model, finish, pyramid, photo, overview, fit)
     current, log_exposure, odds = two_streams(fit)
-    if told is None and odds is not None and not holds_metal(fit, odds, finish.metal_log_odds):
+    if told is None and odds is not None:
         # In doubt, the networks answer halfway between a metal and a non-metal, so they are told the verdict.
-        told, fit = False, fit._replace(metal_given=torch.full_like(fit.metal_given, -1))
+        told = None if holds_metal(fit, odds, finish.metal_log_odds) else False
+        fit = fit._replace(metal_given=torch.full_like(fit.metal_given, SOME_METAL if told is None else NO_METAL))
         current, log_exposure, odds = two_streams(fit)
     metal = None if odds is None else (odds * SURE).sigmoid()
     if told is not None:

@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from svcap.network.architecture import Architecture, Streams
@@ -18,15 +17,12 @@ from svcap.network.layers import (
     StandardConv,
     conv,
 )
+from svcap.rendering.filters import upsample
 
 STRIDES = (1, 2, 1, 2, 1, 2, 1)
 DILATIONS = (1, 1, 1, 1, 1, 1, 2)
 SKIPS = (4, 2)  # the blocks that feed the two upsampling blocks; earlier ones may still hold saturated pixels
 STAGES = (2, 4, 6)  # the last block at a half, a quarter and an eighth of the size
-
-
-def upsample_like(x: Tensor, like: Tensor) -> Tensor:
-    return F.interpolate(x, like.shape[-2:], mode="bilinear")
 
 
 class Branch(nn.Module):
@@ -60,7 +56,7 @@ class Branch(nn.Module):
             x = deep(attend(block(x)))
             encoded.append(x)
         for block, skip in zip(self.up, SKIPS, strict=True):
-            x = block(torch.cat([upsample_like(x, encoded[skip]), encoded[skip]], 1))
+            x = block(torch.cat([upsample(x, encoded[skip].shape[2:]), encoded[skip]], 1))
         return x, [encoded[index] for index in STAGES]
 
 
@@ -77,7 +73,7 @@ class FusionBranch(nn.Module):
         self.head = conv(widths[-1], outputs, kernel=streams.stem_kernel)
 
     def forward(self, fused: Tensor, stem: Tensor) -> Tensor:
-        x = upsample_like(self.half_size(self.select(fused)), stem)
+        x = upsample(self.half_size(self.select(fused)), stem.shape[2:])
         return self.head(self.full_size(x if self.skip is None else x + self.skip(stem)))
 
 

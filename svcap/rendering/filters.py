@@ -1,5 +1,7 @@
 """Image filters on (B, C, H, W) tensors."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -24,8 +26,41 @@ def halve(image: Tensor) -> Tensor:
     return (rows[..., 0::2] + rows[..., 1::2]) * 0.25
 
 
+class _Doubling(torch.autograd.Function):
+    """Its gradient gathers. The one that `torch.compile` derives scatters, which takes a quarter of a step on a GPU."""
+
+    @staticmethod
+    def forward(context: object, image: Tensor) -> Tensor:
+        return F.interpolate(image, scale_factor=2.0, mode="bilinear")
+
+    @staticmethod
+    def backward(context: object, gradient: Tensor) -> Tensor:
+        return _gathered(_gathered(gradient, -1), -2)
+
+
+def _gathered(fine: Tensor, axis: int) -> Tensor:
+    """The transpose of bilinear doubling, along one of the last two axes."""
+    size, after = fine.shape[axis], (slice(None),) * (-1 - axis)
+    at = torch.arange(size, device=fine.device)[:, *[None] * len(after)]
+    weighted = fine * torch.where((at == 0) | (at == size - 1), 4 / 3, 1)  # an edge's pixel has only one source
+    padded = F.pad(weighted, (0, 0) * len(after) + (1, 1))
+    a, b, c, d = (padded[..., first : first + size : 2, *after] for first in range(4))
+    return (a + d) * 0.25 + (b + c) * 0.75
+
+
+def upsample(image: Tensor, shape: Sequence[int]) -> Tensor:
+    """Bilinear."""
+    if image.requires_grad and torch.compiler.is_compiling() and tuple(shape) == _twice(image):
+        return _Doubling.apply(image)
+    return F.interpolate(image, shape, mode="bilinear")
+
+
+def _twice(image: Tensor) -> tuple[int, int]:
+    return 2 * image.shape[-2], 2 * image.shape[-1]
+
+
 def double(image: Tensor) -> Tensor:
-    return F.interpolate(image, scale_factor=2.0, mode="bilinear")
+    return upsample(image, _twice(image))
 
 
 def enlarge(image: Tensor, factor: int) -> Tensor:
@@ -39,7 +74,7 @@ def enlarge(image: Tensor, factor: int) -> Tensor:
 
 def finest(image: Tensor) -> Tensor:
     """The detail that halving loses."""
-    return image - F.interpolate(F.avg_pool2d(image, 2, ceil_mode=True), image.shape[-2:], mode="bilinear")
+    return image - upsample(F.avg_pool2d(image, 2, ceil_mode=True), image.shape[-2:])
 
 
 def gradient(image: Tensor) -> Tensor:

@@ -13,14 +13,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.fitting.mixture import Mixture, fit_mixtures
-from svcap.estimation.fitting.uniform import Expectation, Fit, fit_uniform
+from svcap.estimation.fitting.uniform import BARE_METAL, NO_METAL, SOME_METAL, UNKNOWN, Expectation, Fit, fit_uniform
 from svcap.estimation.flash import Flash
 from svcap.estimation.planes import Linear, Observed
 from svcap.estimation.stages.coarse import coarse_inputs
 from svcap.material.derived import METAL_RANGE
 from svcap.network.architecture import Architecture
 from svcap.rendering.brdf import dot
-from svcap.rendering.filters import grey, halve
+from svcap.rendering.filters import grey, halve, ramp
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import constant
 from svcap.training.synthesis.camera import Lighting, Pose, local_tone, meter
@@ -31,7 +31,7 @@ from svcap.training.synthesis.swatch import Swatch
 
 VECTOR_INPUTS = ("light", "sensitivity", "slope_evidence")  # of the coarse network; they start with x and y
 FIT_ITERATIONS = 10  # near enough to learn from; more only make one photo's fit repeatable
-TOLD_SHARE = 0.5  # of plain metals and non-metals; in use, most photos are run a second time, and told
+TOLD_SHARE = 0.6  # of photos whose metal is known; in use, each is run a second time, and told the verdict
 LEAST_TEXELS = 0.45  # to a pixel, for a texture to have anything to teach about that octave
 
 
@@ -78,7 +78,9 @@ def shoot(stock: Stock, uniforms: Tensor, noise: Tensor, windows: Tensor) -> Sho
     camera = torch.cat([measured, pose.camera[:, 2:] * dice.normal(0.025).exp().flatten(1)], 1)
     aim = (pose.aim + dice.normal(0.025, 2).flatten(1) * camera[:, 2:]) * pose.posed
     metal = is_metal(truth.specular).mean((2, 3))
-    told = ((metal > 0.95).float() - (metal < 0.01).float()) * dice.chance(TOLD_SHARE).flatten(1)
+    told = torch.where(metal < 0.01, NO_METAL, torch.where(metal > 0.03, SOME_METAL, UNKNOWN))
+    told = torch.where((metal > 0.95) & dice.chance(0.4).flatten(1), BARE_METAL, told)
+    told = torch.where(dice.chance(TOLD_SHARE).flatten(1), told, UNKNOWN)
     return Shot(
         View(photo, exposed(truth)),
         View(fine_photo, exposed(fine_truth)),
@@ -91,8 +93,7 @@ def shoot(stock: Stock, uniforms: Tensor, noise: Tensor, windows: Tensor) -> Sho
 
 def is_metal(specular: Tensor) -> Tensor:
     """In [0, 1], from absolute reflectance."""
-    low, high = METAL_RANGE
-    return ((grey(specular) - low) / (high - low)).clamp(0, 1)
+    return ramp(grey(specular), *METAL_RANGE)
 
 
 def halve_truth(truth: Linear) -> Linear:

@@ -71,7 +71,7 @@ class Config(Settings):
 
 PRESETS = {
     "small": Config(),
-    "large": Config(preset="large", batch=128, echoes=2, crop=128),
+    "large": Config(preset="large", batch=128, learning_rate=2.2e-3, crop=128),
     "paper": Config(
         preset="paper", architecture=PAPER, batch=12, echoes=1, learning_rate=2e-4, steps=90 * PAPER_EPOCH // 12
     ),

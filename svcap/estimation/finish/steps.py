@@ -8,6 +8,7 @@ from svcap.estimation.finish.hue import borrow_hues
 from svcap.estimation.finish.reflectance import constrain
 from svcap.estimation.finish.sharpen import MARGIN, Sharpener
 from svcap.estimation.finish.store import Store
+from svcap.estimation.fitting.uniform import BARE_METAL
 from svcap.estimation.octaves import Estimate
 from svcap.estimation.planes import Coded
 from svcap.estimation.pyramid import Pyramid, resample, tiles
@@ -21,7 +22,7 @@ from svcap.rendering.point import towards
 def finished(current: Estimate, pyramid: Pyramid, octave: int, survey: Survey, finish: Finish) -> Coded:
     """On the last octave that a network lifted."""
     grid, planes = pyramid.grids[octave], torch.empty_like(current.maps.tensor)
-    bare = bool(survey.fit.metal_given > 0)
+    bare = bool(survey.fit.metal_given == BARE_METAL)
     for tile, padded in tiles(grid, pyramid.device, reach(grid, finish)):
         part = current.part(padded)
         maps = part.maps.map(torch.clone)

@@ -74,13 +74,17 @@ MISFIT = 60
 USUAL_LEVEL = (math.log(0.2), 2.0)  # of the two albedos' geometric mean
 
 
+# What may be known of a sample's metal.
+NO_METAL, UNKNOWN, SOME_METAL, BARE_METAL = -1.0, 0.0, 0.5, 1.0
+
+
 class Expectation(NamedTuple):
     """What is known of B photos before they are looked at."""
 
     camera: Tensor  # (B, 3). Its height is taken as given.
     aim: Tensor  # (B, 2), as in `Flash`
     posed: Tensor  # (B, 1): true where those were measured
-    metal: Tensor  # (B, 1): 1 for a metal, −1 for a non-metal, and 0 where the user did not say
+    metal: Tensor  # (B, 1): one of the four above
     vignette: float | None = None  # if measured
     linear: bool = False  # whether the pixels are known to have no tone curve
 
@@ -275,7 +279,9 @@ def fit_uniform(
             problem.evaluate, problem.linearise, problem.start(), bounds, SCHEDULE._replace(iterations=iterations)
         )
     odds = cost[0] - cost[1] - MISFIT * theta[1, :, LOG_ROUGHNESS].exp().square()
-    theta = torch.where(torch.where(expected.metal == 0, odds, expected.metal) > 0, theta[1], theta[0])
+    theta = torch.where(
+        ((odds > 0) | (expected.metal == BARE_METAL)) & (expected.metal != NO_METAL), theta[1], theta[0]
+    )
     residual = problem.residual(problem.lobes(theta).radiance(*problem.albedos(theta)), theta)
     brightness = _brightness(undo_tone(problem.photo, theta[:, TONE]))
     diffuse, specular = (theta[:, at].exp() * problem.brightness / brightness for at in (LOG_DIFFUSE, LOG_SPECULAR))

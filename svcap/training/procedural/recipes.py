@@ -103,7 +103,7 @@ def tiles(c: Canvas) -> Surface:
     if c.chance(0.25):
         tile.colour = mix(tile.colour, c.colour(), (label > c.between(0.4, 0.8)).astype(np.float32))
     joint, bevel = c.scale(0.01, 0.07) / count + 0.001, c.scale(0.02, 0.15) / count + 0.002
-    tile.height += tilt + c.relief(c.noise(c.scale(4, 25)), c.scale(0.005, 0.08))
+    tile.height += tilt + c.relief(c.noise(c.scale(4, 30)), c.scale(0.005, 0.2))
     grout = plain(c, c.colour(0.2), c.between(0.6, 0.95), c.scale(0.04, 0.2))
     surface = grout.cover(tile, smoothstep(border, joint - 0.001, joint + 0.002))
     surface.height += (1 - (1 - np.clip((border - joint) / bevel, 0, 1)) ** 2) * bevel * c.between(0.1, 0.6)

@@ -125,7 +125,8 @@ def generate_stencil(seed: int, size: int = 512) -> np.ndarray:
     pad = size // 4
     inside = np.pad(field > 0, pad, mode="wrap").astype(np.uint8)
     inward, outward = (cv2.distanceTransform(m, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) for m in (inside, 1 - inside))
-    exact = np.sqrt(np.rint(np.square(inward + outward)))  # OpenCV's last bit depends on where the memory lies
+    reach = np.minimum(np.maximum(inward, outward), size)  # a blank has no outline to be near
+    exact = np.sqrt(np.rint(np.square(reach)))  # OpenCV's last bit depends on where the memory lies
     signed = np.where(inside, exact - 0.5, 0.5 - exact)[pad:-pad, pad:-pad].clip(-pad, pad)
     distance = c.blur(signed, 1 / size)  # which takes the pixels' steps out of the gradient
     return np.stack([distance, *np.moveaxis(height_to_slope(distance) / -size, 2, 0), label]).astype(np.float16)

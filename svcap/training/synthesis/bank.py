@@ -54,9 +54,12 @@ class Placement(NamedTuple):
         corners = torch.stack([row0 + x0, row0 + x1, row1 + x0, row1 + x1], -1).int()
         corners = corners + (self.slot * self.bank.texels.shape[1]).int()[:, None, None]
         both = right * up
-        weights = torch.stack([1 - right - up + both, right - both, up - both, both], -1).half()
+        weights = torch.stack([1 - right - up + both, right - both, up - both, both], -1)
         texels = self.bank.texels.flatten(0, 1)
-        mixed = F.embedding_bag(corners.flatten(0, -2), texels, per_sample_weights=weights.flatten(0, -2), mode="sum")
+        if texels.is_cuda:  # where a bag's kernel leaves most threads idle on so few channels
+            return (texels[corners] * weights[..., None]).sum(-2).mT
+        corners, weights = corners.flatten(0, -2), weights.flatten(0, -2).half()
+        mixed = F.embedding_bag(corners, texels, per_sample_weights=weights, mode="sum")
         return mixed.view(*right.shape, -1).float().mT
 
 
