@@ -87,7 +87,7 @@ def infer(
         with naming(photo):
             material = estimator(prepare(read_photo(Path(photo)), framing).capture, metal=METAL[metal])
     else:
-        series = prepare_series([*map(Path, photo)], framing, Path(poses) if poses else None)
+        series = prepare_series(list_photos([*map(Path, photo)]), framing, Path(poses) if poses else None)
         material = _of_series(estimator, series, METAL[metal])
     return at_size(material, framing.size, tileable)
 

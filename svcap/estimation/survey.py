@@ -32,7 +32,7 @@ class Survey(NamedTuple):
     metal: tuple[Tensor, Grid] | None  # in [0, 1]; None if neither the model nor the user tells
     imprint: tuple[Coded, Grid] | None
     look: Look
-    median_log_specular: Tensor  # with the look
+    median_log_specular: Tensor
     hues: Hues | None
 
 
@@ -88,12 +88,12 @@ def survey_scene(
         share = finish.fit_share if told is False else 0
         guess = float(log_exposure.exp()) ** (1 - share) * fitted_exposure(maps, fit) ** share
         exposure = settle_exposure(maps, metal, guess, finish.usual_shares)
-        look = find_look(maps, grid, fit, exposure, finish.look)
+        look = find_look(maps, grid, fit, finish.kept_contrast)
         exposure = max(exposure, least_exposure(look.applied(maps)))
     white = None if scene.capture.raw else finish.near_white
     hues = hues_nearby(maps, pyramid.photo(1), grid, fit, white) if white else None
     for octave in range(2, last + 1):
         current = lifted(model, finish, current, pyramid, octave, fit.flash)
     imprint = None if finish.imprint is None else flash_imprint(current.maps, current.grid, fit.flash, finish.imprint)
-    median = grey(maps.log_specular).median() + look.specular_shift
+    median = grey(maps.log_specular).median()
     return current, Survey(fit, exposure, None if metal is None else (metal, grid), imprint, look, median, hues)

@@ -28,20 +28,18 @@ class Finish:
     """The constants of the steps after the networks, which are chosen for a set of weights."""
 
     relief_gain: float = 1  # on all slopes
-    slope_strength: float = 0.6  # how far each octave of slopes goes towards its predicted strength, in [0, 1]
+    slope_strength: float = 1  # how far each octave of slopes goes towards its predicted strength, in [0, 1]
     texture_strength: float = 1  # the same for diffuse
     # Roughness falls as each octave resolves slopes. This share of that is undone above 256 pixels, as they fall short.
     kept_roughness: float = 0.5
     # How far the maps and the photo may be off, as deviations: in log albedo, as a multiple of the slopes nearby,
     # and in log brightness. See `svcap.estimation.finish.agree`; None leaves that step out.
-    agreement: tuple[float, float, float] | None = (0.15, 0.25, 0.02)
+    agreement: tuple[float, float, float] | None = (0.1, 0.25, 0.02)
     agreement_scale: float = 0.02  # on the sample: error that is finer than this, or than a pixel, is put back
-    metal_log_odds: float = 2.7  # that a tenth of a scene must reach, unless the fit is a metal, for it to hold any
-    # A non-metal's exposure is the networks' guess, moved by the first share towards what the fit alone says, which
-    # depends less on the crop; and then by the others towards a usual gloss and a usual albedo.
-    fit_share: float = 0.7
-    usual_shares: tuple[float, float] = (0.1, 0.2)
-    look: tuple[float, float] = (1, 1)  # the shares of the tone curve's contrast that diffuse and gloss keep
+    metal_log_odds: float = 1.4  # that a tenth of a scene must reach, for a part of it to be metal
+    fit_share: float = 0.4  # how far a non-metal's exposure goes towards the fit's, which depends less on the crop
+    usual_shares: tuple[float, float] = (0.1, 0.6)  # and then towards a usual albedo: if glossy, and if matte
+    kept_contrast: float = 0.7  # the share of the tone curve's contrast that diffuse and slopes keep
     imprint: float | None = 0.15  # the boldest round mark that is the flash's and not the material's, in log albedo
     near_white: float | None = 0.65  # from this linear value up, a highlight's pixels take their hue from those nearby
     glare: float | None = 0.3  # of white: a clipped patch is a hole to fill only where the highlight is this bright

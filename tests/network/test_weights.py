@@ -9,7 +9,7 @@ from svcap.network import models
 from svcap.network.growth import initialise_from
 from svcap.network.signals import TABLES, Signal
 from svcap.network.weights import load_weights, read_tensors, save_weights, shipped, write_tensors
-from svcap.training.config import LARGE
+from svcap.training.config import PRESETS
 
 
 @pytest.fixture
@@ -85,22 +85,32 @@ def test_init_ignores_new_inputs_outputs_and_blocks_until_they_are_trained(saved
     assert not any(value.any() for (_, name), value in after.items() if name.startswith("new"))
 
 
+def test_init_ignores_new_width_and_self_attention_until_they_are_trained(saved):
+    old, path = saved
+    structure = replace(TINY.structure, stem=12, fusion=(16, 12), self_attention=True)
+    new = models.build(replace(TINY, structure=structure, relief_width=12, relief_blocks=TINY.relief_blocks + 1))
+    _, share, untrained = initialise_from(new, path)
+    assert untrained == []
+    assert share == pytest.approx(sum(p.numel() for p in old.parameters()) / sum(p.numel() for p in new.parameters()))
+    after = outputs(new)
+    assert all(torch.allclose(value, after[name], atol=1e-4) for name, value in outputs(old).items())
+    sum(value.sum() for value in after.values()).backward()
+    assert new.relief.head.weight.grad[:, TINY.relief_width :].any()  # the new channels are alive
+    assert new.structure.branches["st"].attend[-1].second.weight.grad.any()
+
+
 def test_init_loads_a_network_whole_or_not_at_all(saved):
-    wider = models.build(replace(TINY, detail_width=16, coarse=replace(TINY.coarse, stem=12)))
-    _, share, untrained = initialise_from(wider, saved[1])
+    other = models.build(replace(TINY, detail_width=4, coarse=replace(TINY.coarse, stream=(12,) * 9)))
+    _, share, untrained = initialise_from(other, saved[1])
     assert untrained == ["detail", "two-stream"]
-    assert torch.equal(wider.relief.stem.weight, saved[0].relief.stem.weight)
-    assert not any(p.any() for p in (wider.head.weight, wider.two_stream.decoders[0].head.weight))
-    loaded = sum(p.numel() for network in (wider.relief, wider.structure) for p in network.parameters())
-    assert share == pytest.approx(loaded / sum(p.numel() for p in wider.parameters()))
+    assert torch.equal(other.relief.stem.weight, saved[0].relief.stem.weight)
+    assert not any(p.any() for p in (other.head.weight, other.two_stream.decoders[0].head.weight))
+    loaded = sum(p.numel() for network in (other.relief, other.structure) for p in network.parameters())
+    assert share == pytest.approx(loaded / sum(p.numel() for p in other.parameters()))
     with pytest.raises(SvcapError, match="no network"):
         initialise_from(models.build(TINY_PAPER), saved[1])
 
 
-def test_the_large_preset_starts_as_the_shipped_model_and_fits_a_small_file(tmp_path):
-    large, small = models.build(LARGE), load_weights(shipped())
-    initialise_from(large, shipped())
-    after = outputs(large)
-    assert all(torch.allclose(value, after[name], atol=1e-4) for name, value in outputs(small).items())
-    save_weights(tmp_path / "large", large, 0)
-    assert (tmp_path / "large").stat().st_size < 16 * 2**20
+@pytest.mark.parametrize("preset", ["small", "large"])
+def test_the_presets_train_the_shipped_model(preset):
+    assert PRESETS[preset].architecture == load_weights(shipped()).architecture

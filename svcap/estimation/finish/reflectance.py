@@ -15,7 +15,8 @@ from svcap.rendering.filters import chroma, grey, ramp
 BRIGHTEST_ALBEDO = 0.92
 DARKEST_ALBEDO = 0.004  # in any colour; a phone's tone curve crushes what is darker, but no pigment is
 DULLEST_METAL = 0.3
-USUAL_GLOSS, USUAL_ALBEDO = 0.042, 0.18
+USUAL_GLOSS, USUAL_ALBEDO = 0.042, 0.16
+MATTE = (0.3, 0.65)  # over these roughnesses the highlight fades into the falloff, and with it all evidence of exposure
 GRAIN = (0.6, 0.95)  # in log specular, above the scene's: up to the first, a surplus is only the gloss's own grain
 BROAD_LOBE = 3  # gloss over matte radiance; what is brighter is a highlight, which diffuse must not take
 
@@ -31,17 +32,16 @@ def fitted_exposure(coded: Coded, fit: Fit) -> float:
 
 
 def settle_exposure(coded: Coded, metal: Tensor | None, guess: float, shares: tuple[float, float]) -> float:
-    """Near `guess`, such that the sample's gloss suits what `metal` says most of it is."""
+    """Near `guess`, such that the sample's gloss suits what `metal` says most of it is. See `Finish.usual_shares`."""
     if metal is None:
         return guess
     maps = coded.maps()
     gloss = grey(maps.specular).clamp(min=1e-4).log()
     if metal.mean() > 0.5:
         return min(guess, math.exp(_mean(gloss, metal)) / DULLEST_METAL)
-    specular = math.exp(_mean(gloss, 1 - metal))
-    by_gloss, by_albedo = specular / USUAL_GLOSS, (float(maps.diffuse.mean()) + 2 * OFFSET) / USUAL_ALBEDO
-    guess = guess ** (1 - sum(shares)) * by_gloss ** shares[0] * by_albedo ** shares[1]
-    return max(guess, specular / MAX_DIELECTRIC)
+    usual = (float(maps.diffuse.mean()) + 2 * OFFSET) / USUAL_ALBEDO
+    share = shares[0] + (shares[1] - shares[0]) * float(ramp(maps.roughness.mean(), *MATTE))
+    return max(guess ** (1 - share) * usual**share, math.exp(_mean(gloss, 1 - metal)) / MAX_DIELECTRIC)
 
 
 def least_exposure(coded: Coded) -> float:
@@ -52,8 +52,8 @@ def least_exposure(coded: Coded) -> float:
 
 
 def holds_metal(fit: Fit, log_odds: Tensor, least: float) -> bool:
-    """Whether the fit is a metal, or a tenth of the pixels reach the `least` log odds."""
-    return bool(fit.metal_odds > 0) or bool(log_odds.quantile(0.9) >= least)
+    """Whether the fit or most pixels are likelier metal than not, or a tenth of them reach the `least` log odds."""
+    return bool(fit.metal_odds > 0) or bool(log_odds.median() > 0) or bool(log_odds.quantile(0.9) >= least)
 
 
 def constrain(coded: Coded, metal: Tensor, exposure: float, usual: Tensor, bare: bool, to_flash: Tensor) -> None:
