@@ -8,19 +8,19 @@ from torch import Tensor
 from svcap.estimation.finish.hue import Hues, hues_nearby
 from svcap.estimation.finish.imprint import flash_imprint
 from svcap.estimation.finish.look import Look, find_look
-from svcap.estimation.finish.reflectance import fitted_exposure, holds_metal, least_exposure, settle_exposure
+from svcap.estimation.finish.reflectance import fitted_exposure, holds_metal, least_exposure, repaint, settle_exposure
 from svcap.estimation.fitting.mixture import fit_mixtures
-from svcap.estimation.fitting.uniform import NO_METAL, SOME_METAL, Fit, fit_uniform
+from svcap.estimation.fitting.uniform import NO_METAL, SOME_METAL, UNKNOWN, Fit, fit_uniform
 from svcap.estimation.octaves import Estimate, lifted, onto_pyramid, structured
 from svcap.estimation.planes import Coded, Observed
 from svcap.estimation.pyramid import Pyramid
 from svcap.estimation.scene import Scene
 from svcap.estimation.stages.coarse import coarse_inputs, correct_fit
-from svcap.estimation.stages.readings import summary
+from svcap.estimation.stages.readings import remainder, summary
 from svcap.network.architecture import Finish
 from svcap.network.models import Backend
 from svcap.progress import Progress
-from svcap.rendering.filters import grey, halve
+from svcap.rendering.filters import halve, ramp
 from svcap.rendering.grid import Grid
 
 SURE = 4  # how sharply the odds of metal decide
@@ -32,7 +32,6 @@ class Survey(NamedTuple):
     metal: tuple[Tensor, Grid] | None  # in [0, 1]; None if neither the model nor the user tells
     imprint: tuple[Coded, Grid] | None
     look: Look
-    median_log_specular: Tensor
     hues: Hues | None
 
 
@@ -46,8 +45,9 @@ class _TwoStreams:
         self.inputs, self.seen = coarse_inputs(photo, overview, fit), photo.map(halve).map(halve)
         self.mixtures = model.architecture.structure and fit_mixtures(pyramid.photo(0), pyramid.grids[0], fit)
 
-    def __call__(self, fit: Fit) -> tuple[Estimate, Tensor, Tensor | None]:
-        """Maps on octave 1, log exposure, and the log odds of metal."""
+    def __call__(self, fit: Fit, known: float) -> tuple[Estimate, Tensor, Tensor | None]:
+        """Maps on octave 1, log exposure, and the log odds of metal. `known` is as in `Expectation.metal`."""
+        fit = fit._replace(metal_given=torch.full_like(fit.metal_given, known))
         coarse = correct_fit(self.model, self.inputs | summary(fit), fit)
         current = onto_pyramid(coarse, self.grid, self.seen, self.pyramid, fit.flash)
         current = lifted(self.model, self.finish, current, self.pyramid, 1, fit.flash)
@@ -55,6 +55,24 @@ class _TwoStreams:
             return current, coarse.log_exposure, None
         current, found = structured(self.model, self.finish, current, self.pyramid, fit, self.mixtures)
         return current, coarse.log_exposure + found.log_exposure, found.metal
+
+    def decided(self, fit: Fit, told: bool | None) -> tuple[Estimate, Tensor, Tensor | None]:
+        """The same, with a share of metal for the odds. Unsure networks answer halfway, so they are told a verdict."""
+        if told or not self.mixtures:
+            current, log_exposure, _ = self(fit, float(fit.metal_given))
+            return current, log_exposure, None if told is None else torch.full_like(current.maps.roughness, told)
+        first, _, suspected = self(fit, UNKNOWN)
+        assert suspected is not None
+        shading, least = fit.shading(first.grid.points(suspected.device)), self.finish.metal_log_odds
+        paint = remainder(fit.flash.levelled(self.pyramid.photo(1).pixels), shading)
+        if told is None and holds_metal(fit, suspected, paint, least):
+            current, log_exposure, odds = self(fit, SOME_METAL)
+            assert odds is not None
+            return current, log_exposure, (odds * SURE).sigmoid()
+        current, log_exposure, _ = self(fit, NO_METAL)
+        if suspected.median() < 0:  # or there is no ground for a patch to stand out from
+            repaint(current.maps, paint, ramp(suspected, 0, least))
+        return current, log_exposure, torch.zeros_like(suspected)
 
 
 def survey_scene(
@@ -70,22 +88,13 @@ def survey_scene(
     fit = fit_uniform(photo, overview, scene.expectation(told), architecture.fit)
 
     progress("two-stream networks", 0.08)
-    two_streams = _TwoStreams(model, finish, pyramid, photo, overview, fit)
-    current, log_exposure, odds = two_streams(fit)
-    if told is None and odds is not None:
-        # In doubt, the networks answer halfway between a metal and a non-metal, so they are told the verdict.
-        told = None if holds_metal(fit, odds, finish.metal_log_odds) else False
-        fit = fit._replace(metal_given=torch.full_like(fit.metal_given, SOME_METAL if told is None else NO_METAL))
-        current, log_exposure, odds = two_streams(fit)
-    metal = None if odds is None else (odds * SURE).sigmoid()
-    if told is not None:
-        metal = torch.full_like(current.maps.roughness, told)
+    current, log_exposure, metal = _TwoStreams(model, finish, pyramid, photo, overview, fit).decided(fit, told)
 
     maps, grid = current.maps, current.grid
     if scene.capture.exposure:
         exposure, look = scene.capture.exposure / float(fit.flash.brightness), Look()
     else:
-        share = finish.fit_share if told is False else 0
+        share = finish.fit_share if metal is not None and not metal.any() else 0
         guess = float(log_exposure.exp()) ** (1 - share) * fitted_exposure(maps, fit) ** share
         exposure = settle_exposure(maps, metal, guess, finish.usual_shares)
         look = find_look(maps, grid, fit, finish.kept_contrast)
@@ -95,5 +104,4 @@ def survey_scene(
     for octave in range(2, last + 1):
         current = lifted(model, finish, current, pyramid, octave, fit.flash)
     imprint = None if finish.imprint is None else flash_imprint(current.maps, current.grid, fit.flash, finish.imprint)
-    median = grey(maps.log_specular).median()
-    return current, Survey(fit, exposure, None if metal is None else (metal, grid), imprint, look, median, hues)
+    return current, Survey(fit, exposure, None if metal is None else (metal, grid), imprint, look, hues)

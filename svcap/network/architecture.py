@@ -34,9 +34,9 @@ class Finish:
     kept_roughness: float = 0.5
     # How far the maps and the photo may be off, as deviations: in log albedo, as a multiple of the slopes nearby,
     # and in log brightness. See `svcap.estimation.finish.agree`; None leaves that step out.
-    agreement: tuple[float, float, float] | None = (0.1, 0.25, 0.02)
+    agreement: tuple[float, float, float] | None = (0.07, 0.25, 0.02)
     agreement_scale: float = 0.02  # on the sample: error that is finer than this, or than a pixel, is put back
-    metal_log_odds: float = 1.4  # that a tenth of a scene must reach, for a part of it to be metal
+    metal_log_odds: float = 1.4  # that a patch must reach, for a scene to hold foil
     fit_share: float = 0.4  # how far a non-metal's exposure goes towards the fit's, which depends less on the crop
     usual_shares: tuple[float, float] = (0.1, 0.6)  # and then towards a usual albedo: if glossy, and if matte
     kept_contrast: float = 0.7  # the share of the tone curve's contrast that diffuse and slopes keep

@@ -104,9 +104,9 @@ class GuidedTraining(PhotoTask):
         fine = Grid.whole(*[8 * config.architecture.size] * 2)
         corners = rng.integers(0, (fine.width - config.crop) // 8 + 1, (config.echoes, 2)) * 8
         windows = torch.stack([fine.crop(r, c, config.crop, config.crop).points(self.device) for r, c in corners])
+        symmetries = rng.permutation(len(SYMMETRIES))
         self.library.stock(index)
-        photos = self._photograph(throw(rng, config.batch, self.device), self._noise(rng), windows)
-        return photos, corners, rng.permutation(len(SYMMETRIES))
+        return self._photograph(throw(rng, config.batch, self.device), self._noise(rng), windows), corners, symmetries
 
     def batch(self, step: int) -> Batch:
         cycle, within = divmod(step, ROUND * self.config.echoes)

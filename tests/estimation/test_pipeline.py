@@ -96,6 +96,13 @@ def test_a_noisy_photo_of_smooth_plastic_stays_flat(estimator, either_route):
     assert (slopes - cv2.blur(slopes, (9, 9))).std() < 0.02
 
 
+def test_gloss_has_no_checkerboard(estimator):
+    material = estimator(photograph(procedural("plaster", 1, 512), gain=1.5, noise=0.005))
+    signs = (-1) ** np.indices(material.shape).sum(0)[..., None]
+    for image in (material.roughness, np.log(material.specular)):
+        assert abs((image * signs).mean()) < 0.001
+
+
 def test_the_shipped_networks_beat_the_fit_alone(estimator):
     textures = [generate(seed, kind=kind) for seed, kind in enumerate(["wood", "tiles", "leather", "printed_paper"])]
     ours, fit = (sum(evaluate(m, t, 0).scores["render"] for t in textures) for m in (estimator.model, build(TINY)))

@@ -59,13 +59,14 @@ def test_a_killed_run_resumes_to_the_very_same_weights(tmp_path, monkeypatch, ma
 def test_a_step_with_a_bad_gradient_is_skipped_and_counted(tmp_path, make_task):
     run = Run(tmp_path / "run")
     task = make_task(run)
-    losses, reports = task.losses, loop.train(run, task)
+    reports = loop.train(run, task)
     next(reports)
     before = {name: tensor.clone() for name, tensor in task.trained.state_dict().items()}
-    task.losses = lambda *arguments: {name: term * math.nan for name, term in losses(*arguments).items()}
+    differentiated = task.differentiated
+    task.differentiated = lambda terms: differentiated({name: term * math.nan for name, term in terms.items()})
     next(reports)
     assert all(torch.allclose(before[name], tensor, atol=1e-6) for name, tensor in task.trained.state_dict().items())
-    task.losses = losses
+    task.differentiated = differentiated
     *_, last = reports
     assert (last.skipped, math.isfinite(last.terms["loss"])) == (1, True)
     assert all(tensor.isfinite().all() for tensor in load_file(run.checkpoint).values())

@@ -2,23 +2,19 @@
 
 import math
 
-import torch
 from torch import Tensor
 
 from svcap.estimation.fitting.uniform import Fit
-from svcap.estimation.flash import lobes
 from svcap.estimation.planes import OFFSET, Coded, offset_exp, offset_log
 from svcap.material.derived import MAX_DIELECTRIC, METAL_RANGE
-from svcap.rendering.brdf import roughness_to_alpha2
 from svcap.rendering.filters import chroma, grey, ramp
 
 BRIGHTEST_ALBEDO = 0.92
 DARKEST_ALBEDO = 0.004  # in any colour; a phone's tone curve crushes what is darker, but no pigment is
 DULLEST_METAL = 0.3
+SMALLEST_FOIL, FOIL_SPREAD = 0.02, 0.15  # of the scene, and in log brightness
 USUAL_GLOSS, USUAL_ALBEDO = 0.042, 0.16
 MATTE = (0.3, 0.65)  # over these roughnesses the highlight fades into the falloff, and with it all evidence of exposure
-GRAIN = (0.6, 0.95)  # in log specular, above the scene's: up to the first, a surplus is only the gloss's own grain
-BROAD_LOBE = 3  # gloss over matte radiance; what is brighter is a highlight, which diffuse must not take
 
 
 def _mean(values: Tensor, weight: Tensor) -> float:
@@ -51,24 +47,31 @@ def least_exposure(coded: Coded) -> float:
     return float(max(brightest)) / BRIGHTEST_ALBEDO
 
 
-def holds_metal(fit: Fit, log_odds: Tensor, least: float) -> bool:
-    """Whether the fit or most pixels are likelier metal than not, or a tenth of them reach the `least` log odds."""
-    return bool(fit.metal_odds > 0) or bool(log_odds.median() > 0) or bool(log_odds.quantile(0.9) >= least)
+def holds_metal(fit: Fit, log_odds: Tensor, paint: Tensor, least: float) -> bool:
+    """Whether the fit or most pixels are likelier metal than not, or foil reaches the `least` log odds.
 
-
-def constrain(coded: Coded, metal: Tensor, exposure: float, usual: Tensor, bare: bool, to_flash: Tensor) -> None:
-    """In place: a non-metal keeps some of each colour, and a gloss below any metal's. A `bare` metal has no diffuse.
-
-    What a non-metal cannot reflect as gloss goes to its diffuse, so that the photo is still explained.
-    `usual` is the scene's median log specular.
+    `paint` is the log diffuse that would explain each pixel. A patch that one paint explains is a label.
     """
-    before = coded.maps()
-    unusual = ramp(grey(coded.log_specular) - usual, *GRAIN)
+    if fit.metal_odds > 0 or log_odds.median() > 0:
+        return True
+    foil = grey(paint)[log_odds >= least]
+    return len(foil) > SMALLEST_FOIL * log_odds.numel() and bool(foil.quantile(0.8) - foil.quantile(0.3) > FOIL_SPREAD)
+
+
+def repaint(coded: Coded, paint: Tensor, share: Tensor) -> None:
+    """In place: that `share` of each pixel becomes `paint`, with the scene's usual gloss.
+
+    Told that a bright patch near the highlight is no metal, the networks take it for a varnish, and a label vanishes.
+    """
+    coded.log_diffuse.lerp_(paint, share)
+    for planes in (coded.log_specular, coded.roughness):
+        planes.lerp_(planes.flatten(2).median(2).values[..., None, None], share)
+
+
+def constrain(coded: Coded, metal: Tensor, exposure: float, bare: bool) -> None:
+    """In place: a non-metal keeps some of each colour, and a gloss below any metal's. A `bare` metal has no diffuse."""
     surplus = (grey(coded.log_specular) - math.log(METAL_RANGE[0] * exposure + OFFSET)).relu()
     coded.log_specular.sub_((surplus + chroma(coded.log_specular) * surplus.clamp(max=1)) * (1 - metal))
-    unit = lobes(to_flash[:, 2:], roughness_to_alpha2(before.roughness))
-    worth = (unit.gloss / unit.matte).clamp(max=BROAD_LOBE) * unusual
-    diffuse = before.diffuse + (before.specular - offset_exp(coded.log_specular)).relu() * worth
-    coded.log_diffuse.copy_(offset_log(diffuse.maximum(DARKEST_ALBEDO * exposure * (1 - metal))))
+    coded.log_diffuse.clamp_(min=offset_log(DARKEST_ALBEDO * exposure * (1 - metal)))
     if bare:
-        coded.log_diffuse.copy_(offset_log(torch.zeros_like(metal)))
+        coded.log_diffuse.fill_(math.log(OFFSET))

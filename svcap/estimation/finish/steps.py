@@ -16,7 +16,6 @@ from svcap.estimation.stages.strength import add_texture
 from svcap.estimation.survey import Survey
 from svcap.network.architecture import Finish
 from svcap.progress import Progress, tracked
-from svcap.rendering.point import towards
 
 
 def finished(current: Estimate, pyramid: Pyramid, octave: int, survey: Survey, finish: Finish) -> Coded:
@@ -36,8 +35,7 @@ def finished(current: Estimate, pyramid: Pyramid, octave: int, survey: Survey, f
             maps.tensor.sub_(resample(survey.imprint[0].tensor, survey.imprint[1], tile))
         maps = survey.look.applied(maps)
         if survey.metal:
-            to_flash, _ = towards(survey.fit.flash.position, tile.points(pyramid.device))
-            constrain(maps, resample(*survey.metal, tile), survey.exposure, survey.median_log_specular, bare, to_flash)
+            constrain(maps, resample(*survey.metal, tile), survey.exposure, bare)
         planes[..., *grid.window(tile)] = maps.tensor
     return Coded(planes)
 

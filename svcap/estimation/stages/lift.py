@@ -10,7 +10,8 @@ from svcap.estimation.stages.strength import Band, texture
 from svcap.network import detail as detail_network
 from svcap.network.architecture import Architecture
 from svcap.network.models import Backend, evaluate
-from svcap.rendering.filters import double, gradient, grey
+from svcap.rendering.filters import double, gradient, grey, halve
+from svcap.rendering.tensors import constant
 
 TRAINED_OCTAVES = 3  # above the coarse network's size; finer ones are treated like the last
 RELIEF_OCTAVES = 2  # those that the larger network lifts
@@ -26,6 +27,13 @@ def reach(architecture: Architecture, octave: float) -> int:
     return detail_network.reach(blocks[_network(octave)]) + 3
 
 
+def _without_checker(image: Tensor) -> Tensor:
+    """A checkerboard in gloss is a cheap way to the amount of texture that training asks for, so none is allowed."""
+    blocks, signs = image.unflatten(3, (-1, 2)).unflatten(2, (-1, 2)), constant((((1, -1),), ((-1, 1),)), image)
+    checker = halve((blocks * signs).view_as(image))[:, :, :, None, :, None]
+    return (blocks - checker * signs).view_as(image)
+
+
 def lift(
     model: Backend, maps: Coded, context: Tensor, photo: Observed, flash: Flash, points: Tensor, octave: float
 ) -> tuple[Coded, Band | None]:
@@ -36,6 +44,7 @@ def lift(
     inputs, octave = examine(maps, photo, flash, points).inputs, min(octave, TRAINED_OCTAVES - 1)
     inputs |= {"maps": maps.tensor, "context": context, "octave": torch.full_like(inputs["contrast"], octave)}
     outputs = evaluate(model, _network(octave), inputs)
+    outputs |= {name: _without_checker(outputs[name]) for name in ("specular", "roughness")}
 
     shade = grey(inputs["detail"])
     colour = inputs["detail"] - shade
