@@ -99,7 +99,7 @@ def training_speed(device: torch.device, bfloat16: bool | None, compiled: bool =
         task.update(task.gradients(number, 0)[1], config.learning_rate)
 
     step(0)
-    making = _seconds(lambda: task.photos(1), device, 3)
+    making = _seconds(lambda: task.photos(1), device, 7)
     learning = _seconds(lambda: step(0), device, 7)
     seconds = learning + making / config.echoes
     return {"samples a second": config.batch / seconds, "share of the time that makes photos": 1 - learning / seconds}

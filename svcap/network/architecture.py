@@ -85,6 +85,7 @@ class Architecture:
     relief_blocks: int = 4
     detail_width: int = 32  # for the rest
     detail_blocks: int = 2
+    checker: bool = False  # whether those two may write a checkerboard into specular and roughness
 
     tables: dict[str, Table] = field(default_factory=lambda: dict(TABLES))
     finish: Finish = Finish()

@@ -87,6 +87,7 @@ def architecture(fields: dict[str, Any]) -> Architecture:
         **fields,
         coarse=coarse,
         structure=None,
+        checker=True,
         tables=PAPER.tables if fields["kind"] == "paper" else tables,
         finish=Finish(
             relief_gain=1.3,

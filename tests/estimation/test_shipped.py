@@ -14,9 +14,9 @@ from svcap.training.procedural import RECIPES, generate
 from svcap.training.synthesis.camera import Lighting, meter
 
 # As measured. Better weights bring their own figures; a worse figure needs a reason.
-ERRORS = {"diffuse": 0.0340, "specular": 0.0281, "roughness": 0.0621, "normal": 0.0257, "render": 0.0526}
-ERRORS |= {"normal_stops": 0.509, "exposure": 0.485}
-NORMAL_CORR = 0.527
+ERRORS = {"diffuse": 0.0264, "specular": 0.0278, "roughness": 0.0558, "normal": 0.0257, "render": 0.0450}
+ERRORS |= {"normal_stops": 0.336, "exposure": 0.595}  # the last is the price of `Finish.usual_shares`
+NORMAL_CORR = 0.607
 SLACK = 1.05  # for other processors' rounding
 
 
@@ -49,11 +49,10 @@ def test_non_metals_are_never_metal(estimator, kind):
 
 
 @pytest.mark.slow
-def test_half_of_bare_metals_are_found(estimator):
-    assert found_to_be_metal(estimator, "brushed_metal", 8, metal=True) >= 4
+def test_bare_metals_are_found(estimator):
+    assert found_to_be_metal(estimator, "brushed_metal", 8, metal=True) >= 7
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="away from the highlight, the structure network cannot tell foil from dark ink")
 def test_some_foil_is_found(estimator):
     assert found_to_be_metal(estimator, "printed_paper", 3, metal=True) > 0

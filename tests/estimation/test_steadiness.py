@@ -138,6 +138,33 @@ def test_gold_is_a_metal_and_the_user_has_the_last_word(tmp_path):
         svcap.infer(path, metal=True)
 
 
+def test_foil_is_metal_and_its_card_is_not(estimator):
+    maps, (x, y, _) = uniform((256, 256), (0.25, 0.02, 0.03), roughness=0.45), Grid.whole(256, 256).points()
+    foil = (8 * x).sin() * (8 * y).sin() > 0.6
+    maps.diffuse[:, foil], maps.specular[:, foil] = 0, torch.tensor([[0.9], [0.7], [0.3]])
+    material = estimator(photograph(maps, vignette=1.5, noise=0.004, shoulder=0.3))
+    metallic = metal_rough(material.diffuse, material.specular).metallic[..., 0]
+    assert metallic[foil].mean() > 0.7
+    assert np.median(metallic[~foil]) < 0.02
+
+
+@pytest.mark.parametrize("corner", [50, 100])
+def test_a_white_label_on_a_dark_ground_is_not_foil(estimator, corner):
+    maps, label = uniform((256, 256), 0.03, roughness=0.6), np.s_[corner : corner + 50, corner : corner + 60]
+    maps.diffuse[:, *label] = 0.8
+    material = estimator(photograph(maps, (0, 0, 3), gain=1.2, vignette=1.5, noise=0.005, shoulder=0.5))
+    assert metal_rough(material.diffuse, material.specular).metallic.max() < 0.1
+    assert np.median(material.diffuse[label]) > 4 * np.median(material.diffuse)
+
+
+def test_glossy_tiles_are_smoother_than_their_grout(estimator):
+    maps, (x, y, _) = uniform((256, 256), (0.05, 0.08, 0.15), roughness=0.25), Grid.whole(256, 256).points()
+    grout = torch.maximum((6 * x).sin().abs(), (6 * y).sin().abs()) > 0.97
+    maps.diffuse[:, grout], maps.roughness[:, grout] = 0.5, 0.8
+    roughness = estimator(photograph(maps, vignette=1.5, noise=0.004, shoulder=0.3)).roughness
+    assert np.median(roughness[grout]) > np.median(roughness[~grout]) + 0.2
+
+
 def test_surplus_gloss_leaves_a_non_metals_hue_alone():
     diffuse = np.full((1, 1, 3), (0.3, 0.12, 0.06), np.float32)
     base = metal_rough(diffuse, np.full((1, 1, 3), (0.09, 0.12, 0.1), np.float32)).base_colour

@@ -8,7 +8,15 @@ from support import TINY, TINY_PAPER
 
 from svcap.network.architecture import PAPER, STRUCTURE
 from svcap.network.detail import DetailNetwork, reach
-from svcap.network.layers import FeatureSelection, GatedConv, HighlightAwareConv, Inception, StandardConv, instance_norm
+from svcap.network.layers import (
+    FeatureSelection,
+    GatedConv,
+    HighlightAwareConv,
+    Inception,
+    SelfAttention,
+    StandardConv,
+    instance_norm,
+)
 from svcap.network.models import build
 from svcap.network.two_stream import Branch, TwoStream
 from svcap.rendering.brdf import Maps
@@ -85,6 +93,14 @@ def test_attention_scales_whole_channels_by_what_the_whole_image_shows():
     assert ((weights > 0) & (weights < 1)).all()
     x[..., -1, -1] += 50
     assert (select(x) / x - weights)[..., 0, 0].abs().max() > 0.01
+
+
+def test_self_attention_starts_as_the_identity_and_then_sees_all_places_wherever_they_lie():
+    layer, x = SelfAttention(4), torch.randn(1, 4, 6, 9)
+    assert torch.equal(layer(x), x)
+    torch.nn.init.normal_(layer.second.weight)
+    assert footprint(layer, 15) == 15
+    assert torch.allclose(layer(x.roll(4, 3)), layer(x).roll(4, 3), atol=1e-5)
 
 
 def test_the_structure_networks_attention_cannot_shut_a_stream_out():

@@ -28,7 +28,7 @@ def reach(architecture: Architecture, octave: float) -> int:
 
 
 def _without_checker(image: Tensor) -> Tensor:
-    """A checkerboard in gloss is a cheap way to the amount of texture that training asks for, so none is allowed."""
+    """A checkerboard in gloss is a cheap way to the amount of texture that training asks for."""
     blocks, signs = image.unflatten(3, (-1, 2)).unflatten(2, (-1, 2)), constant((((1, -1),), ((-1, 1),)), image)
     checker = halve((blocks * signs).view_as(image))[:, :, :, None, :, None]
     return (blocks - checker * signs).view_as(image)
@@ -44,7 +44,8 @@ def lift(
     inputs, octave = examine(maps, photo, flash, points).inputs, min(octave, TRAINED_OCTAVES - 1)
     inputs |= {"maps": maps.tensor, "context": context, "octave": torch.full_like(inputs["contrast"], octave)}
     outputs = evaluate(model, _network(octave), inputs)
-    outputs |= {name: _without_checker(outputs[name]) for name in ("specular", "roughness")}
+    if not model.architecture.checker:
+        outputs |= {name: _without_checker(outputs[name]) for name in ("specular", "roughness")}
 
     shade = grey(inputs["detail"])
     colour = inputs["detail"] - shade
