@@ -17,7 +17,7 @@ from svcap.errors import SvcapError
 def command(
     output: Annotated[Path, Option("--output", "-o", help="The run's folder.")] = Path("runs/svcap"),
     data: Annotated[list[Path] | None, Option(help="A folder of materials to add; may be repeated.")] = None,
-    preset: Annotated[str | None, Option(help="small (the default, as shipped), large or paper.")] = None,
+    preset: Annotated[str | None, Option(help="small (the default), large (for a GPU) or paper.")] = None,
     variant: Annotated[list[str] | None, Option(help="A part to leave out or swap, such as no-ha.")] = None,
     minutes: Annotated[float | None, Option(callback=positive, help="Stop after this long.")] = None,
     schedule_minutes: Annotated[
@@ -28,7 +28,7 @@ def command(
     resume: Annotated[bool, Option("--resume", help="Continue the run in the folder.")] = False,
     batch: Annotated[int | None, Option(min=1, help="Samples a step, over all processes.")] = None,
     learning_rate: Annotated[float | None, Option(callback=positive, help="At its peak.")] = None,
-    procedural_share: Annotated[float | None, Option(min=0, max=1, help="Of the samples, beside --data.")] = None,
+    procedural_share: Annotated[float | None, Option(min=0, max=1, help="Of the textures, beside --data.")] = None,
     seed: Annotated[int | None, Option(min=0, max=2**20, help="Decides the first weights and every sample.")] = None,
     bfloat16: Bfloat16Option = None,
     compiled: CompileOption = None,

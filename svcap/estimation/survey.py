@@ -57,7 +57,11 @@ class _TwoStreams:
         return current, coarse.log_exposure + found.log_exposure, found.metal
 
     def decided(self, fit: Fit, told: bool | None) -> tuple[Estimate, Tensor, Tensor | None]:
-        """The same, with a share of metal for the odds. Unsure networks answer halfway, so they are told a verdict."""
+        """Maps on octave 1, log exposure, and each pixel's share of metal.
+
+        Unsure networks answer halfway between a metal and a non-metal. So a first pass only gives a verdict, which a
+        second is told.
+        """
         if told or not self.mixtures:
             current, log_exposure, _ = self(fit, float(fit.metal_given))
             return current, log_exposure, None if told is None else torch.full_like(current.maps.roughness, told)
@@ -73,6 +77,12 @@ class _TwoStreams:
         if suspected.median() < 0:  # or there is no ground for a patch to stand out from
             repaint(current.maps, paint, ramp(suspected, 0, least))
         return current, log_exposure, torch.zeros_like(suspected)
+
+
+def _steadied(exposure: float, maps: Coded, metal: Tensor | None, fit: Fit, finish: Finish) -> float:
+    if metal is not None and not metal.any():
+        exposure = exposure ** (1 - finish.fit_share) * fitted_exposure(maps, fit) ** finish.fit_share
+    return settle_exposure(maps, metal, exposure, finish.usual_shares)
 
 
 def survey_scene(
@@ -94,11 +104,10 @@ def survey_scene(
     if scene.capture.exposure:
         exposure, look = scene.capture.exposure / float(fit.flash.brightness), Look()
     else:
-        share = finish.fit_share if metal is not None and not metal.any() else 0
-        guess = float(log_exposure.exp()) ** (1 - share) * fitted_exposure(maps, fit) ** share
-        exposure = settle_exposure(maps, metal, guess, finish.usual_shares)
         look = find_look(maps, grid, fit, finish.kept_contrast)
-        exposure = max(exposure, least_exposure(look.applied(maps)))
+        exposure = max(
+            _steadied(float(log_exposure.exp()), maps, metal, fit, finish), least_exposure(look.applied(maps))
+        )
     white = None if scene.capture.raw else finish.near_white
     hues = hues_nearby(maps, pyramid.photo(1), grid, fit, white) if white else None
     for octave in range(2, last + 1):

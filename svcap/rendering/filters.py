@@ -41,7 +41,7 @@ class _Doubling(torch.autograd.Function):
 def _gathered(fine: Tensor, axis: int) -> Tensor:
     """The transpose of bilinear doubling, along one of the last two axes."""
     size, after = fine.shape[axis], (slice(None),) * (-1 - axis)
-    at = torch.arange(size, device=fine.device)[:, *[None] * len(after)]
+    at = torch.arange(size, device=fine.device).view(-1, *[1] * len(after))
     weighted = fine * torch.where((at == 0) | (at == size - 1), 4 / 3, 1)  # an edge's pixel has only one source
     padded = F.pad(weighted, (0, 0) * len(after) + (1, 1))
     a, b, c, d = (padded[..., first : first + size : 2, *after] for first in range(4))

@@ -42,7 +42,7 @@ class Config(Settings):
     preset: str = "small"
     architecture: Architecture = field(default_factory=Architecture)
     data: tuple[Path, ...] = ()
-    procedural_share: float = 0.4  # of the samples, when there is data
+    procedural_share: float = 0.4  # of the textures, when there is data
     crop: int = 64  # the side of what each network after the coarse one learns from
     teacher: str | None = None  # its name; the run keeps a copy of it
     # For the paper's model.

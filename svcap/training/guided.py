@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,7 +40,11 @@ TEACHER_WEIGHTS, TEACHER_UNTIL = (0.5, 0.1), 50_000  # the first holds for so ma
 STRENGTH_SCALES = (4.0, 8.0)  # pixels, over which the strength of an octave, and of all broader ones, is measured
 CALIBRATION_PHOTOS = 32
 # The first fails on this graph in torch 2.11. The others only lengthen the compiling.
-INDUCTOR = {"triton.mix_order_reduction": False, "triton.autotune_pointwise": False, "pattern_matcher": False}
+INDUCTOR: dict[str, Any] = {
+    "triton.mix_order_reduction": False,
+    "triton.autotune_pointwise": False,
+    "pattern_matcher": False,
+}
 
 
 class GuidedTraining(PhotoTask):

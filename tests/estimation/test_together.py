@@ -111,6 +111,10 @@ def test_a_photo_without_flash_or_exif_is_known_by_its_even_light(rectified, tmp
     assert "dark.jpg has no flash" in prepare_series([*photos, dark], Framing()).notes[-1]
 
 
+def test_a_folder_in_the_list_stands_for_its_photos(rectified, tmp_path, hasty):
+    assert len(package.infer([tmp_path], device="cpu").record["together"]) == len(rectified[1])
+
+
 @pytest.mark.parametrize("given", [True, False])
 def test_rectified_photos_beat_one_with_or_without_poses(rectified, tmp_path, given):
     maps, photos = rectified

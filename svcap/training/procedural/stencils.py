@@ -95,7 +95,7 @@ def ornament(c: Canvas) -> Outline:
     angle = abs(np.arctan2(y, x) * mirrors / (2 * np.pi) % 1 - 0.5) * (2 * np.pi / mirrors)
     radius = np.hypot(x, y) * c.scale(0.9, 2.5) / count**0.5
     u, v = radius * np.cos(angle) + 0.3, radius * np.sin(angle) + 0.3
-    return c.look_up(np.float32(field), u, v), c.look_up(np.float32(label), u, v)
+    return c.look_up(field.astype(np.float32), u, v), c.look_up(label.astype(np.float32), u, v)
 
 
 OUTLINES: tuple[Callable[[Canvas], Outline], ...] = (

@@ -1,0 +1,48 @@
+"""Weights and runs of format 2 open whole."""
+
+import shutil
+
+import torch
+from safetensors.torch import load_file
+from support import ROOT
+
+from svcap.estimation.fitting.mixture import Mixture
+from svcap.estimation.fitting.uniform import Fit
+from svcap.estimation.flash import Flash
+from svcap.estimation.planes import Observed
+from svcap.estimation.stages.coarse import coarse_inputs, correct_fit
+from svcap.estimation.stages.lift import lift
+from svcap.estimation.stages.structure import find_structure
+from svcap.network.weights import load_weights
+from svcap.rendering.filters import double, halve
+from svcap.rendering.grid import Grid
+
+STORED = ROOT / "tests/format_2"
+
+
+def stages(model, given):
+    def record(kind, name):
+        return kind(*(given[f"{name}.{field}"] for field in kind._fields))
+
+    photo, grid, flash = Observed(given["photo"]), Grid.whole(64, 64), record(Flash, "flash")
+    fit = Fit(flash, *(given[f"fit.{field}"] for field in Fit._fields[1:]))
+    maps, context, _ = correct_fit(model, coarse_inputs(photo, grid, fit), fit)
+    maps, _ = lift(model, maps, context, photo.map(halve), flash, grid.scaled(0.25).points(), 0)
+    mixtures, points = {name: record(Mixture, name) for name in ("two", "four")}, grid.scaled(0.5).points()
+    found = find_structure(model, maps, double(context), photo, fit, mixtures, points)
+    maps, band = lift(model, found.maps, found.context, photo, flash, points, 2)
+    return {"maps": maps.tensor[..., ::3, ::3], "metal": found.metal, "gains": band.log_gain[..., ::3, ::3]}
+
+
+def test_weights_compute_what_they_did():
+    stored = load_file(STORED / "stages.safetensors")
+    for name, ours in stages(load_weights(STORED / "weights.safetensors"), stored).items():
+        assert torch.allclose(ours, stored[name], atol=2e-4), name
+
+
+def test_a_run_resumes(svcap, small_training, tmp_path):
+    run = shutil.copytree(STORED, tmp_path / "run")
+    assert "8 samples seen" in svcap("train", "--resume", "-o", run).stdout
+    before, after = (load_file(folder / "weights.safetensors") for folder in (STORED, run))
+    assert before.keys() == after.keys()
+    assert all(0 < (after[name] - before[name]).abs().max() < 0.01 for name in before if name.endswith("head.weight"))
