@@ -44,7 +44,7 @@ def _gathered(fine: Tensor, axis: int) -> Tensor:
     at = torch.arange(size, device=fine.device).view(-1, *[1] * len(after))
     weighted = fine * torch.where((at == 0) | (at == size - 1), 4 / 3, 1)  # an edge's pixel has only one source
     padded = F.pad(weighted, (0, 0) * len(after) + (1, 1))
-    a, b, c, d = (padded[..., first : first + size : 2, *after] for first in range(4))
+    a, b, c, d = (padded[..., first : first + size : 2, *after] for first in range(4))  # type: ignore[index]
     return (a + d) * 0.25 + (b + c) * 0.75
 
 

@@ -54,6 +54,8 @@ def holds_metal(fit: Fit, log_odds: Tensor, paint: Tensor, least: float) -> bool
     """
     if fit.metal_odds > 0 or log_odds.median() > 0:
         return True
+    if log_odds.quantile(0.25) > -2 * least:  # foil has a ground that is surely none
+        return False
     foil = grey(paint)[log_odds >= least]
     return len(foil) > SMALLEST_FOIL * log_odds.numel() and bool(foil.quantile(0.8) - foil.quantile(0.3) > FOIL_SPREAD)
 
