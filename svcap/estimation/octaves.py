@@ -14,7 +14,6 @@ from svcap.estimation.pyramid import Pyramid, resample, tiles
 from svcap.estimation.stages.coarse import Coarse
 from svcap.estimation.stages.lift import lift, reach
 from svcap.estimation.stages.structure import Structure, find_structure
-from svcap.network.architecture import Finish
 from svcap.network.models import Backend
 from svcap.network.signals import TEXTURE_SHARE
 from svcap.rendering.filters import double, grey
@@ -50,7 +49,7 @@ def onto_pyramid(coarse: Coarse, own: Grid, seen: Observed, pyramid: Pyramid, fl
 
 
 def lifted(
-    model: Backend, finish: Finish, below: Estimate, pyramid: Pyramid, octave: int, flash: Flash, last: bool = False
+    model: Backend, below: Estimate, pyramid: Pyramid, octave: int, flash: Flash, last: bool = False
 ) -> Estimate:
     grid, architecture = pyramid.grids[octave], model.architecture
     level, shortfall = math.log2(2 / below.grid.dx / architecture.size), double(below.shortfall)
@@ -64,17 +63,17 @@ def lifted(
         )
         planes[..., *grid.window(tile)] = maps.tensor[..., *padded.window(tile)]
         if band:
-            shortfall[..., *grid.window(tile)] += band.shortfall(finish)[..., *padded.window(tile)]
+            shortfall[..., *grid.window(tile)] += band.shortfall(model.architecture.finish)[..., *padded.window(tile)]
     return Estimate(Coded(planes), shortfall, None if last else double(below.context), grid)
 
 
 def structured(
-    model: Backend, finish: Finish, estimate: Estimate, pyramid: Pyramid, fit: Fit, mixtures: dict[str, Mixture]
+    model: Backend, estimate: Estimate, pyramid: Pyramid, fit: Fit, mixtures: dict[str, Mixture]
 ) -> tuple[Estimate, Structure]:
     """`estimate` is on octave 1. A photo that ends there is enlarged."""
     photo = pyramid.photo(2) if len(pyramid.grids) > 2 else pyramid.photo(1).map(double)
     points = estimate.grid.points(model.device)
     assert estimate.context is not None
     found = find_structure(model, estimate.maps, estimate.context, photo, fit, mixtures, points)
-    shortfall = torch.stack([band.shortfall(finish) for band in found.bands]).sum(0)
+    shortfall = torch.stack([band.shortfall(model.architecture.finish) for band in found.bands]).sum(0)
     return Estimate(found.maps, shortfall, found.context, estimate.grid), found

@@ -14,7 +14,6 @@ from svcap.estimation.scene import Scene
 from svcap.estimation.survey import Survey, survey_scene
 from svcap.material.colour import linear_to_srgb
 from svcap.material.material import Material
-from svcap.network.architecture import Finish
 from svcap.network.models import Backend
 from svcap.photo.capture import Capture
 from svcap.progress import Progress, quiet
@@ -33,7 +32,7 @@ def estimate(capture: Capture, model: Backend, progress: Progress = quiet, metal
     progress("pyramid", 0)
     scene = Scene.of(capture, model.architecture.size, model.device)
     top, finish = scene.sample.octave_within(NETWORK_PIXELS), model.architecture.finish
-    maps, survey = run_networks(model, finish, scene, top, metal, progress)
+    maps, survey = run_networks(model, scene, top, metal, progress)
     scene.sample.release_above(top)
     material = Material(at_full_size(maps, top, scene.sample, survey, progress), record=_record(scene, survey))
     progress("clipped highlight", 1)
@@ -43,16 +42,16 @@ def estimate(capture: Capture, model: Backend, progress: Progress = quiet, metal
 
 
 def run_networks(
-    model: Backend, finish: Finish, scene: Scene, top: int, metal: bool | None = None, progress: Progress = quiet
+    model: Backend, scene: Scene, top: int, metal: bool | None = None, progress: Progress = quiet
 ) -> tuple[Coded, Survey]:
     """The sample's maps on its octave `top`, at the working level."""
     last = min(scene.last_octave, top)
-    current, survey = survey_scene(model, finish, scene, last, metal, progress)
+    current, survey = survey_scene(model, scene, last, metal, progress)
     progress("detail", 0.1)
     current = current.part(scene.sample.grids[last])
-    roughness = current.maps.roughness.mean()
+    roughness, finish = current.maps.roughness.mean(), model.architecture.finish
     for octave in range(last + 1, top + 1):
-        current = lifted(model, finish, current, scene.sample, octave, survey.fit.flash, last=octave == top)
+        current = lifted(model, current, scene.sample, octave, survey.fit.flash, last=octave == top)
     current.maps.roughness.add_((roughness - current.maps.roughness.mean()) * finish.kept_roughness)
     return finished(current, scene.sample, top, survey, finish), survey
 

@@ -38,10 +38,8 @@ class Survey(NamedTuple):
 class _TwoStreams:
     """Steps 2 and 3, for `photo` on `overview`. What does not depend on the verdict on metal is computed once."""
 
-    def __init__(
-        self, model: Backend, finish: Finish, pyramid: Pyramid, photo: Observed, overview: Grid, fit: Fit
-    ) -> None:
-        self.model, self.finish, self.pyramid, self.grid = model, finish, pyramid, overview.scaled(0.25)
+    def __init__(self, model: Backend, pyramid: Pyramid, photo: Observed, overview: Grid, fit: Fit) -> None:
+        self.model, self.pyramid, self.grid = model, pyramid, overview.scaled(0.25)
         self.inputs, self.seen = coarse_inputs(photo, overview, fit), photo.map(halve).map(halve)
         self.mixtures = model.architecture.structure and fit_mixtures(pyramid.photo(0), pyramid.grids[0], fit)
 
@@ -50,10 +48,10 @@ class _TwoStreams:
         fit = fit._replace(metal_given=torch.full_like(fit.metal_given, known))
         coarse = correct_fit(self.model, self.inputs | summary(fit), fit)
         current = onto_pyramid(coarse, self.grid, self.seen, self.pyramid, fit.flash)
-        current = lifted(self.model, self.finish, current, self.pyramid, 1, fit.flash)
+        current = lifted(self.model, current, self.pyramid, 1, fit.flash)
         if not self.mixtures:
             return current, coarse.log_exposure, None
-        current, found = structured(self.model, self.finish, current, self.pyramid, fit, self.mixtures)
+        current, found = structured(self.model, current, self.pyramid, fit, self.mixtures)
         return current, coarse.log_exposure + found.log_exposure, found.metal
 
     def decided(self, fit: Fit, told: bool | None) -> tuple[Estimate, Tensor, Tensor | None]:
@@ -67,7 +65,7 @@ class _TwoStreams:
             return current, log_exposure, None if told is None else torch.full_like(current.maps.roughness, told)
         first, _, suspected = self(fit, UNKNOWN)
         assert suspected is not None
-        shading, least = fit.shading(first.grid.points(suspected.device)), self.finish.metal_log_odds
+        shading, least = fit.shading(first.grid.points(suspected.device)), self.model.architecture.finish.metal_log_odds
         paint = remainder(fit.flash.levelled(self.pyramid.photo(1).pixels), shading)
         if told is None and holds_metal(fit, suspected, paint, least):
             current, log_exposure, odds = self(fit, SOME_METAL)
@@ -86,10 +84,10 @@ def _steadied(exposure: float, maps: Coded, metal: Tensor | None, fit: Fit, fini
 
 
 def survey_scene(
-    model: Backend, finish: Finish, scene: Scene, last: int, told: bool | None, progress: Progress
+    model: Backend, scene: Scene, last: int, told: bool | None, progress: Progress
 ) -> tuple[Estimate, Survey]:
     """Steps 1 to 3, and the scene's maps on the octave `last`. `told` is whether the user says that it is metal."""
-    architecture, pyramid = model.architecture, scene.around
+    architecture, finish, pyramid = model.architecture, model.architecture.finish, scene.around
     small = pyramid.whole.scaled(architecture.size / max(pyramid.whole.shape))
     # Instance norm needs more than one pixel at an eighth of this size; only a sliver of a photo is stretched for it.
     overview = small.resized(*(4 * max(side, 4) for side in small.shape))
@@ -98,19 +96,18 @@ def survey_scene(
     fit = fit_uniform(photo, overview, scene.expectation(told), architecture.fit)
 
     progress("two-stream networks", 0.08)
-    current, log_exposure, metal = _TwoStreams(model, finish, pyramid, photo, overview, fit).decided(fit, told)
+    current, log_exposure, metal = _TwoStreams(model, pyramid, photo, overview, fit).decided(fit, told)
 
     maps, grid = current.maps, current.grid
     if scene.capture.exposure:
         exposure, look = scene.capture.exposure / float(fit.flash.brightness), Look()
     else:
         look = find_look(maps, grid, fit, finish.kept_contrast)
-        exposure = max(
-            _steadied(float(log_exposure.exp()), maps, metal, fit, finish), least_exposure(look.applied(maps))
-        )
+        exposure = _steadied(float(log_exposure.exp()), maps, metal, fit, finish)
+        exposure = max(exposure, least_exposure(look.applied(maps)))
     white = None if scene.capture.raw else finish.near_white
     hues = hues_nearby(maps, pyramid.photo(1), grid, fit, white) if white else None
     for octave in range(2, last + 1):
-        current = lifted(model, finish, current, pyramid, octave, fit.flash)
+        current = lifted(model, current, pyramid, octave, fit.flash)
     imprint = None if finish.imprint is None else flash_imprint(current.maps, current.grid, fit.flash, finish.imprint)
     return current, Survey(fit, exposure, None if metal is None else (metal, grid), imprint, look, hues)

@@ -39,12 +39,8 @@ SPEED, FAST = 2.5, re.compile(r"model\.(relief|detail|structure.*head)|pupil")
 TEACHER_WEIGHTS, TEACHER_UNTIL = (0.5, 0.1), 50_000  # the first holds for so many of a run's samples
 STRENGTH_SCALES = (4.0, 8.0)  # pixels, over which the strength of an octave, and of all broader ones, is measured
 CALIBRATION_PHOTOS = 32
-# The first fails on this graph in torch 2.11. The others only lengthen the compiling.
-INDUCTOR: dict[str, Any] = {
-    "triton.mix_order_reduction": False,
-    "triton.autotune_pointwise": False,
-    "pattern_matcher": False,
-}
+# The first, which older releases lack, fails on this graph in torch 2.11. The others only lengthen the compiling.
+INDUCTOR_OFF = {"triton.mix_order_reduction", "triton.autotune_pointwise", "pattern_matcher"}
 
 
 class GuidedTraining(PhotoTask):
@@ -86,7 +82,10 @@ class GuidedTraining(PhotoTask):
         """On a CPU, compiled networks are slower than eager ones."""
         self._shoot = torch.compile(shoot, fullgraph=True, dynamic=False)
         if self.device.type == "cuda":
-            self._terms = torch.compile(self.terms, fullgraph=True, dynamic=False, options=INDUCTOR)
+            from torch._inductor import list_options
+
+            options: dict[str, Any] = dict.fromkeys(INDUCTOR_OFF & set(list_options()), False)
+            self._terms = torch.compile(self.terms, fullgraph=True, dynamic=False, options=options)
         else:
             self._map_losses = torch.compile(map_losses, fullgraph=True, dynamic=False)
         self._record()

@@ -88,12 +88,12 @@ def test_two_processes_train_one_model_without_the_photo_libraries(tmp_path):
         "import sys; sys.modules.update(dict.fromkeys(['OpenEXR', 'rawpy', 'pillow_heif', 'onnxruntime']))\n"
         "from svcap.training import guided, photo_task; guided.ROUND = 1; photo_task.RECIPES = ['plaster']\n"
         "from svcap.training.synthesis import library; library.POOL = 2\n"
-        "step = guided.GuidedTraining.losses\n"
+        "step = guided.GuidedTraining.own_gradients\n"
         "def shown(self, *arguments):\n"
-        "    terms = step(self, *arguments)\n"
+        "    terms, gradients = step(self, *arguments)\n"
         "    print(terms['loss'].item(), self.model.head.weight.sum().item())\n"
-        "    return terms\n"
-        "guided.GuidedTraining.losses = shown\n"
+        "    return terms, gradients\n"
+        "guided.GuidedTraining.own_gradients = shown\n"
         "from svcap.cli import main; main()"
     )
     with socket.create_server(("127.0.0.1", 0)) as probe:

@@ -20,6 +20,7 @@ from svcap.rendering.filters import blur, grey
 
 SIGMAS = Sigmas(diffuse=0.15, slope=0.005, slope_share=2.0, gloss=(0.2, 0.025))
 PLACE_SIGMAS = {True: (0.015, 0.003), False: (0.4, 0.05)}  # of x and y, and of log z; by whether they were measured
+RELIEF_SIGMA = 0.25
 WARP_DEGREE = 3  # a lens's distortion is cubic
 ONE_SPOT = 0.04  # radians between the two flashes that are furthest apart
 FROM_ONE_SPOT = "all were taken from one spot; moving the phone, so that the highlight moves, is what helps"
@@ -74,7 +75,7 @@ def _placing(views: Views, start: Lights) -> Placing:
         sideways, higher = own.split((2, 1), 1)
         return start._replace(position=torch.cat([xy + sideways * across, z * (higher * up).exp()], 1))
 
-    return Placing(place)
+    return Placing(place, relief_sigma=RELIEF_SIGMA)
 
 
 def _from_one_spot(position: Tensor) -> bool:

@@ -37,6 +37,8 @@ class Placing(NamedTuple):
     # From the unknowns of each light's place, (N, 3); of all lights' together, (3,); and of the camera's distance, ().
     place: Callable[[Tensor, Tensor, Tensor], Lights]
     misfit: Callable[[Tensor], Tensor] = lambda position: position.new_zeros(())  # by evidence besides the small maps
+    # Of a log gain on the prior's slopes. Without one, slopes that are too shallow would put the lights too high.
+    relief_sigma: float = 0
 
 
 class Calibration(NamedTuple):
@@ -55,6 +57,7 @@ class _Unknowns(NamedTuple):
     balance: Tensor
     room: Tensor
     vignette: Tensor
+    relief: Tensor
 
 
 def _room_by_exif(views: Views) -> list[float] | None:
@@ -91,7 +94,9 @@ def calibrate(
     def zeros(*size: int) -> Tensor:
         return torch.zeros(size, device=views.device, requires_grad=True)
 
-    free = _Unknowns(zeros(count, 3), zeros(3), zeros(), zeros(count, 1), zeros(count, 3), zeros(count, 1), zeros())
+    free = _Unknowns(
+        zeros(count, 3), zeros(3), zeros(), zeros(count, 1), zeros(count, 3), zeros(count, 1), zeros(), zeros()
+    )
     corrections = [zeros(1, sum(CORRECTION_CHANNELS), *shape) for shape in shapes]
     unknowns, channels = [*free, *corrections], weight.new_tensor(CORRECTION_CHANNELS).long()
     sigmas = weight.new_tensor(CORRECTION_SIGMAS).repeat_interleave(channels, 1)[..., None, None]
@@ -110,6 +115,7 @@ def calibrate(
             change = F.interpolate(change, correction.shape[-2:], mode="bilinear") + correction * sigma
         change = F.interpolate(change, grid.shape, mode="bilinear")
         diffuse, specular, tint, roughness, slope = change.split(CORRECTION_CHANNELS, 1)
+        slope = slope + prior.slope * (free.relief * placing.relief_sigma).expm1()
         return lights, Coded(prior.tensor + torch.cat([diffuse, specular + tint * tinted, roughness, slope], 1))
 
     optimiser = torch.optim.Adam(unknowns, betas=(0.85, 0.98))

@@ -24,8 +24,7 @@ def fuse(
 
     Diffuse is taken from the photos in which a pixel is far from the highlight, and gloss from those where it is near.
     """
-    # Slopes that are too shallow would put the flashes too high, since the two trade against each other.
-    finish, exposures = replace(model.architecture.finish, slope_strength=1), []
+    exposures = []
     totals, weights = (
         [torch.zeros(1, sum(MAP_CHANNELS), *grid.shape, device=views.device) for grid in views.grids[: top + 1]]
         for _ in range(2)
@@ -35,7 +34,7 @@ def fuse(
         pyramid = pyramid.less(views.room, lights.room[index]) if views.room else pyramid
         placed = replace(capture, camera=tuple(lights.position[index].tolist()), posed=True, aim=(0, 0))
         own = min(top, views.finest(capture)) if index else top
-        coded, survey = run_networks(model, finish, Scene.of_sample(placed, pyramid), own, metal)
+        coded, survey = run_networks(model, Scene.of_sample(placed, pyramid), own, metal)
         grid, fit = pyramid.grids[own], survey.fit
         maps, scale = coded.maps(), fit.flash.brightness / gain
         exposures.append((survey.exposure * float(scale.log().mean().exp()), bool(capture.exposure)))
