@@ -49,7 +49,7 @@ def test_four_real_photos_beat_one(monkeypatch, tmp_path, poses, limit):
 @pytest.mark.xfail(
     strict=True,
     raises=AssertionError,
-    reason="0.70: three materials have slopes of half a degree, which the noise hides; the other eleven get 0.82",
+    reason="0.72: three materials have slopes of half a degree, which the noise hides; the other eleven get 0.85",
 )
 def test_tilted_photos_of_test_materials_give_the_normals(tmp_path):
     correlations = []

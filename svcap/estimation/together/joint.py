@@ -37,7 +37,7 @@ class Placing(NamedTuple):
     # From the unknowns of each light's place, (N, 3); of all lights' together, (3,); and of the camera's distance, ().
     place: Callable[[Tensor, Tensor, Tensor], Lights]
     misfit: Callable[[Tensor], Tensor] = lambda position: position.new_zeros(())  # by evidence besides the small maps
-    # Of a log gain on the prior's slopes. Without one, slopes that are too shallow would put the lights too high.
+    # Of a log gain that may steepen the prior's slopes. Regression errs towards flatness, which puts lights too high.
     relief_sigma: float = 0
 
 
@@ -115,7 +115,7 @@ def calibrate(
             change = F.interpolate(change, correction.shape[-2:], mode="bilinear") + correction * sigma
         change = F.interpolate(change, grid.shape, mode="bilinear")
         diffuse, specular, tint, roughness, slope = change.split(CORRECTION_CHANNELS, 1)
-        slope = slope + prior.slope * (free.relief * placing.relief_sigma).expm1()
+        slope = slope + prior.slope * (free.relief.clamp(min=0) * placing.relief_sigma).expm1()
         return lights, Coded(prior.tensor + torch.cat([diffuse, specular + tint * tinted, roughness, slope], 1))
 
     optimiser = torch.optim.Adam(unknowns, betas=(0.85, 0.98))
