@@ -20,11 +20,20 @@ NORMAL_CORR = 0.607
 SLACK = 1.05  # for other processors' rounding
 
 
-def test_no_score_gets_worse(estimator):
+@pytest.fixture(scope="module")
+def scores(estimator):
     results = [evaluate(estimator.model, generate(20 + n, kind=kind), n) for n, kind in enumerate(RECIPES)]
-    scores = mean_scores([result.scores for result in results])
+    return mean_scores([result.scores for result in results])
+
+
+def test_no_score_gets_worse(scores):
     assert {name: scores[name] for name, error in ERRORS.items() if scores[name] > error * SLACK} == {}
     assert scores["normal_corr"] > NORMAL_CORR / SLACK
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="0.595: matte samples are drawn towards a usual albedo")
+def test_exposure_is_within_half_a_stop(scores):
+    assert scores["exposure"] <= 0.485 * SLACK
 
 
 def found_to_be_metal(estimator, kind, count, metal):
