@@ -12,16 +12,19 @@ import torch
 from PIL import ExifTags, Image
 
 from svcap import Material
+from svcap.estimation.tone import apply_tone
 from svcap.material.colour import linear_to_srgb, srgb_to_linear
+from svcap.material.derived import metal_rough
 from svcap.material.encodings import encode
 from svcap.material.images import to_float, to_integers
 from svcap.network.architecture import PAPER, Architecture, Streams
 from svcap.photo.capture import CLIPPED, Capture
+from svcap.photo.read import Photo
 from svcap.rendering.brdf import Maps, slope_to_normal
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array
 from svcap.training.procedural import generate
-from svcap.training.synthesis.camera import Lighting
+from svcap.training.synthesis.camera import Lighting, meter
 from svcap.training.synthesis.processing import Processing
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -63,6 +66,25 @@ def photograph(maps, camera=(0.1, -0.1, 2.5), gain=1.0, vignette=0.0, quality=No
         stored = to_float(cv2.imdecode(file, cv2.IMREAD_COLOR_RGB))
         pixels, clipped = srgb_to_linear(stored), np.float32(stored >= CLIPPED)
     return Capture(pixels, to_integers(clipped), (0, 0, camera[2]))
+
+
+def frame(maps, distance=1.5, vignette=4.0, flash=(0, 0), tone=None, level=0.2, **lighting):
+    """A phone's whole frame, in the strong cone of its flash."""
+    camera, points = torch.tensor([*flash, distance]).float(), Grid.whole(*maps.diffuse.shape[1:]).points()
+    light = Lighting(camera, camera, vignette=vignette, **lighting).radiance(maps, points)
+    light = light * meter(light, level)
+    photo = develop(apply_tone(light, torch.tensor(tone)) if tone else light, noise=0.004, shoulder=0 if tone else 0.3)
+    height, width = light.shape[1:]
+    focal = distance * width / 2 / np.hypot(height, width)
+    return Photo(to_array(photo.pixels), to_integers(to_array(photo.clipped)), focal)
+
+
+def stops(a, b):
+    return abs(np.log2(a.mean() / b.mean()))
+
+
+def metallic(material):
+    return metal_rough(material.diffuse, material.specular).metallic
 
 
 def curl_share(slope):

@@ -16,7 +16,7 @@ from svcap.estimation.planes import Observed
 from svcap.estimation.stages.coarse import coarse_inputs, correct_fit
 from svcap.estimation.stages.lift import lift
 from svcap.multiplex.weights import find_network
-from svcap.network.weights import load_weights, read_tensors
+from svcap.network.weights import FORMAT, load_weights, read_tensors
 from svcap.rendering.filters import halve
 from svcap.rendering.grid import Grid
 from svcap.training.config import Config
@@ -56,7 +56,7 @@ def test_a_run_resumes_with_its_momentum(svcap, small_training, tmp_path, kind):
 
     assert "8 samples seen" in svcap("train", "--resume", "-o", run.folder).stdout
     before, (after, header) = load_file(STORED / kind / "weights.safetensors"), read_tensors(run.weights)
-    assert header["format"] == 2
+    assert header["format"] == FORMAT
     assert before.keys() == after.keys()
     assert not any(torch.equal(before[name], after[name]) for name in before if name.endswith("head.weight"))
 

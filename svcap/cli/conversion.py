@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import typer
 
+from svcap.cli.decisions import COULD_BE_METAL, describe_material
 from svcap.cli.reading import ReadAhead
 from svcap.cli.terminal import complain, decoders_muted, describe, printable, progress, progress_bar, say
 from svcap.editing.sizing import at_size
@@ -32,6 +33,7 @@ class Conversion:
     metal: bool | None
     previews: bool
     force: bool
+    _lenses: dict[str, list[Path]] = field(default_factory=dict)  # a batch's photos, by what is said of their lens
 
     def each(self, folders: dict[Path, Path], photos: ReadAhead) -> None:
         """A material from each photo, written while the next is estimated. One that fails does not stop the rest."""
@@ -43,7 +45,7 @@ class Conversion:
                 for path, folder in folders.items():
                     bar.update(task, description=printable(path.name))
                     with _noting(failures, path):
-                        save, overlapping = self._estimate(path, folder, photos)
+                        save, overlapping = self._estimate(path, folder, photos, len(folders) > 1)
                         writing.result()
                         writing = writer.submit(_noting(failures, path)(save))
                         del save
@@ -52,6 +54,8 @@ class Conversion:
                     bar.advance(task)
                 writing.result()
         finally:
+            for lens, (first, *others) in self._lenses.items():
+                say(f"{first} and {len(others)} more: {lens}" if others else f"{first}: {lens}")
             for path in filter(failures.get, folders):
                 complain(f"{path}: {failures[path]}")
         if failures:
@@ -72,13 +76,17 @@ class Conversion:
             del series
             self._save(material, previews, folder, source, notes, warnings)
 
-    def _estimate(self, path: Path, folder: Path, photos: ReadAhead) -> tuple[Callable[[], None], bool]:
+    def _estimate(self, path: Path, folder: Path, photos: ReadAhead, batch: bool) -> tuple[Callable[[], None], bool]:
         """What saves the next photo's material, and whether other photos may be worked on beside it."""
         (capture, notes, advice), previews = photos.take()
         self._check(folder, capture.record["photo"]["sha256"])
         if overlapping := capture.pixels[..., 0].size <= OVERLAPPED_PIXELS:
             photos.start_next()
         material, advice = self.estimator(capture, metal=self.metal), [f"{path}: {line}" for line in advice]
+        if material.record["exposure"].get("could_be_metal"):
+            advice.append(f"{path}: {COULD_BE_METAL}")
+        if batch:
+            self._lenses.setdefault(notes.pop(), []).append(path)
         previews |= sample_preview(capture) if self.previews else {}
         return partial(self._save, material, previews, folder, str(path), notes, advice), overlapping
 
@@ -99,6 +107,7 @@ class Conversion:
         previews |= rendered_previews(material, previews) if self.previews else {}
         material.save(folder, previews=previews, force=self.force)
         say(f"{source} -> {folder}: {material.shape[1]}x{material.shape[0]}, {'; '.join(notes)}")
+        say(f"  {describe_material(material)}")
         for line in advice:
             say(line)
 

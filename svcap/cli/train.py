@@ -17,7 +17,7 @@ from svcap.errors import SvcapError
 def command(
     output: Annotated[Path, Option("--output", "-o", help="The run's folder.")] = Path("runs/svcap"),
     data: Annotated[list[Path] | None, Option(help="A folder of materials to add; may be repeated.")] = None,
-    preset: Annotated[str | None, Option(help="small (the default), large (for a GPU) or paper.")] = None,
+    preset: Annotated[str | None, Option(help="small (the default), large (for a GPU), detail or paper.")] = None,
     variant: Annotated[list[str] | None, Option(help="A part to leave out or swap, such as no-ha.")] = None,
     minutes: Annotated[float | None, Option(callback=positive, help="Stop after this long.")] = None,
     schedule_minutes: Annotated[

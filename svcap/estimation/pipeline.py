@@ -6,21 +6,25 @@ from typing import Any
 import torch
 
 from svcap.errors import SvcapError
-from svcap.estimation.finish.inpaint import fill_highlight
-from svcap.estimation.finish.steps import at_full_size, finished
-from svcap.estimation.octaves import lifted
-from svcap.estimation.planes import Coded
+from svcap.estimation.finish.overview import Overview
+from svcap.estimation.finish.steps import Finish, plan_finish
+from svcap.estimation.finish.store import Store
+from svcap.estimation.flash import shade
+from svcap.estimation.prediction import Prediction, predict
+from svcap.estimation.pyramid import tiles
 from svcap.estimation.scene import Scene
-from svcap.estimation.survey import Survey, survey_scene
+from svcap.estimation.upsampling import MapPyramid
 from svcap.material.colour import linear_to_srgb
 from svcap.material.material import Material
 from svcap.network.models import Backend
 from svcap.photo.capture import Capture
 from svcap.progress import Progress, quiet
+from svcap.rendering.filters import grey
+from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array, to_tensor
+from svcap.rendering.workers import side_by_side
 
 PAPER_MAX_PIXELS = 2048 * 2048  # its instance norm needs the whole image in memory at once
-NETWORK_PIXELS = 2_400_000  # the most in an octave that a network lifts to; see `svcap.estimation.finish.sharpen`
 
 
 @torch.no_grad()
@@ -31,41 +35,58 @@ def estimate(capture: Capture, model: Backend, progress: Progress = quiet, metal
         return _unaided(capture, model, metal)
     progress("pyramid", 0)
     scene = Scene.of(capture, model.architecture.size, model.device)
-    top, finish = scene.sample.octave_within(NETWORK_PIXELS), model.architecture.finish
-    maps, survey = run_networks(model, scene, top, metal, progress)
-    scene.sample.release_above(top)
-    material = Material(at_full_size(maps, top, scene.sample, survey, progress), record=_record(scene, survey))
-    progress("clipped highlight", 1)
-    if finish.glare is not None:
-        fill_highlight(material, capture, survey.fit, scene.sample.whole, finish.glare)
-    return material
+    overview, finish, prediction = run_networks(model, scene, len(scene.sample.grids) - 1, metal, progress)
+    maps, store = overview.sample, Store(scene.sample.whole, model.device)
+
+    def write(tile: Grid) -> None:
+        store.put(finish(maps(tile), tile), tile)
+
+    parts = [tile for tile, _ in tiles(maps.grid, model.device)]
+    with side_by_side(write, parts) as written:
+        for count, _ in enumerate(written):
+            progress("full size", count / len(parts))
+    record = _light_record(overview, finish)
+    record["exposure"]["could_be_metal"] = prediction.could_be_metal
+    return Material(store.arrays(), record=capture.record | record)
 
 
 def run_networks(
     model: Backend, scene: Scene, top: int, metal: bool | None = None, progress: Progress = quiet
-) -> tuple[Coded, Survey]:
-    """The sample's maps on its octave `top`, at the working level."""
+) -> tuple[Overview, Finish, Prediction]:
+    """The finish, and its overview, whose `sample` has the maps up to the octave `top`; and what the scene showed."""
     last = min(scene.last_octave, top)
-    current, survey = survey_scene(model, scene, last, metal, progress)
+    prediction = predict(model, scene, last, metal, progress)
     progress("detail", 0.1)
-    current = current.part(scene.sample.grids[last])
-    roughness, finish = current.maps.roughness.mean(), model.architecture.finish
-    for octave in range(last + 1, top + 1):
-        current = lifted(model, current, scene.sample, octave, survey.fit.flash, last=octave == top)
-    current.maps.roughness.add_((roughness - current.maps.roughness.mean()) * finish.kept_roughness)
-    return finished(current, scene.sample, top, survey, finish), survey
+    flash, of_scene = prediction.flash, prediction.estimate
+    maps = MapPyramid(model, of_scene.part(scene.sample.grids[last]), scene.sample, last, top, flash)
+    progress("planning the finish", 0.2)
+    overview = Overview.of(scene, of_scene, flash, maps)
+    return overview, plan_finish(overview, prediction.metal), prediction
 
 
-def _record(scene: Scene, survey: Survey) -> dict[str, Any]:
-    """The flash's falloff and the gain are those under which the maps, which have the photo's look, give the photo."""
-    flash, source = scene.on_the_sample(survey.fit.flash), "sheet" if scene.capture.exposure else "estimated"
-    flash = flash._replace(vignette=flash.vignette * survey.look.contrast)
+def _light_record(overview: Overview, finish: Finish) -> dict[str, Any]:
+    """For material.json: the flash and the gain under which the finished maps give the photo, with no tone curve.
+
+    The curve steepens the falloff, so the fit's is scaled by a least-squares line in log brightness.
+    """
+    flash, grid, capture = overview.flash, overview.grid, overview.scene.capture
+    gain, points = capture.exposure, grid.points(flash.position.device)
+    if gain is None:
+        maps = finish._replace(corrections=())(overview.maps, grid).maps()
+        falloff, weight = flash.log_vignette(points), 1.001 - grey(overview.photo.clipped)
+        radiance = grey(shade(maps, flash, points).radiance).clamp(min=1e-6)
+        ratio = (grey(overview.photo.pixels).clamp(min=1e-4) / radiance).log()
+        weight = weight * grey(overview.photo.pixels).clamp(min=1e-4).sqrt()  # the blacks are mostly noise
+        x, y = (image - (image * weight).sum() / weight.sum() for image in (falloff, ratio))
+        steeper = ((x * y * weight).sum() / ((x * x + 0.01) * weight).sum()).clamp(min=-0.5)
+        gain = float((((ratio - steeper * falloff) * weight).sum() / weight.sum()).exp())
+        flash = flash._replace(vignette=flash.vignette * (1 + steeper), spill=flash.spill / (1 + steeper))
+    flash = overview.scene.on_the_sample(flash)
     described = {
         name: getattr(flash, name)[0].squeeze().cpu().double().round(decimals=4).tolist()
         for name in ("position", "aim", "vignette", "spill", "tone", "stretch")
     }
-    exposure = {"gain": survey.exposure * float(flash.brightness) * survey.look.gain, "source": source}
-    return scene.capture.record | {"flash": described, "exposure": exposure}
+    return {"flash": described, "exposure": finish.exposure.record(gain)}
 
 
 def _unaided(capture: Capture, model: Backend, metal: bool | None) -> Material:

@@ -97,8 +97,13 @@ class Coded(_MapPlanes):
     def log_specular(self) -> Tensor:
         return self._channels(3, 6)
 
-    def maps(self) -> Maps:
+    def _decoded(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         diffuse, specular, roughness, slope = self.tensor.clamp(*RANGE).split(MAP_CHANNELS, -3)
-        return Maps(
-            offset_exp(diffuse), offset_exp(specular), roughness.clamp(MIN_ROUGHNESS, 1), slope_to_normal(slope)
-        )
+        return offset_exp(diffuse), offset_exp(specular), roughness.clamp(MIN_ROUGHNESS, 1), slope
+
+    def linear(self) -> Linear:
+        return Linear.of(*self._decoded())
+
+    def maps(self) -> Maps:
+        diffuse, specular, roughness, slope = self._decoded()
+        return Maps(diffuse, specular, roughness, slope_to_normal(slope))

@@ -11,9 +11,10 @@ from torch import Tensor
 
 from svcap.editing.edit import has_moved
 from svcap.estimation.flash import Flash
+from svcap.material.derived import metal_rough
 from svcap.material.edits import same_shape
 from svcap.material.encodings import REQUIRED, decode, encode
-from svcap.material.images import at_depth, decode_plain, encode_image, fit_within, thumbnail
+from svcap.material.images import at_depth, decode_plain, encode_image, fit_within, thumbnail, to_integers
 from svcap.material.material import Material
 from svcap.material.photos import PHOTO, SAMPLE, VIEWER
 from svcap.photo.capture import Capture
@@ -28,6 +29,11 @@ STUDIO_HEIGHT, STUDIO_SAMPLES = 128, 12  # its walls are so even that few will d
 LIGHTS = {"left": (-1.1, 0.7, 2.0), "right": (1.3, -0.5, 1.6), "grazing": (0.0, 2.6, 0.9)}
 DISTANT_GRAZING = (-600.0, 800.0, 300.0)
 PANEL = 384  # in the overview
+OVERVIEW_ROWS = (
+    ("photo", "re-rendered", "base colour", "metallic"),
+    ("diffuse", "specular", "roughness", "normal"),
+    ("left", "right", "grazing", "studio"),
+)
 ROW = 8  # photos of a series, at most
 BACKGROUND = 24
 
@@ -91,11 +97,14 @@ def _pictures(material: Material, photo: np.ndarray | None, flash: Light, gain: 
     in_studio = panorama_light(studio(STUDIO_HEIGHT), samples=STUDIO_SAMPLES)
     lit["studio"] = Stage(material, min(size, STUDIO_SIZE)).metered(in_studio, level)
 
-    top = {"photo": np.zeros_like(lit["flash"]) if photo is None else photo[..., :3]}
-    top |= {name: at_depth(material.stored[name], np.uint8) for name in REQUIRED}
-    bottom = {"re-rendered" if name == "flash" else name: image for name, image in lit.items()}
+    panels = {"photo": np.zeros_like(lit["flash"]) if photo is None else photo[..., :3]}
+    panels |= {name: at_depth(material.stored[name], np.uint8) for name in REQUIRED}
+    small = material.resized(size)
+    base_colour, metallic, _ = metal_rough(small.diffuse, small.specular)
+    panels |= {"base colour": encode(base_colour, "srgb"), "metallic": to_integers(metallic)}
+    panels |= {"re-rendered" if name == "flash" else name: image for name, image in lit.items()}
     overview = np.vstack(
-        [np.hstack([labelled(image, name, lit["flash"].shape) for name, image in row.items()]) for row in (top, bottom)]
+        [np.hstack([labelled(panels[name], name, lit["flash"].shape) for name in row]) for row in OVERVIEW_ROWS]
     )
     pictures = {f"{name}.jpg": encode_image(image, ".jpg") for name, image in (lit | {"overview": overview}).items()}
     return pictures | ({"tiled.jpg": tiled_preview(stage)} if material.record.get("tileable") else {})

@@ -3,7 +3,10 @@
 import copy
 import math
 from collections.abc import Iterator
+from dataclasses import astuple
+from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -30,11 +33,32 @@ def tiles(grid: Grid, device: torch.device, margin: int = 0, smaller: int = 1) -
             yield grown(0), grown(margin)
 
 
+def _bilinear_weights(first: float, step: float, count: int, size: int, device: torch.device) -> Tensor:
+    """(count, size): samples a line of pixels at `count` positions, from `first` pixels past its edge on."""
+    positions = (torch.arange(count, device=device) * step + (first - 0.5)).clamp(0, size - 1)
+    return (1 - (positions[:, None] - torch.arange(size, device=device)).abs()).relu()
+
+
 def resample(image: Tensor, source: Grid, target: Grid) -> Tensor:
-    """Bilinear, between any two grids."""
-    x, y, _ = target.points(image.device)
-    u, v = (x - source.left) / (source.width * source.dx), (source.top - y) / (source.height * source.dy)
-    return F.grid_sample(image, torch.stack([u, v], -1)[None] * 2 - 1, padding_mode="border", align_corners=False)
+    """Bilinear, between any two grids; past its edges the image is constant. It is fastest for a small source."""
+    near = source.covering(target, 1)
+    row, column = (near.top - target.top + target.dy / 2) / near.dy, (target.left - near.left + target.dx / 2) / near.dx
+    down = _bilinear_weights(row, target.dy / near.dy, target.height, near.height, image.device)
+    across = _bilinear_weights(column, target.dx / near.dx, target.width, near.width, image.device)
+    return down @ image[..., *source.window(near)] @ across.T
+
+
+class Field(NamedTuple):
+    """A small image that can be read at any resolution."""
+
+    values: Tensor  # (1, C, H, W)
+    grid: Grid
+
+    def at(self, grid: Grid) -> Tensor:
+        window = self.grid.covering(grid)
+        if np.allclose(astuple(window), astuple(grid), rtol=0, atol=1e-9):  # the same pixels
+            return self.values[..., *self.grid.window(window)]
+        return resample(self.values, self.grid, grid)
 
 
 def without_room(photo: Observed, room: Tensor, share: Tensor) -> Observed:
@@ -74,10 +98,6 @@ class Pyramid:
         """The finest octave that has no more than so many pixels, but at least octave 1."""
         return max([1, *(n for n, grid in enumerate(self.grids) if grid.height * grid.width <= pixels)])
 
-    def release_above(self, octave: int) -> None:
-        """Free the octaves between that one and the last, which can then no longer be read."""
-        self._reduced = [image if n <= octave else image.new_empty(0) for n, image in enumerate(self._reduced)]
-
     def _planes(self, image: Tensor, part: Grid) -> Tensor:
         rows, columns = self.grids[-1].window(part)
         # A tile that lies wholly in the continuation still starts from the photo's last row or column.
@@ -87,12 +107,8 @@ class Pyramid:
         missing = 0, part.width - planes.shape[3], 0, part.height - planes.shape[2]
         return F.pad(planes, missing, mode="replicate") if any(missing) else planes
 
-    def pixels(self, part: Grid) -> Tensor:
-        """(1, 3, H, W): a part of the last octave, without its clipping."""
-        return self._planes(self._pixels, part)
-
     def _full_size(self, part: Grid) -> Tensor:
-        return torch.cat([self.pixels(part), self._planes(self._clipped, part) / 255], 1)
+        return torch.cat([self._planes(self._pixels, part), self._planes(self._clipped, part) / 255], 1)
 
     def photo(self, octave: int, part: Grid | None = None) -> Observed:
         """One octave, or a part of it."""

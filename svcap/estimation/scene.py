@@ -21,30 +21,41 @@ SCENE_OCTAVE = 2  # the last that covers the whole scene
 
 
 class Scene:
-    """Two pyramids whose pixels line up. Without a surround they are the same one."""
+    """Pyramids of the sample and of all `around` it, whose pixels line up; without a surround they are the same one.
+
+    The `overview` covers the scene too, and does not depend on the size that the maps are to have.
+    """
 
     def __init__(
-        self, capture: Capture, sample: Pyramid, around: Pyramid, centre: tuple[float, float], scale: float
+        self,
+        capture: Capture,
+        sample: Pyramid,
+        around: Pyramid,
+        overview: Pyramid,
+        centre: tuple[float, float] = (0, 0),
+        scale: float = 1,
     ) -> None:
-        self.capture, self.sample, self.around, self._centre, self._scale = capture, sample, around, centre, scale
+        self.capture, self.sample, self.around, self.overview = capture, sample, around, overview
+        self._centre, self._scale = centre, scale
         self.last_octave = min(SCENE_OCTAVE, len(sample.grids) - 1)
 
     @classmethod
     def of_sample(cls, capture: Capture, pyramid: Pyramid) -> "Scene":
-        return cls(capture, pyramid, pyramid, (0, 0), 1)
+        return cls(capture, pyramid, pyramid, pyramid)
 
     @classmethod
     def of(cls, capture: Capture, coarsest: int, device: torch.device) -> "Scene":
-        if capture.surround is None:
-            return cls.of_sample(capture, Pyramid(capture, coarsest, device))
-        left, top, right, bottom = capture.surround.box
+        small = capture.overview()
+        left, top, right, bottom = small.box
         centre, scale = ((left + right) / 2, (top + bottom) / 2), max(right - left, top - bottom) / 2
         sample = Pyramid(capture, coarsest, device, Grid.whole(*capture.pixels.shape[:2]).seen_from(*centre, scale))
-        rows, columns = capture.surround.pixels.shape[:2]
-        given = Grid(rows, columns, left, top, (right - left) / columns, (top - bottom) / rows).seen_from(
-            *centre, scale
-        )
-        return cls(capture, sample, _extended(sample, capture.surround, given, coarsest), centre, scale)
+        if small.pixels is capture.pixels:
+            return cls.of_sample(capture, sample)
+        rows, columns = small.pixels.shape[:2]
+        grid = Grid(rows, columns, left, top, (right - left) / columns, (top - bottom) / rows)
+        overview = Pyramid(small, coarsest, device, grid.seen_from(*centre, scale))
+        around = _extended(sample, small, overview, coarsest) if capture.surround else sample
+        return cls(capture, sample, around, overview, centre, scale)
 
     def expectation(self, metal: bool | None) -> Expectation:
         capture, device = self.capture, self.sample.device
@@ -67,13 +78,13 @@ class Scene:
         return like.new_tensor([*self._centre, 0])
 
 
-def _extended(sample: Pyramid, surround: Surround, given: Grid, coarsest: int) -> Pyramid:
-    """The sample's first octaves, continued by whole pixels of the coarsest into the surround, which covers `given`."""
-    octave, first = min(SCENE_OCTAVE, len(sample.grids) - 1), sample.grids[0]
+def _extended(sample: Pyramid, surround: Surround, overview: Pyramid, coarsest: int) -> Pyramid:
+    """The sample's first octaves, continued by whole pixels of the coarsest into the surround and its `overview`."""
+    octave, first, given = min(SCENE_OCTAVE, len(sample.grids) - 1), sample.grids[0], overview.whole
     gaps = (given.top - first.top, first.left - given.left), (first.bottom - given.bottom, given.right - first.right)
     (up, left), (down, right) = ([max(math.floor(gap / first.dx), 0) for gap in pair] for pair in gaps)
     grid = first.crop(-up, -left, up + first.height + down, left + first.width + right).scaled(2**octave)
-    photo = Pyramid(surround, coarsest, sample.device, given).resampled(grid)
+    photo = overview.resampled(grid)
     # The sample's own pixels are sharper, but for its last row and column, which may be part continuation.
     own = sample.whole.crop(0, 0, *(side - 2 ** (len(sample.grids) - 1 - octave) for side in sample.whole.shape))
     photo.tensor[..., *grid.window(own)] = sample.photo(octave).tensor[..., *sample.grids[octave].window(own)]

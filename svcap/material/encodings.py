@@ -18,7 +18,7 @@ def encode(values: np.ndarray, encoding: str, deep: bool = False) -> np.ndarray:
     if encoding == "srgb":
         if deep:
             return to_integers(linear_to_srgb(values), np.uint16)
-        return _srgb_bytes().take(to_integers(values, np.uint16))
+        return srgb_bytes().take(to_integers(values, np.uint16))
     if encoding == "axis":  # a line has no sign, so its angle is doubled; such values can be averaged
         doubled = 2 * np.arctan2(values[..., 1], values[..., 0])
         values = np.stack([np.cos(doubled), np.sin(doubled), np.zeros_like(doubled)], -1)
@@ -26,7 +26,7 @@ def encode(values: np.ndarray, encoding: str, deep: bool = False) -> np.ndarray:
 
 
 @cache
-def _srgb_bytes() -> np.ndarray:
+def srgb_bytes() -> np.ndarray:
     """For each linear value of 16 bits. Even the darkest level of 8-bit sRGB spans twenty of them."""
     return to_integers(linear_to_srgb(np.linspace(0, 1, 1 << 16)))
 

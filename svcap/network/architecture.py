@@ -23,28 +23,6 @@ class Streams:
     least_attention: float = 0
 
 
-@dataclass(frozen=True)
-class Finish:
-    """The constants of the steps after the networks, which are chosen for a set of weights."""
-
-    relief_gain: float = 1  # on all slopes
-    slope_strength: float = 1  # how far each octave of slopes goes towards its predicted strength, in [0, 1]
-    texture_strength: float = 1  # the same for diffuse
-    # Roughness falls as each octave resolves slopes. This share of that is undone above 256 pixels, as they fall short.
-    kept_roughness: float = 0.5
-    # How far the maps and the photo may be off, as deviations: in log albedo, as a multiple of the slopes nearby,
-    # and in log brightness. See `svcap.estimation.finish.agree`; None leaves that step out.
-    agreement: tuple[float, float, float] | None = (0.07, 0.25, 0.02)
-    agreement_scale: float = 0.02  # on the sample: error that is finer than this, or than a pixel, is put back
-    metal_log_odds: float = 1.4  # that a patch must reach, for a scene to hold foil
-    fit_share: float = 0.4  # how far a non-metal's exposure goes towards the fit's, which depends less on the crop
-    usual_shares: tuple[float, float] = (0.1, 0.6)  # and then towards a usual albedo: if glossy, and if matte
-    kept_contrast: float = 0.7  # the share of the tone curve's contrast that diffuse and slopes keep
-    imprint: float | None = 0.15  # the boldest round mark that is the flash's and not the material's, in log albedo
-    near_white: float | None = 0.65  # from this linear value up, a highlight's pixels take their hue from those nearby
-    glare: float | None = 0.3  # of white: a clipped patch is a hole to fill only where the highlight is this bright
-
-
 class Port(NamedTuple):
     """One network's inputs and outputs, by the names that they have in an ONNX file."""
 
@@ -84,11 +62,10 @@ class Architecture:
     relief_width: int = 64  # for the first two octaves, which have few pixels and most of the visible relief
     relief_blocks: int = 4
     detail_width: int = 32  # for the rest
-    detail_blocks: int = 2
+    detail_blocks: int = 3
     checker: bool = False  # whether those two may write a checkerboard into specular and roughness
 
     tables: dict[str, Table] = field(default_factory=lambda: dict(TABLES))
-    finish: Finish = Finish()
 
     @property
     def ports(self) -> dict[str, Port]:
@@ -97,8 +74,8 @@ class Architecture:
         inputs = {"summary": ("summary", 0), "image": ("image", 1)}
         ports = {"coarse": Port(inputs, {name: name for name in (*MAP_NAMES, "overall")})}
         for name in LIFTERS:
-            inputs = {f"{name}_fine": ("detail_fine", 2), f"{name}_coarse": ("detail_coarse", 1)}
-            ports[name] = Port(inputs, {name: "detail"})
+            inputs = {f"{name}_fine": (f"{name}_fine", 2), f"{name}_coarse": (f"{name}_coarse", 1)}
+            ports[name] = Port(inputs, {name: name})
         if self.structure:
             inputs = {"structure_fine": ("structure_fine", 2), "structure_coarse": ("structure_coarse", 1)}
             ports["structure"] = Port(inputs, {f"structure_{name}": f"structure_{name}" for name in MAP_NAMES})
@@ -112,7 +89,6 @@ class Architecture:
             "coarse": Streams(**fields["coarse"]),
             "structure": fields["structure"] and Streams(**fields["structure"]),
             "tables": {name: tuple(Signal(*row) for row in table) for name, table in fields["tables"].items()},
-            "finish": Finish(**fields["finish"]),
         }
         return cls(**fields | parts)
 

@@ -29,4 +29,5 @@ class DetailNetwork(nn.Module):
         """(B, fine, 2H, 2W) and (B, coarse, H, W) to (B, outputs, 2H, 2W)."""
         x = space_to_depth(fine, coarse).contiguous(memory_format=torch.channels_last)
         x = self.head(leaky(self.blocks(self.stem(x))))
-        return F.pixel_shuffle(x.to(fine.dtype, memory_format=torch.contiguous_format), 2)
+        # Shuffling is several times faster while the tensor is still channels-last.
+        return F.pixel_shuffle(x, 2).to(fine.dtype, memory_format=torch.contiguous_format)

@@ -1,8 +1,9 @@
 """What format 1 of weights and runs left to the code, as the data that later formats record."""
 
+from dataclasses import asdict
 from typing import Any
 
-from svcap.network.architecture import PAPER, Architecture, Finish, Streams
+from svcap.network.architecture import PAPER, Architecture, Streams
 from svcap.network.signals import Signal
 
 _LOG_QUARTER = -1.3862943611198906
@@ -10,8 +11,8 @@ _PHOTO, _CONTRAST = Signal("photo", 3, _LOG_QUARTER), Signal("contrast", 1, -3)
 _GLOSS = Signal("specular_share", 1, 1 / 3, 3), Signal("sensitivity", 2, 0, 1.5)
 
 
-def architecture(fields: dict[str, Any]) -> Architecture:
-    """From the `architecture` of a format-1 header."""
+def architecture(fields: dict[str, Any]) -> dict[str, Any]:
+    """The `architecture` of a format-1 header, as format 2 holds it."""
     fields = dict(fields)
     stem, stream, fusion = fields.pop("stem"), tuple(fields.pop("stream")), tuple(fields.pop("fusion"))
     coarse = Streams(stem, stream, fusion, stem_kernel=fields.pop("stem_kernel"), stem_skip=fields.pop("stem_skip"))
@@ -83,19 +84,11 @@ def architecture(fields: dict[str, Any]) -> Architecture:
             Signal("slope", 2, 0, 0.06),
         ),
     }
-    return Architecture(
+    migrated = Architecture(
         **fields,
         coarse=coarse,
         structure=None,
         checker=True,
         tables=PAPER.tables if fields["kind"] == "paper" else tables,
-        finish=Finish(
-            relief_gain=1.3,
-            agreement=(0.1, 0.35, 0.02),
-            agreement_scale=0,
-            fit_share=0,
-            usual_shares=(0, 0),
-            imprint=0.15,
-            glare=0.3,
-        ),
     )
+    return asdict(migrated)

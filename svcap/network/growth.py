@@ -36,8 +36,8 @@ def _channels(architecture: Architecture) -> dict[str, tuple[int, list[object]]]
     branches |= {"st": streams.stream} if architecture.st_branch else {}
     pooled: list[object] = [(branch, n) for branch, widths in branches.items() for n in range(widths[-1])]
     read = {"two_stream.stem.conv": labels("summary") + labels("image"), "overall.0": pooled + labels("summary")}
-    read |= {f"{name}.stem": labels("detail_fine", 4) + labels("detail_coarse") for name in LIFTERS}
-    written = {"head": labels("overall")} | {f"{name}.head": labels("detail", 4) for name in LIFTERS}
+    read |= {f"{name}.stem": labels(f"{name}_fine", 4) + labels(f"{name}_coarse") for name in LIFTERS}
+    written = {"head": labels("overall")} | {f"{name}.head": labels(name, 4) for name in LIFTERS}
     prefixes = {"two_stream": ""}
     if architecture.structure:
         read["structure.stem.conv"] = labels("structure_fine", 4) + labels("structure_coarse")

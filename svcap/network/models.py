@@ -6,7 +6,7 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from svcap.network.architecture import MAP_NAMES, Architecture
+from svcap.network.architecture import LIFTERS, MAP_NAMES, Architecture
 from svcap.network.detail import DetailNetwork
 from svcap.network.layers import space_to_depth, spatial_mean
 from svcap.network.precision import computing_in
@@ -84,9 +84,9 @@ class GuidedModel(Model):
             nn.Linear(self.two_stream.fused_width + widths["summary"], 64), nn.SiLU(), nn.Linear(64, 64), nn.SiLU()
         )
         self.head = nn.Linear(64, widths["overall"])
-        channels = widths["detail_fine"], widths["detail_coarse"], widths["detail"]
-        self.relief = DetailNetwork(*channels, architecture.relief_width, architecture.relief_blocks)
-        self.detail = DetailNetwork(*channels, architecture.detail_width, architecture.detail_blocks)
+        relief, detail = ((widths[f"{name}_fine"], widths[f"{name}_coarse"], widths[name]) for name in LIFTERS)
+        self.relief = DetailNetwork(*relief, architecture.relief_width, architecture.relief_blocks)
+        self.detail = DetailNetwork(*detail, architecture.detail_width, architecture.detail_blocks)
         if architecture.structure:
             inputs = 4 * widths["structure_fine"] + widths["structure_coarse"]
             outputs = [widths[f"structure_{name}"] for name in MAP_NAMES]

@@ -53,7 +53,6 @@ FINE = (
     Signal("clipped", scale=2),
 )
 LOCAL = (
-    CONTEXT,
     MAPS,
     PHOTO,
     Signal("error", 3, scale=6, compressed=True),
@@ -71,6 +70,18 @@ def _weights(of: str, *readings: str, scale: float = 1) -> Table:
     return tuple(Signal(f"{of}_from_{reading}", scale=scale) for reading in readings)
 
 
+RESIDUALS = (
+    Signal("diffuse", scale=0.1),
+    *(Signal(f"diffuse_from_{name}", 1, TEXTURE_SHARE, 0.5) for name in ("shade", "colour")),
+    *_weights("diffuse", "error", scale=0.25),
+    Signal("specular", scale=0.1),
+    Signal("specular_from_shade", 1, TEXTURE_SHARE, 0.5),
+    *_weights("specular", "colour", scale=0.5),
+    Signal("roughness", scale=0.03),
+    Signal("slope", 2, scale=0.06),
+    *_weights("roughness", "shade", scale=0.1),
+    *_weights("slope", "shading", "gradient", scale=0.3),
+)
 TABLES: dict[str, Table] = {
     # The coarse network's inputs and outputs.
     "summary": SUMMARY,
@@ -104,6 +115,7 @@ TABLES: dict[str, Table] = {
     # The structure network's.
     "structure_fine": FINE,
     "structure_coarse": (
+        CONTEXT,
         *LOCAL,
         *SUMMARY,
         Signal("ratio", 3, scale=4, compressed=True),
@@ -133,22 +145,14 @@ TABLES: dict[str, Table] = {
         Signal("broad_log_gain", 3),
         CONTEXT,
     ),
-    # The relief and detail networks'.
+    # The relief network's.
+    "relief_fine": FINE,
+    "relief_coarse": (CONTEXT, *LOCAL, Signal("octave", centre=1)),
+    "relief": (*RESIDUALS, Signal("log_gain", 3)),
+    # The detail network's. It treats all octaves alike, and has a fourth gain, for roughness.
     "detail_fine": FINE,
-    "detail_coarse": (*LOCAL, Signal("octave", centre=1)),
-    "detail": (
-        Signal("diffuse", scale=0.1),
-        *(Signal(f"diffuse_from_{name}", 1, TEXTURE_SHARE, 0.5) for name in ("shade", "colour")),
-        *_weights("diffuse", "error", scale=0.25),
-        Signal("specular", scale=0.1),
-        Signal("specular_from_shade", 1, TEXTURE_SHARE, 0.5),
-        *_weights("specular", "colour", scale=0.5),
-        Signal("roughness", scale=0.03),
-        Signal("slope", 2, scale=0.06),
-        *_weights("roughness", "shade", scale=0.1),
-        *_weights("slope", "shading", "gradient", scale=0.3),
-        Signal("log_gain", 3),
-    ),
+    "detail_coarse": LOCAL,
+    "detail": (*RESIDUALS, Signal("log_gain", 4)),
 }
 
 

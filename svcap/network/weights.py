@@ -12,12 +12,12 @@ from torch import Tensor
 
 from svcap.errors import SvcapError
 from svcap.files import write_atomically
-from svcap.network import format_1
+from svcap.network import format_1, format_2
 from svcap.network.architecture import Architecture
 from svcap.network.models import Model, build
 from svcap.network.signals import TABLES
 
-FORMAT = 2
+FORMAT = 3
 
 
 def shipped() -> Path:
@@ -49,21 +49,27 @@ def save_weights(path: Path, model: Model, samples: int) -> None:
     write_tensors(path, model.state_dict(), header)
 
 
+def migrated_architecture(fields: dict[str, Any], version: int) -> dict[str, Any]:
+    """The `architecture` in a weights file or a run of that format version, as the current format holds it."""
+    for migrate in (format_1.architecture, format_2.architecture)[version - 1 :]:
+        fields = migrate(fields)
+    return fields
+
+
 def described_architecture(header: dict[str, Any], name: str) -> Architecture:
     if "multiplex_format" in header:
         raise SvcapError(f"{name} holds light patterns, which are for `svcap multiplex`")
     if "run_format" in header:
         raise SvcapError(f"{name} is a checkpoint; give the run's weights.safetensors")
-    if header.get("format") not in (1, FORMAT):
+    if header.get("format") not in range(1, FORMAT + 1):
         raise SvcapError(f"{name} is in a weights format after {FORMAT}; a newer svcap may read it")
     try:
-        read = format_1.architecture if header["format"] == 1 else Architecture.from_json
-        architecture = read(header["architecture"])
+        architecture = Architecture.from_json(migrated_architecture(header["architecture"], header["format"]))
     except (KeyError, TypeError):
         raise SvcapError(f"{name} does not match any architecture that this svcap knows") from None
     if architecture.kind == "guided":
-        for table, signals in architecture.tables.items():
-            known = {signal[:2] for signal in TABLES.get(table, ())}
+        known = {signal[:2] for table in TABLES.values() for signal in table}
+        for signals in architecture.tables.values():
             if unknown := [signal.name for signal in signals if signal[:2] not in known and signal.name != "context"]:
                 raise SvcapError(
                     f"{name} uses a signal, '{unknown[0]}', that this svcap lacks; a newer one may read it"

@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from svcap.material.images import fit_within
+
+OVERVIEW_SIZE = 512
 CLIPPED = 0.975  # stored values from here up count as clipped: compression and tone curves blur the true limit
 
 
 @dataclass(frozen=True)
 class Surround:
-    """A larger rectangle of the same material around the sample, at a lower resolution. The images are as below."""
+    """A rectangle of the same material that includes the sample, at a lower resolution. The images are as below."""
 
     pixels: np.ndarray
     clipped: np.ndarray
@@ -27,6 +30,7 @@ class Capture:
     posed: bool = False  # whether the camera's x and y were measured, or only its distance
     aim: tuple[float, float] = (0, 0)  # where the camera's axis meets the sample's plane
     surround: Surround | None = None
+    unresized: Surround | None = None  # if the pixels were resized: the `overview` of those that they were made from
     exposure: float | None = None  # what a white matte surface would read straight below the flash, if measured
     vignette: float | None = None  # if measured; see `svcap.estimation.flash.Flash`
     seen: np.ndarray | None = None  # small, over the whole sample: 0 where the photo does not reach; None for 1
@@ -34,3 +38,11 @@ class Capture:
     light_gathered: float | None = None  # as in `Photo`
     raw: bool = False  # and so without a tone curve
     record: dict[str, Any] = field(default_factory=dict)  # how all this was found, for material.json
+
+    def overview(self) -> Surround:
+        """A small picture of all that shows the sample's material. It is the same at any output size."""
+        if known := self.surround or self.unresized:
+            return known
+        y, x = np.divide(self.pixels.shape[:2], max(self.pixels.shape[:2])).tolist()
+        pixels, clipped = (fit_within(image, OVERVIEW_SIZE) for image in (self.pixels, self.clipped))
+        return Surround(pixels, clipped, (-x, y, x, -y))

@@ -58,7 +58,7 @@ class Framing:
 
 class Prepared(NamedTuple):
     capture: Capture
-    notes: list[str]  # what was chosen or assumed
+    notes: list[str]  # what was chosen or assumed: the crop, then the field of view
     advice: list[str]  # how to take a better photo
 
 
@@ -75,8 +75,8 @@ def describe_lens(fov: float, source: str, doubt: str | None) -> str:
     """Roughness trades against distance, so a wrong field of view is a wrong material."""
     if source == "given" or (source == "exif" and not doubt):
         return f"field of view {fov:.0f}°"
-    guess = "may be wrong" if source == "exif" else "is assumed, as for a phone's main camera"
-    return f"field of view {fov:.0f}° {guess}: {doubt or 'no focal length in EXIF'}; if you know it, give --fov"
+    guess = "doubtful" if source == "exif" else "assumed"
+    return f"field of view {fov:.0f}° {guess} (--fov)" + (f", as {doubt}" if doubt else "")
 
 
 def choose_crop(photo: Photo, framing: Framing) -> tuple[str, np.ndarray | None, np.ndarray | None]:
@@ -159,7 +159,7 @@ def _resized(capture: Capture, framing: Framing) -> Capture:
     size = math.ceil(max(sides) * (min(scale / TILE_SHARE, 1) if framing.tileable else scale) - 1e-6)
     pixels_for(size, sides)
     pixels, clipped = (fit_within(image, size, enlarge=True) for image in (capture.pixels, capture.clipped))
-    return replace(capture, pixels=pixels, clipped=clipped)
+    return replace(capture, pixels=pixels, clipped=clipped, unresized=capture.overview())
 
 
 def photo_previews(photo: Photo, capture: Capture) -> dict[str, bytes]:

@@ -63,15 +63,6 @@ def double(image: Tensor) -> Tensor:
     return upsample(image, _twice(image))
 
 
-def enlarge(image: Tensor, factor: int) -> Tensor:
-    """Bilinear, by an even factor. Mixing whole rows is more than twice as fast as `F.interpolate` alone."""
-    padded = F.pad(image, (0, 0, 1, 1), mode="replicate")
-    rows = F.interpolate(padded, scale_factor=(1, factor), mode="bilinear")[..., None, :]
-    shares = (torch.arange(factor, device=image.device)[:, None] + 0.5) / factor
-    between = torch.lerp(rows[..., :-1, :, :], rows[..., 1:, :, :], shares)
-    return between.flatten(-3, -2)[..., factor // 2 : -factor // 2, :]
-
-
 def finest(image: Tensor) -> Tensor:
     """The detail that halving loses."""
     return image - upsample(F.avg_pool2d(image, 2, ceil_mode=True), image.shape[-2:])

@@ -1,10 +1,13 @@
 """Where an image's pixels lie on the sample."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 from torch import Tensor
+
+NUDGE = 1e-6  # pixels; keeps rounding errors from deciding on which side of a pixel's edge a position lies
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,37 @@ class Grid:
         """A window of these pixels. It may reach past the edges."""
         left, top = self.left + column * self.dx, self.top - row * self.dy
         return replace(self, height=height, width=width, left=left, top=top)
+
+    def crop_to(self, box: tuple[slice, slice]) -> Self:
+        """The window with these rows and columns."""
+        rows, columns = box
+        return self.crop(rows.start, columns.start, rows.stop - rows.start, columns.stop - columns.start)
+
+    def shifted(self, rows: int, columns: int) -> Self:
+        return self.crop(rows, columns, *self.shape)
+
+    def nearest(self, part: "Grid") -> Self:
+        """The window whose edges are nearest to those of `part`, so that parts that touch give windows that touch."""
+        rows = (round((self.top - y) / self.dy + NUDGE) for y in (part.top, part.bottom))
+        columns = (round((x - self.left) / self.dx + NUDGE) for x in (part.left, part.right))
+        return self.crop_to((slice(*rows), slice(*columns)))
+
+    def covering(self, part: "Grid", margin: int = 0) -> Self:
+        """The least window that covers `part` with `margin` more pixels all round, as far as this grid has them."""
+
+        def span(start: float, stop: float, size: int) -> slice:
+            first = min(max(math.floor(start + NUDGE) - margin, 0), size - 1)
+            return slice(first, min(max(math.ceil(stop - NUDGE) + margin, first + 1), size))
+
+        rows = span((self.top - part.top) / self.dy, (self.top - part.bottom) / self.dy, self.height)
+        columns = span((part.left - self.left) / self.dx, (part.right - self.left) / self.dx, self.width)
+        return self.crop_to((rows, columns))
+
+    def overlap(self, *windows: "Grid") -> Self | None:
+        """The pixels that this grid and those windows of it all have, if there are any."""
+        boxes = zip(self.window(self), *map(self.window, windows), strict=True)
+        rows, columns = (slice(max(at.start for at in axis), min(at.stop for at in axis)) for axis in boxes)
+        return self.crop_to((rows, columns)) if rows.start < rows.stop and columns.start < columns.stop else None
 
     def window(self, part: "Grid") -> tuple[slice, slice]:
         """The rows and columns that `part`, of any resolution, covers."""

@@ -1,4 +1,4 @@
-"""Batches of points side by side on the CPU's cores, which is faster than sharing each small operation among them."""
+"""Batches of work side by side on the CPU's cores, which is faster than sharing each small operation among them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
-from torch import Tensor
 
 MOST_WORKERS = 4  # each holds a batch's memory, and all share Python's lock
 Batch = TypeVar("Batch")
+Result = TypeVar("Result")
 
 
 @contextmanager
-def side_by_side(work: Callable[[Batch], Tensor], batches: Iterable[Batch]) -> Iterator[Iterator[Tensor]]:
+def side_by_side(work: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Iterator[Result]]:
     """The results, in order. Meanwhile torch's threads are shared among the workers."""
     threads = torch.get_num_threads()
     pool = ThreadPoolExecutor(

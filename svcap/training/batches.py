@@ -52,16 +52,21 @@ class Shot(NamedTuple):
 
 
 def shoot(stock: Stock, uniforms: Tensor, noise: Tensor, windows: Tensor) -> Shot:
-    """`noise` is standard normal, (3, S, S), for photos of that size. `windows` are points, (N, 3, H, W)."""
-    dice, grid = Dice(uniforms), Grid.whole(*noise.shape[1:])
-    swatch, pose, points = Swatch.random(stock, dice, grid.width), Pose.random(dice), grid.points(noise.device)
-    lighting, processing = Lighting.random(dice, pose, swatch.grain, swatch.white), Processing.random(dice)
+    """`noise` is standard normal, (3, S, S), for photos of that size. `windows` are points, (N, 3, H, W).
+
+    Each even sample and the next are two photos of one swatch.
+    """
+    dice, grid = Dice(uniforms.flip(1)), Grid.whole(*noise.shape[1:])  # the swatch draws from the other end
+    swatch = Swatch.random(stock, Dice(uniforms[::2].repeat_interleave(2, 0)[: len(uniforms)]), grid.width)
+    pose, points = Pose.random(dice), grid.points(noise.device)
+    lighting, processing = Lighting.random(dice, pose, swatch.grain, swatch.matte), Processing.random(dice)
     truth, fine_truth = swatch.truth(points, grid.dx), swatch.truth(windows, grid.dx / 2)
     light, fine_light = lighting.radiance(truth.maps(), points), lighting.radiance(fine_truth.maps(), windows[:, None])
 
     # Phones leave white things lighter than dark ones. They also spare a highlight, and expose for more of the frame
     # than the sample, so the photo's own level must say little.
-    level = dice.log_uniform(0.11, 0.42) * (0.8 + truth.diffuse.mean((1, 2, 3), keepdim=True))
+    albedo = truth.diffuse.mean((1, 2, 3), keepdim=True) + 0.03
+    level = dice.log_uniform(0.12, 0.36) * (albedo / 0.2) ** dice.between(0.1, 0.6)
     gain = meter(light, level.clamp(max=0.65)) * dice.sometimes(0.4, dice.log_uniform(0.22, 1.3), 1.0)
     tone = gain * local_tone(light * gain, dice.sometimes(0.5, dice.between(0, 0.25)) * (processing.shoulder > 0))
     at = torch.stack([windows[:, 0], -windows[:, 1]], -1).flatten(0, 1).expand(len(tone), -1, -1, -1)
@@ -96,10 +101,11 @@ def is_metal(specular: Tensor) -> Tensor:
     return ramp(grey(specular), *METAL_RANGE)
 
 
-def halve_truth(truth: Linear) -> Linear:
-    """Slopes that average away turn into roughness, since α² is the variance of slope."""
+def halve_truth(truth: Linear, share: float = 1) -> Linear:
+    """That `share` of the variance of the slopes that average away is added to α², which is a variance of slope."""
     mean = truth.map(halve)
-    variance = halve(truth.roughness.square().square() + dot(truth.slope, truth.slope)) - dot(mean.slope, mean.slope)
+    lost = halve(dot(truth.slope, truth.slope)) - dot(mean.slope, mean.slope)
+    variance = halve(truth.roughness.square().square()) + lost * share
     return Linear.of(mean.diffuse, mean.specular, variance.clamp(1e-6, 1).sqrt().sqrt(), mean.slope)
 
 

@@ -72,6 +72,7 @@ class Config(Settings):
 PRESETS = {
     "small": Config(),
     "large": Config(preset="large", batch=128, learning_rate=2.2e-3, crop=128),
+    "detail": Config(preset="detail", echoes=1, learning_rate=3e-3, crop=96, procedural_share=0.25),
     "paper": Config(
         preset="paper", architecture=PAPER, batch=12, echoes=1, learning_rate=2e-4, steps=90 * PAPER_EPOCH // 12
     ),

@@ -43,13 +43,13 @@ def slope_scores(ours: Tensor, true: Tensor) -> dict[str, float]:
     return {"normal_corr": float(slope_correlation(ours, true)), "normal_stops": stops}
 
 
-def evaluate(model: Backend, texture: Texture, seed: int | tuple[int, int]) -> Result:
+def evaluate(model: Backend, texture: Texture, seed: int | tuple[int, int], size: int = SIZE) -> Result:
     """Photograph the texture's square corner with an ideal camera, estimate its maps, and compare."""
     rng = np.random.default_rng(seed)
     side = min(texture.planes.shape[1:])
     truth, grid = (
-        Linear(resize(texture.planes[None, :, :side, :side].float(), (SIZE, SIZE))[0]).maps(),
-        Grid.whole(SIZE, SIZE),
+        Linear(resize(texture.planes[None, :, :side, :side].float(), (size, size))[0]).maps(),
+        Grid.whole(size, size),
     )
     as_paper = model.architecture.kind == "paper"  # which knows one distance and one exposure
     distance = PAPER_DISTANCE if as_paper else math.exp(rng.uniform(math.log(1.6), math.log(5)))
@@ -78,7 +78,7 @@ def evaluate(model: Backend, texture: Texture, seed: int | tuple[int, int]) -> R
     }
     pairs = zip(_shown(ours, views[0][0]), _shown(truth, views[1][0]), strict=True)
     row = torch.cat([linear_to_srgb(photo.pixels), *(image for pair in pairs for image in pair)], 2)
-    return Result(scores, to_integers(fit_within(to_array(row), row.shape[2] * 5 // 8)))
+    return Result(scores, to_integers(fit_within(to_array(row), row.shape[2] * 160 // size)))
 
 
 def _shown(maps: Maps, view: Tensor) -> list[Tensor]:

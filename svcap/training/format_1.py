@@ -1,19 +1,11 @@
 """A run of format 1, as later formats hold it. It kept the state of torch's optimisers, by each parameter's index."""
 
-from dataclasses import asdict
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from svcap.network import format_1
 from svcap.training.task import Task
 
 KEYS = {"velocity": "momentum", "exp_avg": "momentum", "exp_avg_sq": "variance"}
-
-
-def config(fields: dict[str, Any]) -> dict[str, Any]:
-    return fields | {"architecture": asdict(format_1.architecture(fields["architecture"]))}
 
 
 def _numbering(task: Task) -> list[tuple[str, list[str]]]:

@@ -21,7 +21,7 @@ from svcap.rendering.grid import Grid
 from svcap.training.batches import SYMMETRIES, Batch, PhotoSet, cut, is_metal, shoot, study
 from svcap.training.config import Config
 from svcap.training.datasets import Source
-from svcap.training.losses import WEIGHTS, map_losses, random_views, strength_loss
+from svcap.training.losses import WEIGHTS, consistency_loss, map_losses, random_views, strength_loss
 from svcap.training.optimiser import Optimiser
 from svcap.training.photo_task import PhotoTask
 from svcap.training.replay import replayed
@@ -41,6 +41,11 @@ STRENGTH_SCALES = (4.0, 8.0)  # pixels, over which the strength of an octave, an
 CALIBRATION_PHOTOS = 32
 # The first, which older releases lack, fails on this graph in torch 2.11. The others only lengthen the compiling.
 INDUCTOR_OFF = {"triton.mix_order_reduction", "triton.autotune_pointwise", "pattern_matcher"}
+
+
+def trapezoid(step: int, progress: float) -> float:
+    """The learning rate over its peak: it warms up, holds, and falls to nothing over the last 70% of the schedule."""
+    return min((step + 1) / WARM_UP_STEPS, 1, (1 - progress) / 0.7)
 
 
 class GuidedTraining(PhotoTask):
@@ -122,8 +127,7 @@ class GuidedTraining(PhotoTask):
         return cut(photos, use, corners[use], SYMMETRIES[symmetries[use]])
 
     def learning_rate(self, step: int, progress: float) -> float:
-        """Warm up, hold, then fall to nothing over the last 70% of the schedule."""
-        return self.config.learning_rate * min((step + 1) / WARM_UP_STEPS, 1, (1 - progress) / 0.7)
+        return self.config.learning_rate * trapezoid(step, progress)
 
     def _lesson(self, step: int) -> tuple[Batch, Tensor, Tensor]:
         """The arguments of `terms`."""
@@ -156,6 +160,7 @@ class GuidedTraining(PhotoTask):
                 maps, context = found.maps, found.context
                 bands = zip(found.bands, split_bands(truth), STRENGTH_SCALES, strict=True)
                 strengths += [strength_loss(*each) for each in bands]  # torch 2.11 cannot compile a `map` here
+                terms["consistency"] = consistency_loss(maps, truth)
                 metal = is_metal(crop.truth.specular / batch.log_exposure.exp())
                 terms["metal"] = F.binary_cross_entropy_with_logits(found.metal, metal)
                 corrected = (log_exposure + found.log_exposure - batch.log_exposure).abs().mean()

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from svcap.estimation.flash import lobes
 from svcap.estimation.planes import OFFSET, Coded, Linear, offset_log
-from svcap.estimation.stages.strength import LOG_GAINS, Band
+from svcap.estimation.stages.strength import LOG_GAINS, Band, texture
 from svcap.rendering.brdf import Maps, dot, reflect, roughness_to_alpha2, slope_to_normal
 from svcap.rendering.filters import blur, grey, halve
 from svcap.rendering.point import towards
@@ -27,8 +27,14 @@ WEIGHTS = {
     "exposure": 0.15,
     "strength": 0.15,
     "metal": 0.08,
+    "consistency": 0.3,
+    "diffuse_correlation": 1.2,
+    "roughness_correlation": 0.2,
+    "specular_correlation": 0.8,
 }
-FAINTEST = (0.012, 0.004, 0.004)  # the root mean square of a `Band`'s channels below which its strength hardly matters
+# The root mean square of each of a `Band`'s channels below which neither its strength nor its shape matters much.
+FAINTEST = (0.012, 0.004, 0.004, 0.003)
+DETAIL_SIGMA = 2.0  # pixels: of the blur whose residual counts as an octave's detail
 
 
 def random_views(dice: Dice, count: int) -> tuple[Tensor, Tensor]:
@@ -55,10 +61,15 @@ def log_contrast(images: Tensor) -> Tensor:
     return torch.log(F.avg_pool2d(variance, 8, ceil_mode=True) + 0.004**2) / 2
 
 
-def slope_correlation(a: Tensor, b: Tensor, floor: float = 1e-6) -> Tensor:
-    """Of normal maps, (..., 3, H, W). Relief fainter than `floor` correlates with nothing."""
-    a, b = ((xy - xy.mean((-2, -1), keepdim=True)).flatten(-3) for xy in (a[..., :2, :, :], b[..., :2, :, :]))
+def correlation(a: Tensor, b: Tensor, floor: float) -> Tensor:
+    """Pearson's, of images (..., C, H, W). Variation fainter than `floor` correlates with nothing."""
+    a, b = ((image - image.mean((-2, -1), keepdim=True)).flatten(-3) for image in (a, b))
     return (a * b).mean(-1) * torch.rsqrt((a.square().mean(-1) + floor**2) * (b.square().mean(-1) + floor**2))
+
+
+def slope_correlation(a: Tensor, b: Tensor, floor: float = 1e-6) -> Tensor:
+    """The `correlation` of the x and y of two normal maps."""
+    return correlation(a[..., :2, :, :], b[..., :2, :, :], floor)
 
 
 def _l1(a: Tensor, b: Tensor) -> Tensor:
@@ -67,10 +78,14 @@ def _l1(a: Tensor, b: Tensor) -> Tensor:
     return each.mean(0) if each.ndim > 1 else each
 
 
+def _blocks(maps: Coded) -> Tensor:
+    """The means of 8×8 blocks of the albedos and roughness, each scaled by how much it shows."""
+    return F.avg_pool2d(torch.cat([maps.log_diffuse, 0.6 * grey(maps.log_specular), 4 * maps.roughness], 1), 8)
+
+
 def _blotches(maps: Coded) -> Tensor:
     """How each 8×8 block of the maps differs from their mean."""
-    planes = torch.cat([maps.log_diffuse, 0.6 * grey(maps.log_specular), 4 * maps.roughness], 1)
-    blocks = F.avg_pool2d(planes, 8)
+    blocks = _blocks(maps)
     return blocks - blocks.mean((2, 3), keepdim=True)
 
 
@@ -100,13 +115,35 @@ def map_losses(coded: Coded, truth: Linear, flash: Tensor, points: Tensor, wi: T
     }
 
 
+def consistency_loss(ours: Coded, true: Coded) -> Tensor:
+    """How far the broad errors differ between the two photos of each swatch, which are neighbours in the batch.
+
+    Maps that depend on where the flash was have such errors. A pair may share any error, such as its level's.
+    """
+    error = _blocks(ours) - _blocks(true)
+    pairs = len(error) // 2
+    return (error[: 2 * pairs : 2] - error[1::2]).abs().mean((1, 2, 3)).sum() / max(pairs, 1)
+
+
+def detail_losses(ours: Coded, true: Coded) -> dict[str, Tensor]:
+    """One less the correlation of each map's finest detail with the truth's, (B,)."""
+    a, b = (torch.cat([texture(maps), grey(maps.log_specular)], 1) for maps in (ours, true))
+    a, b = (image - blur(image, DETAIL_SIGMA) for image in (a, b))
+    return {
+        "diffuse_correlation": 1 - correlation(a[:, :1], b[:, :1], FAINTEST[0]),
+        "correlation": 1 - correlation(a[:, 1:3], b[:, 1:3], FAINTEST[1]),
+        "roughness_correlation": 1 - correlation(a[:, 3:4], b[:, 3:4], FAINTEST[3]),
+        "specular_correlation": 1 - correlation(a[:, 4:], b[:, 4:], FAINTEST[0]),
+    }
+
+
 def strength_loss(band: Band, truth: Tensor, scale: float) -> Tensor:
     """(B,): how far the band's gains are from those that would give it the local strength of `truth`.
 
     The truth does not know where the flash was, so neither do maps at that strength. `scale` is in pixels.
     """
     with torch.no_grad():
-        floor = constant(FAINTEST, truth).view(3, 1, 1).square()
+        floor = constant(FAINTEST[: band.log_gain.shape[1]], truth).view(-1, 1, 1).square()
         ours, true = (blur(band.variances(values), scale) + floor for values in (band.values, truth))
         target = ((true / ours).log() / 2).clamp(*LOG_GAINS)
     return _l1(band.log_gain, target)

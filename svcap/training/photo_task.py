@@ -9,7 +9,7 @@ from svcap.network.models import Model
 from svcap.network.weights import save_weights
 from svcap.training.config import Config
 from svcap.training.datasets import Source
-from svcap.training.evaluate import evaluate, mean_scores
+from svcap.training.evaluate import SIZE, evaluate, mean_scores
 from svcap.training.procedural import RECIPES, generate
 from svcap.training.synthesis.library import Library
 from svcap.training.task import Task
@@ -18,6 +18,8 @@ LEAST_TO_HOLD_OUT, MOST_VALIDATED = 20, 20  # materials
 
 
 class PhotoTask(Task):
+    validation_size = SIZE
+
     def __init__(self, model: Model, config: Config, sources: list[Source], pool: int | None = None) -> None:
         self.model, self.device, self.precision = model, model.device, config.precision(model.device)
         self.settings = self.config = config
@@ -35,5 +37,5 @@ class PhotoTask(Task):
         """On held-out materials, and one unseen procedural material of each kind."""
         textures = [source.load() for source in self.held_out[:: len(self.held_out) // MOST_VALIDATED + 1]]
         textures += [generate(seed, kind=kind) for seed, kind in enumerate(RECIPES)]
-        results = [evaluate(self.model, texture, seed) for seed, texture in enumerate(textures)]
+        results = [evaluate(self.model, texture, seed, self.validation_size) for seed, texture in enumerate(textures)]
         return mean_scores([result.scores for result in results]), np.vstack([result.picture for result in results])

@@ -11,11 +11,11 @@ from torch import Tensor
 from svcap.errors import SvcapError
 from svcap.files import write_atomically
 from svcap.material.images import encode_image
-from svcap.network.weights import read_tensors, write_tensors
+from svcap.network.weights import migrated_architecture, read_tensors, write_tensors
 from svcap.training import format_1
 from svcap.training.task import Task
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,12 @@ class Run:
         if not self.checkpoint.exists():
             raise SvcapError(f"{self.folder} holds no run to resume")
         _, header = read_tensors(self.checkpoint)
-        if header.get("run_format") not in (1, FORMAT):
+        if header.get("run_format") not in range(1, FORMAT + 1):
             raise SvcapError(f"{self.checkpoint} is in a run format after {FORMAT}; a newer svcap may read it")
-        return format_1.config(header["config"]) if header["run_format"] == 1 else header["config"]
+        config = header["config"]
+        if "architecture" in config:  # a run of `svcap multiplex train` has none
+            config["architecture"] = migrated_architecture(config["architecture"], header["run_format"])
+        return config
 
     def save(self, task: Task, position: Position) -> None:
         """The checkpoint is written first: with the teacher, it is enough to resume from."""

@@ -11,6 +11,7 @@ from svcap.network.models import GuidedModel, build
 from svcap.training import parallel
 from svcap.training.config import Config
 from svcap.training.datasets import Source
+from svcap.training.detail import DetailTraining
 from svcap.training.guided import GuidedTraining
 from svcap.training.paper import PaperTraining
 from svcap.training.photo_task import PhotoTask
@@ -29,6 +30,8 @@ def start(
     """`teacher` is where a new run gets its own copy of one from."""
     if config.teacher and not config.architecture.structure:
         raise SvcapError("a teacher teaches the structure network, which this model lacks")
+    if config.preset == "detail" and (config.teacher or not (init or run.checkpoint.exists())):
+        raise SvcapError("the detail preset trains only one of a model's networks; give it --init, and no --teacher")
     device = parallel.join(device)
     tune_cpu()
     torch.backends.cudnn.benchmark = True  # shapes are fixed
@@ -39,7 +42,9 @@ def start(
     inherited = initialise_from(model, init) if init else None
     model.to(device)
     task: PhotoTask
-    if isinstance(model, GuidedModel):
+    if isinstance(model, GuidedModel) and config.preset == "detail":
+        task = DetailTraining(model, config, sources)
+    elif isinstance(model, GuidedModel):
         frozen = Teacher() if config.teacher else None
         if frozen and teacher and parallel.RANK == 0:
             frozen.keep(teacher, run.teacher)

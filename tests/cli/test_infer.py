@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import ExifTags, Image
-from support import ROOT, contents
+from support import ROOT, contents, frame, save_photo, uniform
 
 import svcap as package
 from svcap import Material
@@ -50,6 +50,25 @@ def test_distance_comes_from_exif_or_fov_or_is_said_to_be_assumed(svcap, photo, 
     assert run(photo) == (pytest.approx(35 / 43.27 * 2.5, abs=1e-3), False)
     assert run(photo, "--fov", 90) == (1, False)
     assert run(tmp_path / "bare.png") == (pytest.approx(26 / 43.27 * 2.5, abs=1e-3), True)
+
+
+def test_each_material_gets_a_line_of_decisions_and_a_batch_one_notice_of_its_lens(svcap, tmp_path):
+    samples = {"cloth": uniform((96, 128), 0.5, roughness=0.9), "steel": uniform((96, 128), 0, 0.6, 0.35)}
+    for name, maps in samples.items():
+        save_photo(tmp_path / f"{name}.png", frame(maps, level=0.3).pixels, focal=None)
+    lines = svcap("infer", tmp_path, "-o", tmp_path / "out", "--no-previews").stdout.splitlines()
+    cloth, steel = (line for line in lines if "albedo" in line)
+    material = Material.load(tmp_path / "out/cloth")
+    assert cloth == (
+        f"  non-metal (--metal); albedo {material.diffuse.mean():.2f}, a guess (edit --brightness); "
+        f"roughness {material.roughness.mean():.2f} (edit --roughness)"
+    )
+    assert steel.startswith("  non-metal") and "judged by its gloss" in steel
+    (hint,), (lens,) = ([line for line in lines if words in line] for words in ("--metal yes", "field of view"))
+    assert "steel.png" in hint
+    assert lens.endswith("cloth.png and 1 more: field of view 67° assumed (--fov)")
+    told = svcap("infer", tmp_path / "steel.png", "-o", tmp_path / "told", "--no-previews", "--metal", "yes").stdout
+    assert "\n  metal (--metal)" in told and "--metal yes" not in told
 
 
 def test_corners_size_and_width(svcap, photo, tmp_path):

@@ -6,7 +6,7 @@ from support import largest_difference, photograph, procedural
 from torch.overrides import TorchFunctionMode
 
 from svcap.errors import SvcapError
-from svcap.estimation import pipeline, pyramid
+from svcap.estimation import pyramid, upsampling
 from svcap.estimation.infer import Estimator
 from svcap.network import device
 from svcap.rendering.tensors import _uploaded
@@ -33,7 +33,7 @@ class Transfers(TorchFunctionMode):
 @pytest.fixture
 def capture(monkeypatch):
     """Large enough to take every step."""
-    monkeypatch.setattr(pipeline, "NETWORK_PIXELS", 160 * 160)
+    monkeypatch.setattr(upsampling, "STORED_PIXELS", 160 * 160)
     return photograph(procedural("wood", 1, 300), gain=3)
 
 

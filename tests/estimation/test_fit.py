@@ -7,8 +7,8 @@ from support import develop, photograph, procedural, uniform
 from svcap.estimation.fitting.mixture import fit_mixtures
 from svcap.estimation.fitting.uniform import Expectation, fit_uniform
 from svcap.estimation.flash import Flash, shade
-from svcap.estimation.halo import radial_trend
 from svcap.estimation.planes import Observed
+from svcap.estimation.radial import radial_trend
 from svcap.estimation.tone import apply_tone, undo_tone
 from svcap.rendering.brdf import Maps, slope_to_normal
 from svcap.rendering.grid import Grid

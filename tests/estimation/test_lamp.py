@@ -73,7 +73,7 @@ def directions_found(photos, lights=None):
 
 def test_a_folder_gives_normals_lamps_gloss_and_previews(studio, photos, svcap, tmp_path):
     result = svcap("infer", photos[0].parent, "--lamp", "-o", tmp_path)
-    assert (result.exit_code, len(result.output.splitlines())) == (0, 1)
+    assert (result.exit_code, len(result.output.splitlines())) == (0, 2)
     assert "±" in result.output
     material = Material.load(tmp_path)
     correlation, strength = agreement(material.normal, studio.normal)

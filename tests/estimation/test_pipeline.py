@@ -9,7 +9,7 @@ import pytest
 from support import TINY, TINY_PAPER, largest_difference, photograph, procedural, uniform
 
 from svcap.errors import SvcapError
-from svcap.estimation import pipeline, pyramid
+from svcap.estimation import pyramid, upsampling
 from svcap.estimation.pipeline import estimate
 from svcap.material.images import fit_within
 from svcap.network.models import build
@@ -33,10 +33,10 @@ def test_any_shape_gives_maps_of_that_shape(estimator, shape):
     assert material.diffuse.min() > 0
 
 
-@pytest.fixture(params=["networks", "sharpened"])
+@pytest.fixture(params=["whole", "streamed"])
 def either_route(request, monkeypatch):
-    if request.param == "sharpened":
-        monkeypatch.setattr(pipeline, "NETWORK_PIXELS", 160 * 160)
+    if request.param == "streamed":
+        monkeypatch.setattr(upsampling, "STORED_PIXELS", 160 * 160)
 
 
 def test_maps_line_up_with_the_photo_to_the_pixel(estimator, either_route):
@@ -148,9 +148,9 @@ def test_gloss_does_not_drift_with_size(estimator, kind):
     assert [a.roughness.mean(), a.specular.mean()] == pytest.approx([b.roughness.mean(), b.specular.mean()], abs=0.02)
 
 
-def test_sharpening_finds_relief_that_enlarging_cannot(estimator, monkeypatch):
+def test_streamed_octaves_find_relief_that_enlarging_cannot(estimator, monkeypatch):
     maps = procedural("leather", 2, 512)
-    monkeypatch.setattr(pipeline, "NETWORK_PIXELS", 256 * 256)
+    monkeypatch.setattr(upsampling, "STORED_PIXELS", 256 * 256)
     ours, truth = (
         to_tensor(n - cv2.blur(n, (3, 3))) for n in (estimator(photograph(maps, gain=3)).normal, to_array(maps.normal))
     )

@@ -6,46 +6,23 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from support import develop, photograph, procedural, save_photo, uniform
+from support import frame, metallic, photograph, procedural, save_photo, stops, uniform
 
 import svcap
 from svcap.estimation.stages.strength import Band
-from svcap.estimation.tone import apply_tone
 from svcap.material.derived import metal_rough
-from svcap.material.images import to_integers
-from svcap.network.architecture import Finish
 from svcap.photo.prepare import Framing, prepare
-from svcap.photo.read import FULL_FRAME_DIAGONAL_MM, Photo, read_photo
+from svcap.photo.read import FULL_FRAME_DIAGONAL_MM, read_photo
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array
 from svcap.training.losses import strength_loss
-from svcap.training.synthesis.camera import Lighting, meter
 
 SHAPE = 300, 400
 WINDOWS = {"corner": (0, 0, 200, 150), "side": (220, 75, 380, 225)}
 
 
-def frame(maps, distance=1.5, vignette=4.0, flash=(0, 0), tone=None, **lighting):
-    """A phone's whole frame, in the strong cone of its flash."""
-    camera, points = torch.tensor([*flash, distance]).float(), Grid.whole(*maps.diffuse.shape[1:]).points()
-    light = Lighting(camera, camera, vignette=vignette, **lighting).radiance(maps, points)
-    light = light * meter(light, 0.2)
-    photo = develop(apply_tone(light, torch.tensor(tone)) if tone else light, noise=0.004, shoulder=0 if tone else 0.3)
-    height, width = light.shape[1:]
-    focal = distance * width / 2 / np.hypot(height, width)
-    return Photo(to_array(photo.pixels), to_integers(to_array(photo.clipped)), focal)
-
-
 def corners(left, top, right, bottom):
     return Framing(corners=[left, top, right, top, right, bottom, left, bottom])
-
-
-def stops(a, b):
-    return abs(np.log2(a.mean() / b.mean()))
-
-
-def metallic(material):
-    return metal_rough(material.diffuse, material.specular).metallic
 
 
 def cut(kind, seed):
@@ -210,14 +187,13 @@ def test_slopes_do_not_run_in_rings_around_the_flash(estimator):
 
 
 def test_the_gains_that_training_asks_for_restore_each_direction():
-    truth, to_flash = torch.randn(1, 3, 64, 64) * 0.1, torch.tensor([0.3, 0.0]).view(1, 2, 1, 1)
-    faint = truth * torch.tensor([0.5, 0.8, 0.3]).view(3, 1, 1)
+    truth, to_flash = torch.randn(1, 4, 64, 64) * 0.1, torch.tensor([0.3, 0.0]).view(1, 2, 1, 1)
+    faint = truth * torch.tensor([0.5, 0.8, 0.3, 0.4]).view(4, 1, 1)
     band = Band(faint, (truth / faint).log(), to_flash)
     assert strength_loss(band, truth, 4) < 0.05
     assert strength_loss(band._replace(log_gain=band.log_gain.flip(1)), truth, 4) > 0.3
-    full = Finish(slope_strength=1, texture_strength=1)
-    assert torch.allclose(faint + band.shortfall(full), truth, atol=0.01)
-    assert not band.shortfall(replace(full, slope_strength=0))[:, 1:].any()
+    assert torch.allclose(faint + band.missing_detail(), truth, atol=0.01)
+    assert not band._replace(log_gain=band.log_gain[:, :3]).missing_detail()[:, 3:].any()
 
 
 @pytest.mark.parametrize(
@@ -225,12 +201,12 @@ def test_the_gains_that_training_asks_for_restore_each_direction():
     [
         (26, None, None, "field of view 67°"),
         (26, "it was cropped", 40, "field of view 40°"),
-        (26, "it was cropped", None, "field of view 67° may be wrong: it was cropped; if you know it, give --fov"),
+        (26, "it was cropped", None, "field of view 67° doubtful (--fov), as it was cropped"),
         (
             None,
             None,
             None,
-            "is assumed, as for a phone's main camera: no focal length in EXIF; if you know it, give --fov",
+            "field of view 67° assumed (--fov)",
         ),
     ],
 )

@@ -8,7 +8,7 @@ from svcap.errors import SvcapError
 from svcap.network import models
 from svcap.network.growth import initialise_from
 from svcap.network.signals import TABLES, Signal
-from svcap.network.weights import load_weights, read_tensors, save_weights, shipped, write_tensors
+from svcap.network.weights import FORMAT, load_weights, read_tensors, save_weights, shipped, write_tensors
 from svcap.training.config import PRESETS
 
 
@@ -62,7 +62,7 @@ def test_damage_is_refused(saved):
     path = saved[1]
     tensors, header = read_tensors(path)
     for changed, entries, cause in [
-        ({}, {"format": 3}, "newer svcap"),
+        ({}, {"format": FORMAT + 1}, "newer svcap"),
         ({}, {"architecture": {"wings": 2}}, "architecture"),
         ({"head.bias": torch.zeros(9)}, {}, "architecture"),
         ({"head.bias": torch.full((4,), torch.nan)}, {}, "not numbers"),

@@ -13,7 +13,8 @@ from support import as_material, bumpy
 
 from svcap import Material
 from svcap.estimation.previews import rendered_previews
-from svcap.material.encodings import ANISOTROPIC
+from svcap.material.derived import metal_rough
+from svcap.material.encodings import ANISOTROPIC, encode
 from svcap.material.images import encode_image, to_float
 from svcap.rendering.panorama import studio
 from svcap.rendering.relight import Stage, panorama_light, point_light, white_level
@@ -115,6 +116,13 @@ def test_dragging_and_keys_move_the_light_and_give_the_python_renderers_pixels(p
 def test_each_map_can_be_shown(page, name):
     choose(page, name.title())
     assert np.abs(shown(page) - to_float(MATERIAL.stored[name]) * 255).max() < 1.5
+
+
+def test_base_colour_and_metallic_are_those_of_the_exports(page):
+    base_colour, metallic, _ = metal_rough(MATERIAL.diffuse, MATERIAL.specular)
+    for name, expected in {"Base colour": encode(base_colour, "srgb"), "Metallic": metallic * 255}.items():
+        choose(page, name)
+        assert np.abs(shown(page) - expected).max() < 1.5
 
 
 @pytest.mark.parametrize(("shape", "light"), [("sphere", "Point"), ("plane", "Studio"), ("sphere", "Studio")])

@@ -10,9 +10,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from svcap.network.models import build
-from svcap.training import guided
+from svcap.training import detail, guided
 from svcap.training.adversary import Perception
 from svcap.training.config import PRESETS
+from svcap.training.detail import DetailTraining
 from svcap.training.guided import GuidedTraining
 from svcap.training.paper import PaperTraining
 from svcap.training.teacher import Teacher
@@ -47,7 +48,9 @@ def make_task(config, device, vgg):
     if config.preset == "paper":
         with pytest.warns(UserWarning, match="meta") if device == "meta" else torch.no_grad():
             return PaperTraining(model, replace(config, vgg=vgg), [])
-    return GuidedTraining(model, config, [], Teacher())
+    return (
+        DetailTraining(model, config, []) if config.preset == "detail" else GuidedTraining(model, config, [], Teacher())
+    )
 
 
 def whole_step(task, step):
@@ -61,6 +64,7 @@ def whole_step(task, step):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_whole_step_never_waits_for_the_device_and_uploads_only_random_numbers(monkeypatch, vgg, preset):
     monkeypatch.setattr(guided, "ROUND", 2)
+    monkeypatch.setattr(detail, "STEPS_PER_RENEWAL", 1)
     task = make_task(PRESETS[preset], "meta", vgg)
     whole_step(task, 0)
     operations = whole_step(task, 1)
@@ -78,7 +82,7 @@ def test_the_number_of_operations_does_not_grow_with_the_batch(vgg, preset):
     assert counts[2] <= counts[1]
 
 
-@pytest.mark.parametrize(("preset", "architecture"), [("small", TINY), ("paper", TINY_PAPER)])
+@pytest.mark.parametrize(("preset", "architecture"), [("small", TINY), ("detail", TINY), ("paper", TINY_PAPER)])
 @pytest.mark.parametrize("bfloat16", [False, True])
 def test_one_precision_covers_every_network(vgg, preset, architecture, bfloat16):
     task = make_task(replace(PRESETS[preset], architecture=architecture, batch=1, bfloat16=bfloat16), "cpu", vgg)
@@ -86,7 +90,7 @@ def test_one_precision_covers_every_network(vgg, preset, architecture, bfloat16)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("preset", "architecture"), [("small", TINY), ("paper", TINY_PAPER)])
+@pytest.mark.parametrize(("preset", "architecture"), [("small", TINY), ("detail", TINY), ("paper", TINY_PAPER)])
 def test_compiling_changes_no_loss(vgg, preset, architecture):
     eager, compiled = (
         make_task(replace(PRESETS[preset], architecture=architecture, batch=2), "cpu", vgg) for _ in range(2)

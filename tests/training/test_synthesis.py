@@ -25,7 +25,7 @@ from svcap.training.procedural.stencils import generate_stencil
 from svcap.training.synthesis import library
 from svcap.training.synthesis.bank import Bank, Placement
 from svcap.training.synthesis.camera import Lighting, Pose, meter
-from svcap.training.synthesis.dice import Dice, throw
+from svcap.training.synthesis.dice import DRAWS, Dice, throw
 from svcap.training.synthesis.processing import Processing, jpeg
 from svcap.training.synthesis.swatch import Swatch
 
@@ -187,3 +187,19 @@ def test_a_flash_turns_with_its_photo(symmetry):
     points, alpha2 = Grid.whole(16, 16).points(), torch.tensor(0.01)
     turned = flat_lobes(symmetry.of_flash(flash), points, alpha2).gloss
     assert torch.allclose(turned, symmetry.of_image(flat_lobes(flash, points, alpha2).gloss), rtol=1e-3)
+
+
+def test_neighbours_in_a_batch_are_two_photos_of_one_swatch(stock):
+    uniforms = torch.rand(4, DRAWS)
+    shot = batches.shoot(stock, uniforms, torch.randn(3, 64, 64), Grid.whole(8, 8).points()[None])
+    slopes = shot.whole.truth.slope
+    assert torch.equal(slopes[0], slopes[1]) and torch.equal(slopes[2], slopes[3])
+    assert not torch.equal(slopes[1], slopes[2])
+    assert not torch.equal(shot.flash[0], shot.flash[1])
+
+
+def test_a_glow_has_the_hue_of_diffuse():
+    maps, points = uniform((64, 64), (0.05, 0.005, 0.005), roughness=0.2), Grid.whole(64, 64).points()
+    glowing, plain = (Lighting(CAMERA, CAMERA, glow=glow).radiance(maps, points) for glow in (0.5, 0))
+    red, green, _ = (glowing - plain).mean((1, 2))
+    assert red > 5 * green > 0

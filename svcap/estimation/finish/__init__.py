@@ -1,1 +1,1 @@
-"""Step 5: from the networks' estimate to a material's files. Its constants are stored with the weights."""
+"""The finish: from the networks' estimate to reflectance. `steps.py` lists its steps in order."""

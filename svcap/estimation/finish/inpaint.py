@@ -1,4 +1,4 @@
-"""Carry texture on through the highlight, where glare and clipping leave the photo too little of it.
+"""Carrying texture on through the highlight, where glare and clipping leave the photo too little of it.
 
 No regression can bring that texture back, so what is missing is quilted from the best-matching parts of the sample.
 """
@@ -7,57 +7,55 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import torch
+from torch import Tensor
 
-from svcap.estimation.fitting.uniform import Fit
-from svcap.material.images import fit_within, to_float
-from svcap.material.material import Material
-from svcap.photo.capture import Capture
+from svcap.estimation.finish.overview import TEXTURE_SCALE, Correction, Overview
+from svcap.estimation.planes import MAP_CHANNELS, Coded
+from svcap.estimation.pyramid import Field
+from svcap.rendering.filters import blur, grey
 from svcap.rendering.grid import Grid
-from svcap.rendering.tensors import to_array
+from svcap.rendering.tensors import constant
 
 Box = tuple[slice, slice]
-SIZE = 256  # at which the glare is outlined and donors are chosen; the lengths below are in these pixels
-BLOCK, OVERLAP = 20, 6  # the side of a piece, and how far around it must match
-TEXTURE_SCALE = 4.0  # only finer detail than this is copied
+# Lengths are in pixels of `Overview.texture`.
+BLOCK, OVERLAP = 20, 6  # the side of a patch, and how far around it must match
 GRAIN_SCALE, SPREAD = 1.5, 4.0  # the amount of texture is that of the detail finer than the first, over the second
 SHARES = (0.3, 0.6)  # of a pixel's light: gloss starts to hide diffuse at the first, and does at the second
+GLARE = 0.3  # of white: a clipped pixel is a light colour, and no hole, unless the fitted highlight is this bright
 MEAN_OVER_MEDIAN = 3  # of a texture's squares, at most; 2.2 for a Gaussian one
 REUSE = 0.05  # what a donor loses, as a correlation, each time that it is taken
-UNLIKE = 0.3  # in log sRGB: a donor that is so much lighter or darker is another material, or print
-BOLDEST = 3.0  # times a piece's usual detail: a bolder detail is a mark, and is not copied whole
+UNLIKE = 0.65  # in log diffuse: a donor that is so much lighter or darker is another material, or print
+BOLDEST = 8.0  # times the usual detail: a bolder detail is a mark, and is not copied whole
 
 
-class Piece(NamedTuple):
-    target: Box
-    donor: Box
+class _Patch(NamedTuple):
+    """Its windows are of the full-size maps."""
+
+    target: Grid
+    offset: tuple[int, int]  # rows and columns from the target to its donor
+    weight: Field  # for each of the maps' channels
 
 
-def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
-    return cv2.GaussianBlur(image, (0, 0), sigma).reshape(image.shape)
-
-
-def _hidden(capture: Capture, fit: Fit, grid: Grid, least_glare: float) -> tuple[np.ndarray, np.ndarray]:
+def _hidden(overview: Overview, grid: Grid) -> tuple[Tensor, Tensor]:
     """In [0, 1]: where the highlight hides diffuse, and where it has clipped and so hides all."""
-    clipped = to_float(fit_within(capture.clipped, SIZE))
-    shading = fit.shading(grid.resized(*clipped.shape[:2]).points(fit.diffuse.device))
-    glare = to_array(shading.highlight[0] * fit.flash.brightness).mean(2)
-    hole = np.clip(_blur(np.median(clipped, axis=2) * (glare > least_glare), SPREAD) * 4 - 0.3, 0, 1)
-    share = to_array(shading.specular_share[0])[..., 0]
-    low = max(SHARES[0], float(np.quantile(share, 0.4)))  # a dark material is all glare, but some must give
-    veil = np.clip((share - low) / min(SHARES[1] - SHARES[0], (1.001 - low) / 2), 0, 1)
-    return np.maximum(veil, hole), hole
+    clipped = overview.scene.sample.resampled(grid).clipped.median(1, keepdim=True).values
+    shading = overview.shading(grid)
+    glare = grey(shading.highlight) * overview.flash.brightness > GLARE
+    hole, share = (blur(clipped * glare, SPREAD) * 4 - 0.3).clamp(0, 1), shading.specular_share
+    low = share.quantile(0.4).clamp(min=SHARES[0])  # a dark material is all glare, but some of it must be the donor
+    veil = ((share - low) / ((1.001 - low) / 2).clamp(max=SHARES[1] - SHARES[0])).clamp(0, 1)
+    return torch.maximum(veil, hole), hole
 
 
-def _amount(image: np.ndarray, clear: np.ndarray) -> tuple[np.ndarray, float]:
-    """The local variance of the finest detail, and how much of it the `clear` part has all over, unlike print."""
-    squares = np.square(image - _blur(image, GRAIN_SCALE)).mean(2) + 1e-12
-    local = _blur(squares, SPREAD)
-    return local, float(min(np.median(local[clear]), MEAN_OVER_MEDIAN * np.median(squares[clear])))
+def _per_map(squares: Tensor) -> Tensor:
+    """Each of the maps' channels replaced by the mean of its own map's."""
+    return torch.cat([grey(part).expand_as(part) for part in squares.split(MAP_CHANNELS, 1)], 1)
 
 
-def _quilt(texture: np.ndarray, hidden: np.ndarray, wanted: np.ndarray) -> list[Piece]:
-    """From the rim inwards, each block's best match to what is there so far, so that lines and grain run on."""
-    (height, width), pieces = hidden.shape, []
+def _quilt(texture: np.ndarray, hidden: np.ndarray, wanted: np.ndarray) -> list[tuple[Box, Box]]:
+    """Targets and donors, from the rim inwards. Each matches what is there so far, so that lines and grain run on."""
+    (height, width), patches = hidden.shape, []
     canvas, side = texture.copy(), BLOCK + 2 * OVERLAP
     if min(height, width) <= side:
         return []
@@ -81,46 +79,45 @@ def _quilt(texture: np.ndarray, hidden: np.ndarray, wanted: np.ndarray) -> list[
         canvas[rows, columns] += texture[donor] * wanted[rows, columns]
         near = (slice(max(int(at) - BLOCK // 2, 0), int(at) + BLOCK // 2) for at in (row, column))
         spoiled[*near] += REUSE
-        pieces.append(Piece((rows, columns), donor))
-    return pieces
+        patches.append(((rows, columns), donor))
+    return patches
 
 
-def fill_highlight(material: Material, capture: Capture, fit: Fit, grid: Grid, least_glare: float) -> None:
-    """Add the texture that is missing under the highlight, in place. `grid` is the material's.
+def inpaint_texture(overview: Overview) -> Correction | None:
+    """Adds to each map as much of a donor's detail as it lacks, compared with the parts that are free of glare."""
+    (small, grid), full = overview.texture, overview.sample.grid
+    veil, hole = _hidden(overview, grid)
+    if not veil.any() or not (clear := veil[0, 0] < 0.1).any():
+        return None
+    broad, squares = blur(small, TEXTURE_SCALE), _per_map((small - blur(small, GRAIN_SCALE)).square()) + 1e-12
+    amount = blur(squares, SPREAD)
+    # The second median is the lower for print, whose edges are no texture to spread all over.
+    medians = [image[0][:, clear].median(1).values.view(-1, 1, 1) for image in (amount, squares)]
+    usual = torch.minimum(medians[0], MEAN_OVER_MEDIAN * medians[1])
+    # Glare hides diffuse, but shows gloss and relief best. So a hole gets as much of those as its rim has.
+    rim = blur(hole, 2 * SPREAD) * (hole == 0) + 1e-9
+    is_diffuse = constant((1, 1, 1, 0, 0, 0, 0, 0, 0), veil).view(-1, 1, 1)
+    usual = torch.lerp(usual.minimum((amount * rim).sum((2, 3), keepdim=True)[0] / rim.sum()), usual, is_diffuse)
+    hidden = torch.lerp(hole, veil, is_diffuse)
+    missing, level = hidden * (1 - amount / usual).clamp(min=0).sqrt(), grey(Coded(broad).log_diffuse)
 
-    Where the fitted highlight is fainter than `least_glare`, what clipped was a light colour, and is left alone.
-    """
-    veil, hole = _hidden(capture, fit, grid, least_glare)
-    if not veil.any() or not (clear := veil < 0.1).any():
-        return
-    small = {name: np.atleast_3d(fit_within(image, SIZE)).astype(np.float32) for name, image in material.stored.items()}
-    low = {name: _blur(image, TEXTURE_SCALE) for name, image in small.items()}
-    amounts, usual = {}, {}
-    for name, image in small.items():
-        amounts[name], usual[name] = _amount(image, clear)
-    missing = {
-        name: (veil if name == "diffuse" else hole) * np.sqrt(np.clip(1 - amount / usual[name], 0, 1))
-        for name, amount in amounts.items()
-    }
-    texture, level = (small["diffuse"] - low["diffuse"]).mean(2), np.log(low["diffuse"].mean(2) + 1)
-    scale = np.divide(material.shape, veil.shape)
-    for target, donor in _quilt(texture, veil, np.maximum(missing["diffuse"], missing["normal"])):
-        starts, stops = (
-            np.rint(np.multiply([getattr(at, end) for at in target], scale)).astype(int) for end in ("start", "stop")
-        )
-        size = stops - starts
-        origin = np.minimum(np.rint(np.multiply([at.start for at in donor], scale)).astype(int), material.shape - size)
-        likeness = 1 / (1 + ((level[donor] - level[target]) / UNLIKE) ** 4)
-        for name, stored in material.stored.items():
-            if (weight := missing[name][target] * likeness).max() < 0.05:
-                continue
-            here, there = (stored[r : r + size[0], c : c + size[1]] for r, c in (starts, origin))
-            weight = weight * min(np.sqrt(usual[name] / amounts[name][donor].mean()) * 1.25, 1.5)
-            weight, base = (np.atleast_3d(cv2.resize(each, size[::-1].tolist())) for each in (weight, low[name][donor]))
-            detail = there - base
-            bound = BOLDEST * 1.5 * np.median(np.abs(detail[::3, ::3]))
-            patched = here + detail.clip(-bound, bound) * weight
-            if name == "normal":  # keep unit length
-                x, y = np.moveaxis(patched[..., :2] / 32767.5 - 1, -1, 0)
-                patched[..., 2] = (np.sqrt(np.maximum(1 - x**2 - y**2, 0)) + 1) * 32767.5
-            here[:] = np.rint(patched).clip(0, np.iinfo(stored.dtype).max)
+    texture, wanted = grey(Coded(small - broad).log_diffuse), torch.maximum(missing[:, :1], missing[:, -1:])
+    patches, bound = (
+        [],
+        BOLDEST * _per_map((small - broad).square())[0][:, clear].median(1).values.sqrt().view(-1, 1, 1),
+    )
+    for target, donor in _quilt(*torch.cat([texture, veil, wanted], 1)[0].cpu().numpy()):
+        likeness = 1 / (1 + ((level[..., *donor] - level[..., *target]) / UNLIKE) ** 4)
+        gain = ((usual / amount[..., *donor].mean((2, 3), keepdim=True)).sqrt() * 1.25).clamp(max=1.5)
+        here, there = (full.nearest(grid.crop_to(box)) for box in (target, donor))
+        offset = tuple(b.start - a.start for a, b in zip(full.window(here), full.window(there), strict=True))
+        patches.append(_Patch(here, offset, Field(missing[..., *target] * likeness * gain, grid.crop_to(target))))
+
+    def correction(maps: Coded, tile: Grid) -> None:
+        for target, offset, weight in patches:
+            if donor := full.overlap(target.shifted(*offset), tile.shifted(*offset)):
+                part = donor.shifted(-offset[0], -offset[1])
+                detail = overview.sample(donor).tensor - Field(broad, grid).at(donor)
+                maps.tensor[..., *tile.window(part)].addcmul_(detail.clamp(-bound, bound), weight.at(part))
+
+    return correction

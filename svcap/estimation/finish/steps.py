@@ -1,52 +1,49 @@
-"""The finish's steps in order, a tile at a time."""
+"""The finish's steps in order. They are planned once on the whole scene, and then applied a tile at a time."""
 
-import numpy as np
-import torch
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from svcap.estimation.finish.agree import agree, reach
-from svcap.estimation.finish.hue import borrow_hues
-from svcap.estimation.finish.reflectance import constrain
-from svcap.estimation.finish.sharpen import MARGIN, Sharpener
-from svcap.estimation.finish.store import Store
-from svcap.estimation.fitting.uniform import BARE_METAL
-from svcap.estimation.octaves import Estimate
-from svcap.estimation.planes import Coded
-from svcap.estimation.pyramid import Pyramid, resample, tiles
-from svcap.estimation.stages.strength import add_texture
-from svcap.estimation.survey import Survey
-from svcap.network.architecture import Finish
-from svcap.progress import Progress, tracked
+from svcap.estimation.finish.agreement import agree_with_photo
+from svcap.estimation.finish.constraints import constrain
+from svcap.estimation.finish.contrast import restore_contrast
+from svcap.estimation.finish.detrend import equalise_relief, remove_radial_trend
+from svcap.estimation.finish.exposure import Exposure, flash_exposure
+from svcap.estimation.finish.highlight import attenuate_glints, interpolate_highlight
+from svcap.estimation.finish.inpaint import inpaint_texture
+from svcap.estimation.finish.overview import Correction, Overview
+from svcap.estimation.planes import Coded, Linear
+from svcap.estimation.pyramid import Field
+from svcap.rendering.grid import Grid
 
-
-def finished(current: Estimate, pyramid: Pyramid, octave: int, survey: Survey, finish: Finish) -> Coded:
-    """On the last octave that a network lifted."""
-    grid, planes = pyramid.grids[octave], torch.empty_like(current.maps.tensor)
-    bare = bool(survey.fit.metal_given == BARE_METAL)
-    for tile, padded in tiles(grid, pyramid.device, reach(grid, finish)):
-        part = current.part(padded)
-        maps = part.maps.map(torch.clone)
-        add_texture(maps, part.shortfall)
-        maps.slope.mul_(finish.relief_gain)
-        agree(maps, pyramid.photo(octave, padded), survey.fit.flash, padded, finish)
-        maps = Coded(maps.tensor[..., *padded.window(tile)])
-        if survey.hues:
-            borrow_hues(maps, pyramid.photo(octave, tile), tile, survey.hues)
-        if survey.imprint:
-            maps.tensor.sub_(resample(survey.imprint[0].tensor, survey.imprint[1], tile))
-        maps = survey.look.applied(maps)
-        if survey.metal:
-            constrain(maps, resample(*survey.metal, tile), survey.exposure, bare)
-        planes[..., *grid.window(tile)] = maps.tensor
-    return Coded(planes)
+# These undo what one flash and one tone curve leave in the maps. A solver with several photos needs none of them.
+CORRECTIONS = (
+    agree_with_photo,
+    attenuate_glints,
+    inpaint_texture,
+    equalise_relief,
+    interpolate_highlight,
+    remove_radial_trend,
+    restore_contrast,
+)
 
 
-def at_full_size(maps: Coded, top: int, pyramid: Pyramid, survey: Survey, progress: Progress) -> dict[str, np.ndarray]:
-    """From the octave `top` to the integers of the material's files."""
-    store, factor = Store(pyramid.whole, survey.exposure, pyramid.device), 2 ** (len(pyramid.grids) - 1 - top)
-    if factor == 1:
-        store.put(maps, pyramid.grids[top])
-        return store.arrays()
-    sharpener = Sharpener(maps, pyramid.grids[top], pyramid.photo(top), survey.fit.flash)
-    for tile, padded in tracked(tiles(pyramid.grids[-1], pyramid.device, MARGIN * factor), "full size", progress):
-        store.put(Coded(sharpener(padded, pyramid.pixels(padded)).tensor[..., *padded.window(tile)]), tile)
-    return store.arrays()
+class Finish(NamedTuple):
+    exposure: Exposure
+    metal: Field | float | None  # each pixel's share of metal, or the one share of all; None if there is no verdict
+    corrections: Sequence[Correction] = ()
+
+    def __call__(self, maps: Coded, grid: Grid) -> Linear:
+        """Reflectance, from maps at the normalised exposure, which are overwritten."""
+        for correct in self.corrections:
+            correct(maps, grid)
+        metal = self.metal.at(grid) if isinstance(self.metal, Field) else self.metal
+        reflectance = self.exposure.divided_out(maps.linear(), 0.0 if metal is None else metal)
+        constrain(reflectance, metal)
+        return reflectance
+
+
+def plan_finish(overview: Overview, metal: Field | float) -> Finish:
+    """For one flash photo."""
+    corrections = [correction for plan in CORRECTIONS if (correction := plan(overview))]
+    share = metal.at(overview.grid) if isinstance(metal, Field) else metal
+    return Finish(flash_exposure(overview, share), metal, corrections)

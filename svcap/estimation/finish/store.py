@@ -1,42 +1,40 @@
-"""From coded tiles to the integers of a material's files, so that full-size maps never exist as floats."""
+"""From tiles of reflectance to the integers of a material's files, so that full-size maps never exist as floats."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from svcap.estimation.planes import RANGE, Coded, offset_exp
-from svcap.material.colour import linear_to_srgb
+from svcap.estimation.planes import Linear
+from svcap.material.encodings import srgb_bytes
 from svcap.rendering.brdf import MIN_ROUGHNESS
 from svcap.rendering.grid import Grid
 
-STEPS = 512  # of the albedos' table, in a unit of their logarithm
 # Of a map's 16 bits, the lowest would hold only noise, and take a third of its file. These steps leave 10 bits of
 # roughness, and 12 of a normal, which is 0.03°.
 ROUGHNESS_STEP, NORMAL_STEP = 64, 16
 
 
 class Store:
-    def __init__(self, whole: Grid, exposure: float, device: torch.device) -> None:
+    def __init__(self, whole: Grid, device: torch.device) -> None:
         self.whole = whole
         kinds = {"diffuse": (3, torch.uint8), "specular": (3, torch.uint8), "roughness": (1, torch.uint16)}
         kinds["normal"] = 3, torch.uint16
         self._maps = {
             name: torch.empty(*whole.shape, c, dtype=kind, device=device) for name, (c, kind) in kinds.items()
         }
-        levels = torch.arange(RANGE[0] * STEPS, RANGE[1] * STEPS + 1, device=device) + 0.5
-        self._srgb = (linear_to_srgb(offset_exp(levels / STEPS) / exposure) * 255).round().byte()
+        self._srgb = torch.from_numpy(srgb_bytes()).to(device)
 
-    def put(self, coded: Coded, tile: Grid) -> None:
-        """`coded` may run past the right and bottom edges."""
+    def put(self, maps: Linear, tile: Grid) -> None:
+        """`maps` are overwritten. They may run past the right and bottom edges."""
         targets = {name: image[self.whole.window(tile)] for name, image in self._maps.items()}
         height, width, _ = targets["normal"].shape
-        coded = coded.map(lambda planes: planes[0, :, :height, :width].clamp(*RANGE))
-        for name, log_albedo in (("diffuse", coded.log_diffuse), ("specular", coded.log_specular)):
-            index = log_albedo.sub_(RANGE[0]).mul_(STEPS).int()
+        maps = maps.map(lambda planes: planes[0, :, :height, :width])
+        for name, albedo in (("diffuse", maps.diffuse), ("specular", maps.specular)):
+            index = albedo.mul_(65535).add_(0.5).int().clamp_(0, 65535)
             _interleave(self._srgb.index_select(0, index.flatten()).view_as(index), targets[name])
-        roughness = _rounded(coded.roughness.mul_(65535), ROUGHNESS_STEP)
+        roughness = _rounded(maps.roughness.mul_(65535), ROUGHNESS_STEP)
         _interleave(roughness.clamp_(min=round(MIN_ROUGHNESS * 65535)), targets["roughness"])
-        x, y = coded.slope
+        x, y = maps.slope
         z = (x * x).addcmul_(y, y).add_(1).rsqrt_().mul_(32767.5)
         _interleave(_rounded(torch.stack([x * z, y * z, z]).add_(32767.5), NORMAL_STEP), targets["normal"])
 

@@ -20,6 +20,9 @@ from svcap.rendering.tensors import constant
 
 FIT_SIZE = 32
 ROUGHNESS_GRID = (0.12, 0.2, 0.3, 0.45, 0.7)
+SHARP = 2  # so many of those count as a sharp highlight
+TRIAL_ITERATIONS = 6  # for which both starts are refined
+SMALL_HIGHLIGHT = 0.015  # the share of the photo that it may clip
 VIGNETTE_GRID = (0.2, 3.0)
 SCHEDULE = Schedule(30, 0.002, 10, strides=(1, 2.5))  # reweighting makes steps short, so a longer one is tried too
 # What the photo's pixels, and the steps between them, count for against the priors. Texture makes neighbours alike,
@@ -221,14 +224,19 @@ class _Problem:
         jacobian = torch.cat([by_light, by_tone], -4) / (toned + OFFSET)[..., None, :, :, :]
         # With the residual as a last row, one product gives both sides of the normal equations.
         rows = torch.cat([jacobian, residual[..., None, :, :, :]], -4) * counts[..., None, :, :, :]
-        system = torch.cat([self.precision, self.precision @ (self.typical - theta)[..., None]], -1)
+        precision = self.precision.expand(*theta.shape, COUNT)
+        system = torch.cat([precision, precision @ (self.typical - theta)[..., None]], -1)
         for count, view in zip(INDEPENDENT_PIXELS, self.views(rows), strict=True):
             size = _magnitude(view[..., -1:, :])
             system = system + (view[..., :-1, :] * (count / size / size.sum(-1, keepdim=True))) @ view.mT
         return system[..., :-1], system[..., -1]
 
-    def start(self) -> Tensor:
-        """The best of a grid over roughness, vignette and likely flash positions; albedos by weighted least squares."""
+    def starts(self) -> Tensor:
+        """The best of a grid over roughness, vignette and likely flash positions; and its best small highlight.
+
+        A small highlight changes too few pixels to win before the falloff has been fitted, so both are refined.
+        A larger clipped patch gets no such second chance, since it could be a white label.
+        """
         whiteness = self.pixels.amin(1, keepdim=True) + grey(self.pixels)
         peaks = [self.points[:2].flatten(1).T[blur(whiteness, sigma).flatten(1).argmax(1)] for sigma in (0.8, 3.0)]
         usual = self.typical[0]
@@ -237,7 +245,7 @@ class _Problem:
         theta = usual.repeat(len(places), len(shapes), 1, 1)
         theta[..., PLACE], theta[..., LOG_ROUGHNESS.start : VIGNETTE.stop] = places, shapes[:, None]
         theta[..., AIM] += (places - usual[:, PLACE]) * (LEVEL_SHARE * ~self.posed)
-        theta = theta.flatten(0, 1)
+        theta = theta.transpose(0, 1).flatten(0, 1)
 
         unit = self.lobes(theta)
         weight = ((self.unclipped + 0.01) / (blur(self.pixels, 1.0) + 0.05).square()).flatten(2)
@@ -257,7 +265,14 @@ class _Problem:
         theta = theta[:, None].repeat(1, len(KINDS), 1, 1)
         theta[..., LOG_DIFFUSE], theta[..., LOG_SPECULAR] = diffuse.log(), specular.log()
         cost, _ = self.evaluate(theta, Lobes(unit.matte[:, None], unit.gloss[:, None]))
-        return theta.take_along_dim(cost.argmin(0, keepdim=True), 0)[0]
+        sharp = SHARP * len(VIGNETTE_GRID) * len(places)
+        best, small = _best(theta, cost), self.unclipped.mean((1, 2, 3))[:, None] > 1 - SMALL_HIGHLIGHT
+        return torch.stack([best, torch.where(small, _best(theta[:sharp], cost[:sharp]), best)])
+
+
+def _best(theta: Tensor, cost: Tensor) -> Tensor:
+    """Of the candidates along the first axis."""
+    return theta.take_along_dim(cost.argmin(0, keepdim=True), 0)[0]
 
 
 def flat_alpha2(roughness: Tensor, pixel: float, height: Tensor) -> Tensor:
@@ -275,9 +290,12 @@ def fit_uniform(
     if solve:
         bounds = constant(BOUNDS, theta).clone()
         bounds[1, TONE] *= not expected.linear
-        theta, cost = levenberg_marquardt(
-            problem.evaluate, problem.linearise, problem.start(), bounds, SCHEDULE._replace(iterations=iterations)
-        )
+
+        def refine(start: Tensor, count: int) -> tuple[Tensor, Tensor]:
+            schedule = SCHEDULE._replace(iterations=count)
+            return levenberg_marquardt(problem.evaluate, problem.linearise, start, bounds, schedule)
+
+        theta, cost = refine(_best(*refine(problem.starts(), TRIAL_ITERATIONS)), iterations - TRIAL_ITERATIONS)
     odds = cost[0] - cost[1] - MISFIT * theta[1, :, LOG_ROUGHNESS].exp().square()
     theta = torch.where(
         ((odds > 0) | (expected.metal == BARE_METAL)) & (expected.metal != NO_METAL), theta[1], theta[0]

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from svcap.estimation.fitting.uniform import Fit
 from svcap.estimation.flash import censored_residual, squash
-from svcap.estimation.halo import radial_trend
 from svcap.estimation.planes import Coded, Observed, offset_log
+from svcap.estimation.radial import radial_trend
 from svcap.estimation.stages.grain import grain
 from svcap.estimation.stages.readings import QUIET, SENSITIVITY_KNEE, remainder, summary, weighed
 from svcap.network.models import Backend, evaluate

@@ -21,6 +21,11 @@ def _network(octave: float) -> str:
     return "relief" if octave < RELIEF_OCTAVES - 0.5 else "detail"
 
 
+def needs_context(architecture: Architecture, octave: float) -> bool:
+    """Whether the network that lifts from that octave reads the two-stream networks' context."""
+    return any(signal.name == "context" for signal in architecture.tables[f"{_network(octave)}_coarse"])
+
+
 def reach(architecture: Architecture, octave: float) -> int:
     """How many coarse pixels, on each side, a lifted pixel depends on."""
     blocks = {"relief": architecture.relief_blocks, "detail": architecture.detail_blocks}
@@ -35,14 +40,15 @@ def _without_checker(image: Tensor) -> Tensor:
 
 
 def lift(
-    model: Backend, maps: Coded, context: Tensor, photo: Observed, flash: Flash, points: Tensor, octave: float
+    model: Backend, maps: Coded, context: Tensor | None, photo: Observed, flash: Flash, points: Tensor, octave: float
 ) -> tuple[Coded, Band | None]:
     """Maps at twice the size, as `photo` is, and their new band if the model knows its strength.
 
     `points` are the pixels of `maps`, which are `octave` octaves finer than the coarse network's.
     """
     inputs, octave = examine(maps, photo, flash, points).inputs, min(octave, TRAINED_OCTAVES - 1)
-    inputs |= {"maps": maps.tensor, "context": context, "octave": torch.full_like(inputs["contrast"], octave)}
+    inputs |= {"maps": maps.tensor, "octave": torch.full_like(inputs["contrast"], octave)}
+    inputs |= {} if context is None else {"context": context}
     outputs = evaluate(model, _network(octave), inputs)
     if not model.architecture.checker:
         outputs |= {name: _without_checker(outputs[name]) for name in ("specular", "roughness")}

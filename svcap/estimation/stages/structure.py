@@ -52,7 +52,7 @@ def split_bands(maps: Coded) -> tuple[Tensor, Tensor]:
     """The finest octave of `texture`, and all the broader slopes."""
     whole = texture(maps)
     fine = finest(whole)
-    broad = (whole - fine - whole.mean((2, 3), keepdim=True)) * constant((0, 1, 1), whole).view(3, 1, 1)
+    broad = (whole - fine - whole.mean((2, 3), keepdim=True)) * constant((0, 1, 1, 0), whole).view(-1, 1, 1)
     return fine, broad
 
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from svcap.errors import SvcapError
+from svcap.estimation.finish.steps import Finish
 from svcap.estimation.together.joint import Placing, calibrate, levelled
 from svcap.estimation.together.lights import Lights
 from svcap.estimation.together.octaves import Solver
@@ -50,7 +51,7 @@ def estimate_together(series: Series, model: Backend, progress: Progress = quiet
 
     solver = Solver(views, lights, SIGMAS, priors)
     octave, pooled = solver.pooled(coded, progress)
-    maps = solver.finish(pooled.coded, octave, exposure, progress)
+    maps = solver.finish(pooled.coded, octave, Finish(exposure, None if metal is None else float(metal)), progress)
     material = Material(maps, record=record(series, lights, exposure))
     return Result(material, [], [FROM_ONE_SPOT] if _from_one_spot(lights.position) else [])
 

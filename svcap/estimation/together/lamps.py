@@ -5,6 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.errors import SvcapError
+from svcap.estimation.finish.exposure import Exposure
+from svcap.estimation.finish.steps import Finish
 from svcap.estimation.planes import Coded
 from svcap.estimation.together.directions import Relief, checked, falloff
 from svcap.estimation.together.joint import Calibration, Placing, calibrate, levelled
@@ -62,13 +64,14 @@ def estimate_under_lamp(
     notes = []
     if not flashes:
         exposure, notes = lamp_exposure(views, solver.lights, pooled, bool(metal)), [gloss_note(pooled, bool(metal))]
-    maps = solver.finish(pooled.coded, octave, exposure, progress)
-    return Result(Material(maps, record=record(series, solver.lights, exposure)), notes, [warning] if warning else [])
+    maps = solver.finish(pooled.coded, octave, Finish(exposure, None if metal is None else float(metal)), progress)
+    material = Material(maps, record=record(series, solver.lights, exposure))
+    return Result(material, notes, [warning] if warning else [])
 
 
 def _by_the_flash(
     model: Backend, views: Views, lights: Lights, placing: Placing, metal: bool | None, progress: Progress
-) -> tuple[Solver, Coded, float]:
+) -> tuple[Solver, Coded, Exposure]:
     """Start from the networks' albedos and gloss; with their exposure."""
     priors, exposure = fuse(model, views, lights, views.pyramids[0].octave_within(PRIOR_PIXELS), metal, progress)
     for prior in priors:

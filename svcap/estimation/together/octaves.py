@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from svcap.estimation.finish.steps import Finish
 from svcap.estimation.finish.store import Store
 from svcap.estimation.planes import MAP_CHANNELS, Coded, offset_log
 from svcap.estimation.pyramid import tiles
@@ -84,14 +85,14 @@ class Solver(NamedTuple):
         problem, lamps = self._lifted(octave, below, views.grids[octave]), self.lights.still_camera is not None
         return octave, pool_gloss(problem, *self._effort(octave, below), overall=lamps)
 
-    def finish(self, coded: Coded, octave: int, exposure: float, progress: Progress) -> dict[str, np.ndarray]:
+    def finish(self, coded: Coded, octave: int, finish: Finish, progress: Progress) -> dict[str, np.ndarray]:
         """From maps that are solved on `octave` to the integers of the material's files."""
-        last, store = len(self.views.grids) - 1, Store(self.views.whole, exposure, self.views.device)
+        last, store = len(self.views.grids) - 1, Store(self.views.whole, self.views.device)
         if octave == last:
-            store.put(coded, self.views.grids[last])
+            store.put(finish(coded, self.views.grids[last]), self.views.grids[last])
         else:
             for planes, tile in self._tiles(last, self.climb(coded, range(octave + 1, last), progress), progress):
-                store.put(Coded(planes), tile)
+                store.put(finish(Coded(planes), tile), tile)
         return store.arrays()
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from svcap.estimation.finish.exposure import Exposure
 from svcap.estimation.together.lights import Lights
 from svcap.material.material import Material
 from svcap.photo.series import Series
@@ -13,9 +14,9 @@ class Result(NamedTuple):
     warnings: list[str]  # about how the photos were taken
 
 
-def record(series: Series, lights: Lights, exposure: float) -> dict[str, Any]:
+def record(series: Series, lights: Lights, exposure: Exposure) -> dict[str, Any]:
     """For material.json; see docs/formats.md."""
-    gains, first = lights.log_gain.exp() * lights.power[:, None] * exposure, series.captures[0]
+    gains, first = lights.log_gain.exp() * lights.power[:, None] * exposure.scale, series.captures[0]
     places, camera = (
         [[round(v, 4) for v in row] for row in rows.tolist()] for rows in (lights.position, lights.camera)
     )
@@ -26,6 +27,6 @@ def record(series: Series, lights: Lights, exposure: float) -> dict[str, Any]:
     flash = {"position": places[0]} if lights.flashes else {"position": camera[0], "lamp": places[0]}
     return first.record | {
         "flash": flash | {"vignette": round(float(lights.vignette), 4)},
-        "exposure": {"gain": float(gains[0].mean()), "source": "sheet" if first.exposure else "estimated"},
+        "exposure": exposure.record(float(gains[0].mean())),
         "together": each,
     }

@@ -4,15 +4,15 @@ import math
 
 import torch
 
-from svcap.estimation.finish.reflectance import USUAL_ALBEDO, USUAL_GLOSS, least_exposure, settle_exposure
+from svcap.estimation.finish.exposure import DIELECTRIC_SPECULAR, Exposure, estimate_exposure
 from svcap.estimation.planes import MAP_CHANNELS, Coded, Linear
 from svcap.estimation.together.gloss import Pooled
 from svcap.estimation.together.lights import Lights
 from svcap.estimation.together.views import Views
 from svcap.network.signals import MEAN_LEVEL
 
-USUAL_ROUGHNESS, USUAL_METAL = 0.55, 0.6
-ALBEDO_SIGMA, GLOSS_SIGMA = 0.9, 0.6  # how far real non-metals are from the usual, in logarithms
+USUAL_ROUGHNESS, USUAL_ALBEDO = 0.55, 0.16  # where the solver starts
+GLOSS_SIGMA_FACTOR = 3  # the error of log specular over the fit's own deviation, which leaves out shadows
 ROUGHNESS_ERROR, FAINTNESS_ERROR = 0.03, 0.003  # with which the margin covers most test materials
 UNSURE = 0.15  # a margin that calls for a flash photo
 
@@ -26,21 +26,16 @@ def plain(views: Views, lights: Lights, metal: bool) -> Coded:
     unit = lights.at(grid.points(views.device)).shade(flat.maps()).radiance
     main.copy_((seen.pixels * seen.weight).sum(0) / ((unit * seen.weight).sum(0) + 1e-6))
     if not metal:
-        flat.specular.fill_(MEAN_LEVEL * USUAL_GLOSS / USUAL_ALBEDO)
+        flat.specular.fill_(MEAN_LEVEL * DIELECTRIC_SPECULAR / USUAL_ALBEDO)
     return flat.coded()
 
 
-def lamp_exposure(views: Views, lights: Lights, pooled: Pooled, metal: bool) -> float:
-    """The working level over reflectance: from the sheet, or else such that albedo and gloss are most nearly usual."""
+def lamp_exposure(views: Views, lights: Lights, pooled: Pooled, metal: bool) -> Exposure:
+    """From the sheet, or else from the photos' level and the gloss that the lamps show."""
     if measured := views.captures[0].exposure:
-        return measured / float(lights.log_gain[0].mean().exp())
-    maps = pooled.coded.maps()
-    diffuse, specular = (math.log(float(albedo.mean()) + 1e-4) for albedo in (maps.diffuse, maps.specular))
-    by_gloss = ALBEDO_SIGMA**2 / (ALBEDO_SIGMA**2 + GLOSS_SIGMA**2 + (3 * pooled.specular_sigma) ** 2)
-    guess = (1 - by_gloss) * (diffuse - math.log(USUAL_ALBEDO)) + by_gloss * (specular - math.log(USUAL_GLOSS))
-    guess = math.exp(specular) / USUAL_METAL if metal else math.exp(guess)
-    settled = settle_exposure(pooled.coded, torch.full_like(maps.roughness, metal), guess, (0, 0))
-    return max(settled, least_exposure(pooled.coded))
+        return Exposure(measured / float(lights.log_gain[0].mean().exp()))
+    level = float(torch.stack([pyramid.photo(0).pixels.mean() for pyramid in views.pyramids]).median())
+    return estimate_exposure(pooled.coded.linear(), float(metal), level, GLOSS_SIGMA_FACTOR * pooled.specular_sigma)
 
 
 def gloss_note(pooled: Pooled, metal: bool) -> str:

@@ -33,21 +33,28 @@ Texel stored(vec2 at, vec2 dx, vec2 dy) {
   return t;
 }
 
-struct Layers { vec3 diffuse, metal, coat; float darkest; };
+// As `metal_rough` in svcap/material/derived.py.
+struct MetalRough { vec3 base; float metallic, dielectric; };
 
-Layers layers(Texel t) {
+MetalRough metalRough(Texel t) {
   float gloss = grey(t.specular), matte = grey(t.diffuse);
   float metallic = smoothstep(METAL_FROM, METAL_TO, gloss) * smoothstep(0.15, 0.75, gloss / (gloss + matte + 1e-6));
-  if (metal < 0.0) {
-    vec3 own = t.specular * metallic;
-    return Layers(t.diffuse, own, t.specular - own, min(grey(own), DARKEST_METAL * metallic));
-  }
   float dielectric = mix(min(gloss, MAX_DIELECTRIC), 0.04, metallic);
   vec3 surplus = gloss > MAX_DIELECTRIC ? max(t.specular - dielectric * (1.0 - metallic), 0.0) : vec3(0);
   vec3 inHue = grey(surplus) * (t.diffuse + 1e-4) / (matte + 1e-4);
-  vec3 base = min(t.diffuse + mix(inHue, surplus, smoothstep(0.0, 0.25, metallic)), 1.0);
-  vec3 coat = gloss > MAX_DIELECTRIC ? vec3(dielectric) : t.specular;
-  return Layers(base * (1.0 - metal), (base + BLACK) * metal, coat * (1.0 - metal), DARKEST_METAL * metal);
+  return MetalRough(min(t.diffuse + mix(inHue, surplus, smoothstep(0.0, 0.25, metallic)), 1.0), metallic, dielectric);
+}
+
+struct Layers { vec3 diffuse, metal, coat; float darkest; };
+
+Layers layers(Texel t) {
+  MetalRough m = metalRough(t);
+  if (metal < 0.0) {
+    vec3 own = t.specular * m.metallic;
+    return Layers(t.diffuse, own, t.specular - own, min(grey(own), DARKEST_METAL * m.metallic));
+  }
+  vec3 coat = grey(t.specular) > MAX_DIELECTRIC ? vec3(m.dielectric) : t.specular;
+  return Layers(m.base * (1.0 - metal), (m.base + BLACK) * metal, coat * (1.0 - metal), DARKEST_METAL * metal);
 }
 
 Texel edited(Texel t) {

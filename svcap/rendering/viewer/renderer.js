@@ -1,5 +1,5 @@
 // WebGL: one triangle over the canvas, with all the work in its fragment shader.
-const VIEWS = ["lit", "compare", "diffuse", "specular", "roughness", "normal", "albedoSurvey", "roughnessSurvey"];
+const VIEWS = ["lit", "compare", "diffuse", "specular", "roughness", "normal", "base", "metallic", "albedoSurvey", "roughnessSurvey"];
 const SURVEY_SIZE = 256;
 
 async function loaded(url) {

@@ -1,5 +1,6 @@
 // What each pixel shows. The shapes are those of svcap/rendering/shapes.py, and the views are in renderer.js's order.
-const int LIT = 0, COMPARE = 1, DIFFUSE = 2, SPECULAR = 3, ROUGHNESS = 4, NORMAL = 5, ALBEDO_SURVEY = 6;
+const int LIT = 0, COMPARE = 1, DIFFUSE = 2, SPECULAR = 3, ROUGHNESS = 4, NORMAL = 5, BASE = 6, METALLIC = 7;
+const int ALBEDO_SURVEY = 8;
 uniform int view;
 uniform bool sphere, panorama;
 uniform float unit, copies, exposure, swing, wipe, vignette, spill;  // `unit` is a pixel's width in the scene
@@ -40,6 +41,8 @@ vec3 shown() {
   if (view == SPECULAR) return toSrgb(t.specular);
   if (view == ROUGHNESS) return t.roughness.xxx;
   if (view == NORMAL) return t.normal / 2.0 + 0.5;
+  if (view == BASE) return toSrgb(metalRough(t).base);
+  if (view == METALLIC) return vec3(metalRough(t).metallic);
   if (view == COMPARE && point.x < wipe) return wipe - point.x < unit ? vec3(1) : textureGrad(sample_, at, dx, dy).rgb;
   t.normal = bent(t.normal, normal);
   t.tangent = bent(t.tangent, normal);

@@ -8,7 +8,15 @@ from svcap.training.procedural.recipes import RECIPES, Surface
 from svcap.training.texture import Texture
 
 # How often training draws each kind, where that is not once: more of what scanned collections lack.
-EMPHASIS = {"wood": 1.8, "printed_paper": 2.2, "tiles": 1.3, "plastic": 1.2, "brushed_metal": 0.4, "painted_metal": 0.5}
+EMPHASIS = {
+    "wood": 1.8,
+    "printed_paper": 2.2,
+    "tiles": 1.3,
+    "plastic": 1.2,
+    "brushed_metal": 0.4,
+    "painted_metal": 0.5,
+    "weave": 2.5,
+}
 
 
 def wear(c: Canvas, surface: Surface) -> None:

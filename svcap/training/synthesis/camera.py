@@ -55,16 +55,17 @@ class Lighting(NamedTuple):
     stretch: Tensor | float = 1  # the highlight's length over its width
     along: Tensor | None = None  # the direction of that length; x by default
     haze: Tensor | float = 0  # the share of a second, wider lobe
+    glow: Tensor | float = 0  # the strength of a lobe that has diffuse's hue, as light scattered under a varnish does
     # Nor is the light quite round, or of one colour.
     uneven: Tensor | None = None  # (B, 4, 1, 1): in log brightness, times x, y, x² − y² and xy
     cast: Tensor | float = 0  # in each colour's logarithm, times the squared distance from the aim
 
     @classmethod
-    def random(cls, dice: Dice, pose: Pose, grain: Tensor, white: Tensor) -> "Lighting":
-        """Highlights stretch across the `grain`, as wood's do; `white` samples get a strong cone. See `Swatch`."""
-        distance, real = pose.camera[:, 2:, None, None], dice.chance(0.72) | white
+    def random(cls, dice: Dice, pose: Pose, grain: Tensor, matte: Tensor) -> "Lighting":
+        """Highlights stretch across the `grain`, as wood's do; `matte` samples get a strong cone. See `Swatch`."""
+        distance, real = pose.camera[:, 2:, None, None], dice.chance(0.72) | matte
         gap = F.pad((dice.normal(0.017, 2) * distance).flatten(1), (0, 1))
-        vignette = dice.uniform() ** torch.where(white, 0.6, 1.5) * torch.where(distance < 2.1, 7.5, 4)
+        vignette = dice.uniform() ** torch.where(matte, 0.6, 1.5) * torch.where(distance < 2.1, 7.5, 4)
         warmth = (dice.normal(0.15) * constant((1, 0, -1), gap).view(3, 1, 1)).exp()
         lined = (grain.norm(dim=1, keepdim=True) * 2 - 0.3).clamp(0, 1)
         stretch = dice.sometimes(
@@ -82,6 +83,7 @@ class Lighting(NamedTuple):
             torch.where(real, stretch, 1),
             torch.cat([angle.cos(), angle.sin(), torch.zeros_like(angle)], 1),
             dice.sometimes(0.35, dice.between(0.1, 0.55)) * real,
+            dice.sometimes(0.25, dice.log_uniform(0.1, 1)) * real,
             dice.normal(0.07, 4) * dice.uniform() / distance.sqrt() * real,
             dice.normal(0.08, 3) * dice.uniform() / distance.square().clamp(min=3) * real,
         )
@@ -103,7 +105,8 @@ class Lighting(NamedTuple):
         ones = torch.ones_like(aim[..., :1])
         log_vignette = Flash(self.camera, aim, ones, 0 * ones, ones).log_vignette(points) * self.vignette
         irradiance = wi_local[2] * falloff * (-((-log_vignette) ** self.cone)).exp()
-        gloss = (core + (wide - core) * self.haze) * math.pi * irradiance
+        hue = maps.diffuse / (maps.diffuse.amax(-3, keepdim=True) + 0.003)
+        gloss = (core + (wide - core) * self.haze + wide * self.glow * hue) * math.pi * irradiance
         room = self.room * (0.3 * log_vignette).exp()  # the lens shades it, but the flash's cone does not
         offset = points[..., :2, :, :] - aim[..., None, None]
         tint = (self.cast * dot(offset, offset)).exp() * self.tint

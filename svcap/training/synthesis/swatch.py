@@ -24,13 +24,25 @@ WAVES = 5
 METALS = ((1, 1, 1), (1, 1, 1), (0.95, 0.97, 1), (1, 0.77, 0.35), (1, 0.85, 0.5), (1, 0.64, 0.5))
 
 
+class Shares(NamedTuple):
+    """How often a swatch gets each of these variations."""
+
+    magnified: float = 0.5  # seen up to three times closer
+    shaped: float = 0.46  # cut into shapes
+    steepened: float = 0.45  # its slopes scaled towards a marked relief
+    flattened: float = 0.12
+
+
+USUAL_SHARES = Shares()
+
+
 def random_turn(dice: Dice, freely: Tensor | float = 1.0) -> Tensor:
     """Mostly square to the photo, as people hold things."""
     askew = dice.sometimes(0.25, dice.between(0, math.pi / 2), dice.normal(0.015))
     return turning(dice.between(0, 4).floor() * (math.pi / 2) + askew * freely, dice.sign())
 
 
-def place_texture(stock: Stock, dice: Dice, side: int, magnified: float = 0.5) -> tuple[Placement, Facts]:
+def place_texture(stock: Stock, dice: Dice, side: int, magnified: float) -> tuple[Placement, Facts]:
     """For photos of `side` pixels. The share `magnified` are seen up to three times closer."""
     cumulative = stock.weights.cumsum(0)
     slot = torch.searchsorted(cumulative, dice.uniform().flatten() * cumulative[-1]).clamp(max=len(cumulative) - 1)
@@ -69,17 +81,19 @@ def _paint(dice: Dice) -> Tensor:
     return tint / tint.amax(1, keepdim=True) * dice.log_uniform(0.03, 0.85)
 
 
-def _varied(placement: Placement, facts: Facts, dice: Dice, white: Tensor, grout: Tensor, foil: Tensor) -> Layer:
+def _varied(
+    placement: Placement, facts: Facts, dice: Dice, shares: Shares, white: Tensor, grout: Tensor, foil: Tensor
+) -> Layer:
     """The three masks each force one kind of paint."""
     repainted = dice.chance(0.2) | white | grout | foil
-    dark = dice.chance(0.12) & ~(white | grout | foil)
+    dark = dice.chance(0.18) & ~(white | grout | foil)
     colour = torch.where(white | grout, dice.normal(0.06, 3).exp(), _paint(dice))
     colour = colour * torch.where(white, dice.between(0.55, 0.85), torch.where(grout, dice.log_uniform(0.03, 0.7), 1))
     # Of the texture's own pattern.
     kept = torch.where(repainted, dice.uniform().square() * 0.4, dice.sometimes(0.3, dice.log_uniform(0.5, 1.5), 1.0))
     tint = (dice.normal(0.2) + dice.normal(1, 3) * dice.sometimes(0.2, 0.3, 0.04)).exp()
     mean = torch.where(repainted, colour, facts.diffuse * tint)
-    mean = mean * torch.where(dark, (dice.log_uniform(0.006, 0.06) / (grey(mean) + 1e-3)).clamp(max=1), 1)
+    mean = mean * torch.where(dark, (dice.log_uniform(0.003, 0.06) / (grey(mean) + 1e-3)).clamp(max=1), 1)
     mean = mean * torch.where(foil, dice.uniform() ** 4 * 0.15, 1)
     diffuse = mean * kept / (facts.diffuse + torch.where(repainted, 0.03, 1e-3)), mean * (1 - kept)
 
@@ -99,8 +113,8 @@ def _varied(placement: Placement, facts: Facts, dice: Dice, white: Tensor, grout
     base = typical - roughness * facts.roughness - by_shade * grey(facts.diffuse)
 
     towards = (dice.log_uniform(0.03, 0.25) / (facts.steepness + 0.004)) ** dice.between(0.6, 1)
-    relief = dice.sometimes(0.45, towards, dice.normal(0.2).exp()) * dice.sometimes(
-        0.12, dice.log_uniform(0.03, 0.4), 1.0
+    relief = dice.sometimes(shares.steepened, towards, dice.normal(0.2).exp()) * dice.sometimes(
+        shares.flattened, dice.log_uniform(0.03, 0.4), 1.0
     )
     relief = relief * torch.where(foil, dice.log_uniform(0.1, 1), 1)
     scale = torch.cat([diffuse[0], specular[0], roughness, relief, relief], 1)
@@ -184,30 +198,36 @@ class Swatch(NamedTuple):
     waves: Waves
     second_share: Tensor  # (B, 2, 1, 1): outside the shapes, and inside
     added_relief: Tensor  # (B, 1, 1, 1): 1 where the two layers' slopes add, and do not mix
-    white: Tensor  # (B, 1, 1, 1): true for white matte paint, which a strong cone makes look like metal
+    varnish: Tensor  # (B, 1, 1, 1): a factor on roughness inside the shapes, as spot varnish on print gives
+    matte: Tensor  # (B, 1, 1, 1): true for white paint and some rough samples, on which a strong cone looks like gloss
     grain: Tensor  # as in `Facts`, in the sample's axes
 
     @classmethod
-    def random(cls, stock: Stock, dice: Dice, side: int) -> "Swatch":
+    def random(cls, stock: Stock, dice: Dice, side: int, shares: Shares = USUAL_SHARES) -> "Swatch":
         """For photos of `side` pixels."""
-        (first, facts), (second, other_facts) = place_texture(stock, dice, side), place_texture(stock, dice, side)
-        shaped, blended = dice.chance(0.46), dice.chance(0.3)
-        around, within, grouted, foiled = (kind & shaped for kind in dice.one_of(0.19, 0.19, 0.22, 0.2))
+        (first, facts), (second, other_facts) = (place_texture(stock, dice, side, shares.magnified) for _ in range(2))
+        shaped, blended = dice.chance(shares.shaped), dice.chance(0.3)
+        around, within, grouted, foiled = (kind & shaped for kind in dice.one_of(0.17, 0.17, 0.2, 0.24))
         blended = blended & ~(around | within | grouted | foiled) | (blended & ~shaped)
-        (white, metal), never = dice.one_of(0.06, 0.07), torch.zeros_like(shaped)
+        (white, metal), never = dice.one_of(0.06, 0.05), torch.zeros_like(shaped)
         blend = torch.where(blended, dice.uniform().square() * 0.6, 0)
         share = torch.cat([torch.where(around | grouted, 1, blend), torch.where(within | foiled, 1, blend)], 1)
 
-        shapes = Shapes.random(stock.stencils, dice, shaped, torch.where(foiled | within, 0.4, 0.05))
+        varnished = shaped & ~(around | within | grouted | foiled) & dice.chance(0.4)
+        flat_share = torch.where(foiled | varnished, 0.65, torch.where(within, 0.4, 0.05))
+        shapes = Shapes.random(stock.stencils, dice, shaped, flat_share)
+        varnish = torch.where(varnished, dice.between(0.3, 0.65), 1)
         embossing = Shapes.random(stock.stencils, dice, dice.uniform() < torch.where(shaped, 0.2, 0.03), 0.15)
         # A vector at twice an angle is a symmetric matrix without trace, and turns like one.
         p, q = facts.grain.flatten(1).unbind(1)
         grain = (first.turn.mT @ torch.stack([p, q, q, -p], 1).view(-1, 2, 2) @ first.turn)[:, 0, :, None, None]
         layers = (
-            _varied(first, facts, dice, white, never, metal),
-            _varied(second, other_facts, dice, never, grouted, foiled),
+            _varied(first, facts, dice, shares, white, never, metal),
+            _varied(second, other_facts, dice, shares, never, grouted, foiled),
         )
-        return cls(*layers, shapes, embossing, Waves.random(dice), share, blended.float(), white, grain)
+        rough = layers[0].matrix[:, 6:7, 6:7, None] * facts.roughness + layers[0].offset[:, 6:7, None] > 0.6
+        matte = white | (rough & dice.chance(0.5))
+        return cls(*layers, shapes, embossing, Waves.random(dice), share, blended.float(), varnish, matte, grain)
 
     @property
     def density(self) -> Tensor:
@@ -225,4 +245,5 @@ class Swatch(NamedTuple):
         slope = slope + walls + more_walls + self.waves.slope(points)
         specular = mixed.specular.clamp(0, 1)
         diffuse = (mixed.diffuse * shade * more_shade).clamp(min=0).minimum((1 - specular) * 0.97)
-        return Linear.of(diffuse, specular, mixed.roughness.clamp(0.08, 1), slope.clamp(-2, 2))
+        roughness = mixed.roughness * (1 + (self.varnish - 1) * inside)
+        return Linear.of(diffuse, specular, roughness.clamp(0.08, 1), slope.clamp(-2, 2))

@@ -1,0 +1,25 @@
+"""What `svcap infer` decided about a material, in words, each with the option that changes it."""
+
+from svcap.material.derived import metal_rough
+from svcap.material.material import Material
+
+SAMPLES = 256  # texels along the longer side, from which the means are taken
+ALL_METAL, SOME_METAL = 0.9, 0.005  # shares of the sample
+FROM_GLOSS = 0.5  # the least `gloss_weight` at which the albedo is said to come from the highlight
+COULD_BE_METAL = "bare metal would look the same; if that is what it is, give --metal yes"
+
+
+def describe_material(material: Material) -> str:
+    every = slice(None, None, max(max(material.shape) // SAMPLES, 1))
+    sparse, exposure = material.part(every, every), material.record["exposure"]
+    base_colour, metallic, _ = metal_rough(sparse.diffuse, sparse.specular)
+    share = float(metallic.mean())
+    kind = "metal" if share > ALL_METAL else f"{share:.0%} metal" if share > SOME_METAL else "non-metal"
+    if exposure["source"] == "sheet":
+        source = "measured on the sheet"
+    else:
+        source = "judged by its gloss" if exposure.get("gloss_weight", 0) >= FROM_GLOSS else "a guess"
+    return (
+        f"{kind} (--metal); albedo {base_colour.mean():.2f}, {source} (edit --brightness); "
+        f"roughness {sparse.roughness.mean():.2f} (edit --roughness)"
+    )

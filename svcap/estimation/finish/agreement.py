@@ -1,0 +1,50 @@
+"""Making the maps agree with the photo: detail that their re-rendering misses is put back, by one Kalman update."""
+
+import torch
+from torch import Tensor
+
+from svcap.estimation.finish.overview import Correction, Overview
+from svcap.estimation.flash import Flash, shade
+from svcap.estimation.planes import OFFSET, Coded, Observed, offset_log
+from svcap.estimation.pyramid import Field
+from svcap.rendering.brdf import dot
+from svcap.rendering.filters import blur, chroma, grey, resize
+from svcap.rendering.grid import Grid
+
+# Standard deviations: of the maps' log albedos, of their slopes over the slopes nearby, and of the photo's logarithm.
+ALBEDO_SIGMA, SLOPE_SIGMA, PHOTO_SIGMA = 0.07, 0.25, 0.02
+DETAIL_SCALE = 0.02  # on the scene: broader error is the light model's, and stays out of the maps
+RELIEF_SCALE = 2.0  # pixels, over which the slopes nearby are measured
+LARGEST_ERROR = 0.7  # in log brightness; beyond it the linearisation fails
+
+
+def kalman_update(coded: Coded, photo: Observed, flash: Flash, grid: Grid, scale: float) -> Tensor:
+    """What to add to the maps. Each takes a share of the error by its variance and by its effect on the pixel.
+
+    So diffuse takes none inside the highlight, and slopes take none where the networks found the surface flat.
+    """
+    maps = coded.maps()
+    shading = shade(maps, flash, grid.points(photo.tensor.device))
+    error = (flash.log_pixels(photo) - offset_log(shading.radiance)) * (1 - photo.clipped)
+    error = (error - blur(error, scale)).clamp(-LARGEST_ERROR, LARGEST_ERROR)
+
+    by_diffuse = grey((maps.diffuse + OFFSET) * shading.irradiance / (shading.radiance + OFFSET))
+    by_specular, by_slope = shading.specular_share, shading.sensitivity
+    slope_variance = SLOPE_SIGMA**2 * blur(dot(coded.slope, coded.slope), RELIEF_SCALE)
+    variance = ALBEDO_SIGMA**2 * (by_diffuse**2 + by_specular**2) + slope_variance * dot(by_slope, by_slope)
+    innovation = grey(error) / (variance + PHOTO_SIGMA**2)
+    diffuse = innovation * ALBEDO_SIGMA**2 * by_diffuse + chroma(error) * (1 - by_specular)
+    specular = (innovation * ALBEDO_SIGMA**2 * by_specular).expand_as(diffuse)
+    return torch.cat([diffuse, specular, torch.zeros_like(innovation), innovation * slope_variance * by_slope], 1)
+
+
+def agree_with_photo(overview: Overview) -> Correction:
+    """On the finest octave that is held whole. In finer ones the detail network's own output stands."""
+    maps, photo, grid = overview.sample.stored()
+    update = Field(kalman_update(maps, photo, overview.flash, grid, max(DETAIL_SCALE / grid.dx, 1)), grid)
+    overview.texture.values.add_(resize(update.values, overview.texture.grid.shape))
+
+    def correction(maps: Coded, tile: Grid) -> None:
+        maps.tensor.add_(update.at(tile))
+
+    return correction

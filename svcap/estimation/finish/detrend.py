@@ -1,0 +1,49 @@
+"""Removing rings around the flash. A material does not know where the flash was."""
+
+import torch
+
+from svcap.estimation.finish.overview import TEXTURE_SCALE, Correction, Overview
+from svcap.estimation.planes import Coded
+from svcap.estimation.pyramid import Field
+from svcap.estimation.radial import radial_trend
+from svcap.rendering.brdf import dot
+from svcap.rendering.filters import blur, grey, resize
+from svcap.rendering.grid import Grid
+
+RINGS = 10
+BOLDEST = 0.15  # in log albedo and roughness: a bolder mark, even a round one under the flash, is the material's own
+RELIEF_GAINS = (0.4, 1.4)  # the least and the most; a larger one would amplify noise
+FAINTEST_RELIEF = 0.003  # a root mean square of slopes below which their strength does not show
+
+
+def remove_radial_trend(overview: Overview) -> Correction:
+    """Subtracts whatever in the albedos and roughness depends only on distance from the flash."""
+    maps, points, trends = overview.maps, overview.grid.points(overview.maps.tensor.device), []
+    for image in (maps.log_diffuse, maps.log_specular, maps.roughness):
+        image = image - image.flatten(2).median(2).values[..., None, None]
+        weight = 1 / (1 + (image.abs().amax(1, keepdim=True) / BOLDEST) ** 4)
+        trend = radial_trend(image, weight, overview.flash, points, RINGS)
+        trends.append(trend.mean((2, 3), keepdim=True) - trend)
+    return overview.add(torch.cat(trends, 1))
+
+
+def equalise_relief(overview: Overview) -> Correction:
+    """Gives the fine slopes one strength at all distances from the flash: that of where the photo shows them best.
+
+    A flash shows a glossy sample's relief around the highlight, and a matte one's far from it. Elsewhere the networks
+    can only guess, and would leave polished stone smooth in the middle and embossed further out.
+    """
+    (maps, photo, fine), grid = overview.sample.stored(), overview.texture.grid
+    broad = Field(blur(Coded(overview.texture.values).slope, TEXTURE_SCALE), grid)
+    detail, small = maps.slope - broad.at(fine), grid.scaled(0.25)
+    strength = (resize(dot(detail, detail), small.shape) + FAINTEST_RELIEF**2).log() / 2
+    unclipped, sensitivity = 1 - grey(resize(photo.clipped, small.shape)), overview.shading(small).sensitivity
+    trend = radial_trend(strength, unclipped**4 + 1e-3, overview.flash, small.points(detail.device), RINGS)
+    evidence = dot(sensitivity, sensitivity) * unclipped**4 + 1e-9
+    best = (trend * evidence).sum() / evidence.sum()
+    change = Field((best - trend).exp().clamp(*RELIEF_GAINS) - 1, small)
+
+    def correction(maps: Coded, tile: Grid) -> None:
+        maps.slope.addcmul_(maps.slope - broad.at(tile), change.at(tile))
+
+    return correction

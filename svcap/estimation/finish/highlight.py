@@ -1,0 +1,72 @@
+"""Colour and gloss that the highlight hides, taken from its surroundings.
+
+Under the highlight, diffuse is a small difference between two large numbers, and near white a phone's colours clip
+and roll off one by one. So there each map is shrunk towards its surroundings, as by a Wiener filter: a departure
+from them is kept as far as it exceeds the error to be expected.
+"""
+
+import torch
+from torch import Tensor
+
+from svcap.estimation.finish.overview import TEXTURE_SCALE, Correction, Overview
+from svcap.estimation.flash import Shading
+from svcap.estimation.planes import OFFSET, Coded
+from svcap.estimation.pyramid import Field
+from svcap.rendering.filters import blur, grey, ramp
+from svcap.rendering.grid import Grid
+
+GLOSS_ERROR = 0.1  # of the highlight's modelled light
+NEAR_WHITE = (0.65, 1.0)  # linear pixel values, between which the tone curve's shoulder makes the light ever less sure
+WHITE_ERROR = 0.6  # in log albedo, at white
+LIT = (0.35, 0.6)  # of white: where the fit expects less than the first, a white pixel is a light colour, not glare
+RELIABLE = 0.1  # an error in log albedo at which a pixel counts half, as part of the surroundings
+SCALES = (0.06, 0.15, 0.5)  # on the scene, of the blurs that interpolate; each fills the gaps of the one before
+BROAD = 0.02  # on the scene: finer detail is left to `svcap.estimation.finish.inpaint`
+ROUGHNESS_PER_LOG_ALBEDO = 0.25  # their errors' usual ratio
+BOLDEST_GLINTS = 0.1  # a standard deviation of log diffuse; whatever is bolder is print
+
+
+def _shrinkage(image: Tensor, error: Tensor, pixel: float) -> Tensor:
+    """What to add to `image`, (1, C, H, W), whose pixels are `pixel` apart and have the standard deviation `error`."""
+    trust = 1 / (1 + (error / RELIABLE) ** 4) + 1e-6
+    weighted = torch.cat([image * trust, trust], 1)
+    sums = torch.stack([blur(weighted, scale / pixel) * 0.05**n for n, scale in enumerate(SCALES)]).sum(0)
+    departure = blur(image - sums[:, :-1] / sums[:, -1:], BROAD / pixel)
+    # The signal's variance is the material's usual one, or more where a departure is bold enough to be print.
+    squares = grey(departure.square())
+    signal = (squares * trust).sum() / trust.sum() + squares + 1e-6
+    noise = blur(error.square(), BROAD / pixel)
+    return -departure * noise / (noise + signal)
+
+
+def _gloss_error(shading: Shading) -> Tensor:
+    """In log diffuse: the standard deviation of what is left of the highlight."""
+    return GLOSS_ERROR * grey(shading.highlight / (shading.radiance - shading.highlight + OFFSET))
+
+
+def attenuate_glints(overview: Overview) -> Correction:
+    """Where diffuse has more texture under the highlight than it has elsewhere, the surplus is the highlight's."""
+    small, grid = Coded(overview.texture.values), overview.texture.grid
+    broad, error = blur(small.log_diffuse, TEXTURE_SCALE), _gloss_error(overview.shading(grid))
+    variance = blur(grey(small.log_diffuse - broad).square(), TEXTURE_SCALE) + 1e-8
+    elsewhere = variance[error <= error.median()].quantile(0.9)
+    surplus = (variance - elsewhere).relu().minimum((2 * error).clamp(max=BOLDEST_GLINTS).square())
+    loss = Field((1 - surplus / variance).sqrt() - 1, grid)
+
+    def correction(maps: Coded, tile: Grid) -> None:
+        maps.log_diffuse.addcmul_(maps.log_diffuse - Field(broad, grid).at(tile), loss.at(tile))
+
+    return correction
+
+
+def interpolate_highlight(overview: Overview) -> Correction:
+    maps, photo, shading, pixel = overview.maps, overview.photo, overview.shading(overview.grid), overview.grid.dx
+    lit = ramp((shading.radiance * overview.flash.brightness).amax(1, keepdim=True), *LIT)
+    near_white = photo.clipped if overview.scene.capture.raw else ramp(photo.pixels, *NEAR_WHITE)
+    white_error = WHITE_ERROR * near_white.amax(1, keepdim=True) * lit
+    offsets = (
+        _shrinkage(maps.log_diffuse, torch.hypot(white_error, _gloss_error(shading)), pixel),
+        _shrinkage(maps.log_specular, white_error, pixel),
+        _shrinkage(maps.roughness / ROUGHNESS_PER_LOG_ALBEDO, white_error, pixel) * ROUGHNESS_PER_LOG_ALBEDO,
+    )
+    return overview.add(torch.cat(offsets, 1))

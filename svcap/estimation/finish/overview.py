@@ -1,0 +1,64 @@
+"""What the finish's corrections are planned on."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from torch import Tensor
+
+from svcap.estimation.flash import Flash, Shading, shade
+from svcap.estimation.planes import Coded, Observed
+from svcap.estimation.pyramid import Field
+from svcap.estimation.scene import Scene
+from svcap.estimation.upsampling import Estimate, MapPyramid
+from svcap.rendering.brdf import Maps
+from svcap.rendering.filters import resize
+from svcap.rendering.grid import Grid
+
+SIZE, TEXTURE_SIZE = 128, 256  # pixels on the longer side, at most
+TEXTURE_SCALE = 4.0  # in pixels of the second: finer detail is texture
+Correction = Callable[[Coded, Grid], None]  # changes, in place, maps that lie on that grid
+
+
+def _reduced(maps: Coded, grid: Grid, longest: int) -> Field:
+    small = grid.scaled(min(longest / max(grid.shape), 1))
+    return Field(resize(maps.tensor, small.shape), small)
+
+
+class Overview(NamedTuple):
+    """A small copy of the whole scene. Each correction keeps its maps up to date for the next."""
+
+    maps: Coded
+    photo: Observed
+    grid: Grid
+    flash: Flash
+    uniform: Maps  # one pixel of a flat material, with each map's median
+    scene: Scene
+    sample: MapPyramid  # the sample's own maps, uncorrected
+    texture: Field  # those, at the size at which their texture is measured
+
+    @classmethod
+    def of(cls, scene: Scene, estimate: Estimate, flash: Flash, sample: MapPyramid) -> "Overview":
+        small = _reduced(estimate.at_full_strength(), estimate.grid, SIZE)
+        median = Coded(small.values.flatten(2).median(2).values[..., None, None])
+        median.slope.zero_()
+        maps, _, grid = sample.stored()
+        photo, texture = scene.around.resampled(small.grid), _reduced(maps, grid, TEXTURE_SIZE)
+        return cls(Coded(small.values), photo, small.grid, flash, median.maps(), scene, sample, texture)
+
+    def shading(self, grid: Grid) -> Shading:
+        """Of the uniform material. It shows where the flash's highlight lies, whatever the pattern under it."""
+        return shade(self.uniform, self.flash, grid.points(self.uniform.normal.device))
+
+    def apply(self, correction: Correction) -> Correction:
+        """The same correction, after it has been made to the overview's maps."""
+        correction(self.maps, self.grid)
+        return correction
+
+    def add(self, offsets: Tensor) -> Correction:
+        """The correction that adds smooth `offsets`, on this grid, to the maps' first channels."""
+        field = Field(offsets, self.grid)
+
+        def correction(maps: Coded, grid: Grid) -> None:
+            maps.tensor[:, : offsets.shape[1]].add_(field.at(grid))
+
+        return self.apply(correction)

@@ -1,0 +1,60 @@
+"""The verdict on metal.
+
+Auto-exposure hides how much a sample reflects, so bare steel and black gloss paint make the same photo. Only relative
+evidence tells a metal: a highlight in a metal's colour, or patches that outshine the non-metal around them.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from svcap.estimation.planes import Coded
+from svcap.estimation.pyramid import Field
+from svcap.rendering.filters import grey, ramp
+
+# In the structure network's log odds of metal.
+SURELY_NOT, POSSIBLE, LIKELY, SURE = -2.8, -1.0, 1.4, 2.4
+# log(red / blue) of specular. Copper has 0.6 and gold 1; a flash's cast and the glow around a highlight stay below.
+METAL_WARMTH = 0.45
+SMALLEST_FOIL = 0.02  # of the scene's area
+FOIL_SPREAD = 0.15  # in log diffuse, between the 30th and 80th percentiles of a patch that is explained as paint
+MASK_SHARPNESS = 4  # a factor on the log odds
+
+
+class Verdict(NamedTuple):
+    holds_metal: bool
+    could_be_metal: bool = False  # as a whole, although it is taken not to be
+    paint: Field | None = None  # in [0, 1]: patches that look like foil, but are taken to be paint
+
+
+def decide(maps: Coded, log_odds: Field, as_paint: Tensor, may_be_metal: bool) -> Verdict:
+    """From the networks' unprompted output. `as_paint` is the log diffuse that would explain each pixel."""
+    odds = log_odds.values
+    background, median = odds.quantile(0.25), odds.median()
+    if background < SURELY_NOT:
+        # Foil's brightness changes with its angle to the flash. A patch that one paint explains is a label.
+        patches = grey(as_paint)[odds >= LIKELY]
+        large = len(patches) > SMALLEST_FOIL * odds.numel()
+        if may_be_metal and large and patches.quantile(0.8) - patches.quantile(0.3) > FOIL_SPREAD:
+            return Verdict(holds_metal=True)
+        return Verdict(holds_metal=False, paint=Field(ramp(odds, 0, LIKELY), log_odds.grid))
+    red, _, blue = maps.log_specular.mean((0, 2, 3))
+    if may_be_metal and median > SURE and red - blue > METAL_WARMTH:
+        return Verdict(holds_metal=True)
+    return Verdict(holds_metal=False, could_be_metal=may_be_metal and bool(median > POSSIBLE))
+
+
+def metal_mask(log_odds: Tensor) -> Tensor:
+    """Each pixel's share of metal. It is sharper than the probability, since few real surfaces are half metal."""
+    return torch.sigmoid(log_odds * MASK_SHARPNESS)
+
+
+def repaint(maps: Coded, as_paint: Tensor, share: Tensor) -> None:
+    """In place: that `share` of each pixel gets the log diffuse `as_paint`, and the scene's median gloss.
+
+    Told that a bright patch near the highlight is no metal, the networks take it for varnish, and a label vanishes.
+    """
+    maps.log_diffuse.lerp_(as_paint, share)
+    for planes in (maps.log_specular, maps.roughness):
+        planes.lerp_(planes.flatten(2).median(2).values[..., None, None], share)
