@@ -108,7 +108,7 @@ class Conversion:
         material.save(folder, previews=previews, force=self.force)
         say(f"{source} -> {folder}: {material.shape[1]}x{material.shape[0]}, {'; '.join(notes)}")
         say(f"  {describe_material(material)}")
-        for line in advice:
+        for line in (*advice, *(f"{folder}: {warning}" for warning in material.warnings)):
             say(line)
 
 

@@ -31,11 +31,21 @@ def command(
     rotate: Annotated[float, Option(metavar="DEG", help="Turn anticlockwise, after any crop.")] = 0,
     heal: Annotated[Path | None, Option(metavar="MASK", help="Patch all maps where this picture is white.")] = None,
     tileable: TileableOption = False,
+    even: Annotated[float, Option(metavar="STRENGTH", help="Even out mottling, from 0 for not at all to 1.")] = 0,
+    grow: Annotated[
+        float | None, Option(metavar="FACTOR", help="Make a seamless material this many times as wide and high.")
+    ] = None,
+    planks: Annotated[str | None, Option(metavar="LxW", help="Lay a floor of planks of this size in cm.")] = None,
+    herringbone: Annotated[bool, Option("--herringbone", help="Lay the planks as herringbone.")] = False,
+    seed: Annotated[int, Option(metavar="N", help="Another gives another grown material or floor.")] = 0,
+    width_cm: Annotated[
+        float | None, Option(metavar="W", help="The real width of the material as it is given.")
+    ] = None,
     size: SizeOption = None,
     no_previews: NoPreviewsOption = False,
     force: ForceOption = False,
 ) -> None:
-    """Adjust, heal, crop, turn or tile a material."""
+    """Adjust, heal, crop, turn, tile or grow a material."""
     box, pixels = None if crop is None else numbers(crop, 4, "--crop"), size_of(size)
     if real(output) == real(folder) and not force:
         raise SvcapError(f"{output} is the material being edited; choose another -o, or replace it with --force")
@@ -58,6 +68,12 @@ def command(
             heal=heal,
             tileable=tileable,
             size=pixels,
+            even=even,
+            grow=grow,
+            planks=planks,
+            herringbone=herringbone,
+            seed=seed,
+            width_cm=width_cm,
         )
 
     with decoders_muted(), Background() as background:
@@ -70,4 +86,7 @@ def command(
     material, previews = editing.result(), read_photos(folder)
     previews |= {} if no_previews else rendered_previews(material, previews)
     material.save(output, previews=previews, force=force)
-    say(f"{folder} -> {output}: {material.shape[1]}x{material.shape[0]}")
+    real_size = ", {:.4g}x{:.4g} cm".format(*size_cm) if (size_cm := material.record.get("size_cm")) else ""
+    say(f"{folder} -> {output}: {material.shape[1]}x{material.shape[0]}{real_size}")
+    for warning in material.warnings:
+        say(f"{output}: {warning}")

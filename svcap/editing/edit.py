@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from svcap.editing import geometry, tone
+from svcap.editing.grow import grown
 from svcap.editing.heal import healed
 from svcap.editing.masks import Mask, read_mask
+from svcap.editing.planks import plank_floor
 from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError
 from svcap.files import sha256
@@ -21,8 +23,11 @@ from svcap.material.material import Material
 from svcap.material.size import parse_size
 
 RANGES = {"brightness": (-10, 10), "roughness": (-1, 1), "roughness_contrast": (0, 20), "relief": (0, 20)}
-NEUTRAL = {"brightness": 0, "roughness": 0, "roughness_contrast": 1, "relief": 1, "rotate": 0, "tileable": False}
-MOVES = ("crop", "rotate", "tileable")  # after these, the maps do not line up with the photo
+RANGES |= {"even": (0, 1), "grow": (1, 32), "seed": (0, 2**32)}
+NEUTRAL = {"brightness": 0, "roughness": 0, "roughness_contrast": 1, "relief": 1, "rotate": 0, "even": 0, "seed": 0}
+NEUTRAL |= {"tileable": False, "herringbone": False}
+MOVES = ("crop", "rotate", "tileable", "grow", "planks")  # after these, the maps do not line up with the photo
+LONGEST_PLANK = 100  # in its own widths
 MASK = "\0metal"  # the name under which a mask is cropped and turned with the maps
 
 
@@ -40,18 +45,31 @@ def edit(
     heal: Mask | None = None,
     tileable: bool = False,
     size: int | str | Sequence[int] | None = None,
+    even: float = 0,
+    grow: float | None = None,
+    planks: str | Sequence[float] | None = None,
+    herringbone: bool = False,
+    seed: int = 0,
+    width_cm: float | None = None,
 ) -> Material:
     """A changed copy. The arguments are the options of `svcap edit`; a mask may also be an array in [0, 1].
 
-    Masks and `crop` refer to the material as it is given. Raises `SvcapError` for bad input.
+    Masks, `crop` and `width_cm` refer to the material as it is given. Raises `SvcapError` for bad input.
     """
     numbers = {"brightness": brightness, "roughness": roughness, "roughness_contrast": roughness_contrast}
-    numbers |= {"relief": relief, "rotate": rotate}
+    numbers |= {"relief": relief, "rotate": rotate, "even": even, "seed": seed} | (
+        {} if grow is None else {"grow": grow}
+    )
     for name, (low, high) in RANGES.items():
-        if not low <= numbers[name] <= high:
+        if not low <= numbers.get(name, low) <= high:
             raise SvcapError(f"{name.replace('_', ' ')} must be between {low} and {high}")
     if not math.isfinite(rotate):
         raise SvcapError("the angle to rotate by must be a number")
+    if width_cm is not None and not 0 < width_cm < math.inf:
+        raise SvcapError("the width must be above 0")
+    if herringbone and planks is None:
+        raise SvcapError("herringbone is a way to lay planks; give their size with --planks")
+    plank_cm = None if planks is None else _plank_size(planks)
     target, pixels = None if colour is None else _linear(colour), None if size is None else parse_size(size)
     box = None if crop is None else geometry.checked_box(crop, material.shape)
     metal = {"yes": True, "no": False}.get(metal, metal) if isinstance(metal, str) else metal
@@ -61,9 +79,17 @@ def edit(
     done: dict[str, Any] = {name: float(value) for name, value in numbers.items()}
     done |= {"colour": colour, "metal": metal if mask is None else _described(mask), "crop": box and list(box)}
     done |= {"heal": None if holes is None else _described(holes), "tileable": bool(tileable), "size": pixels}
+    done |= {"planks": plank_cm and list(plank_cm), "herringbone": bool(herringbone), "seed": int(seed)}
+    done |= {"width_cm": width_cm}
     done = {name: value for name, value in done.items() if value != NEUTRAL.get(name)}
     history = [*material.record.get("edits", []), done | {"source": _as_source(material)}]
 
+    real_size = (
+        {"size_cm": [round(width_cm * side / material.shape[1], 3) for side in material.shape[::-1]]}
+        if width_cm
+        else {}
+    )
+    material = replace(material, record=material.record | real_size, warnings=())
     material = material if holes is None else healed(material, holes[..., 0] > 127)
     if mask is not None:
         material = replace(
@@ -79,7 +105,12 @@ def edit(
         mask = np.broadcast_to(np.uint8(255 if metal else 0), (*material.shape, 1))
     material = tone.with_albedo(material, brightness, target, mask)
     material = tone.with_relief(tone.with_roughness(material, roughness, roughness_contrast), relief)
-    material = at_size(material, pixels, tileable)
+    if plank_cm:
+        material = plank_floor(material, plank_cm, herringbone, grow or 1, pixels, int(seed), even)
+    elif grow:
+        material = grown(material, grow, pixels, int(seed), even)
+    else:
+        material = at_size(material, pixels, tileable, even)
     return replace(material, record=material.record | {"edits": history}, origin=None)
 
 
@@ -94,6 +125,17 @@ def _linear(colour: str) -> np.ndarray:
         raise SvcapError(f"the colour must be in hex, as in 8a5a3c, not '{colour}'")
     digits = match[1] if len(match[1]) == 6 else "".join(digit * 2 for digit in match[1])
     return srgb_to_linear(np.array(list(bytes.fromhex(digits))) / 255)
+
+
+def _plank_size(planks: str | Sequence[float]) -> tuple[float, float]:
+    """The length and the width, from "120x18" or two numbers in either order."""
+    try:
+        width, length = sorted(map(float, re.split("[xX×]", planks) if isinstance(planks, str) else planks))
+    except (TypeError, ValueError):
+        raise SvcapError("planks need a length and a width in centimetres, as in 120x18") from None
+    if not 0 < width <= length <= LONGEST_PLANK * width < math.inf:
+        raise SvcapError(f"a plank's width must be above 0, and its length at most {LONGEST_PLANK} times that")
+    return length, width
 
 
 def _described(mask: np.ndarray) -> dict[str, str]:

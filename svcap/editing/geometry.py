@@ -11,6 +11,11 @@ from svcap.errors import SvcapError
 from svcap.material.material import Material
 
 TURNS = {"normal_gl": 1, "axis": 2}  # an axis is stored at twice its angle
+ENLARGED = 1.01  # a factor that is more than rounding
+
+
+def enlargement_notice(shape: Sequence[int]) -> str:
+    return f"enlarged; its true resolution is {shape[1]}x{shape[0]}"
 
 
 def remade(material: Material, stored: Mapping[str, np.ndarray], spans: Sequence[float], tileable: bool) -> Material:
@@ -93,4 +98,6 @@ def resized(material: Material, pixels: tuple[int, int]) -> Material:
             return _warped(image, matrix, pixels, border)
         return np.atleast_3d(cv2.resize(image, pixels, interpolation=cv2.INTER_AREA))
 
+    if min(x, y) > ENLARGED:
+        material = replace(material, warnings=(*material.warnings, enlargement_notice(material.shape)))
     return material.with_each(resize)

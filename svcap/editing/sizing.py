@@ -1,9 +1,10 @@
-"""`--size` and `--tileable`, as `infer`, `edit` and `export` all apply them."""
+"""`--size`, `--tileable` and `--even`, as `infer`, `edit` and `export` all apply them."""
 
 import math
 
 from svcap.editing.geometry import cropped, resized
 from svcap.editing.tiling.repeat import MOST_STRETCH
+from svcap.editing.tiling.tile import evened, make_tileable
 from svcap.material.derived import SEAMLESS, wrap_step
 from svcap.material.material import Material
 from svcap.material.size import Size, pixels_for
@@ -15,20 +16,25 @@ def is_tile(material: Material) -> bool:
     return bool(material.record.get("tileable")) and sum(steps) / 2 <= SEAMLESS
 
 
-def at_size(material: Material, size: Size | None, tileable: bool = False) -> Material:
+def as_tile(material: Material, even: float = 0) -> Material:
+    return at_size(material, None, tileable=True, even=even)
+
+
+def at_size(material: Material, size: Size | None, tileable: bool = False, even: float = 0) -> Material:
     """Other proportions are reached by cropping about the middle. A tile stays a tile, and is cut anew if need be."""
-    if size is None and not tileable:
+    if size is None and not tileable and not even:
         return material
     height, width = material.shape
     pixels = pixels_for(size or (width, height), (width, height))
     if is_tile(material):
-        if not isinstance(size, tuple) or abs(math.log(pixels[0] / pixels[1] * height / width)) <= MOST_STRETCH:
+        stretch = abs(math.log(pixels[0] / pixels[1] * height / width)) if isinstance(size, tuple) else 0
+        if stretch <= MOST_STRETCH and not even:
             return resized(material, pixels)
         tileable = True
     if tileable:
-        from svcap.editing.tiling.tile import make_tileable  # here, since SciPy is slow to load
-
-        return make_tileable(material, size)
+        return make_tileable(material, size, even)
+    if even:
+        material = evened(material, even)
     if isinstance(size, tuple):
         across, down = (max(round(side * min(width / pixels[0], height / pixels[1])), 1) for side in pixels)
         left, top = (width - across) // 2, (height - down) // 2

@@ -25,6 +25,7 @@ class Material:
     encodings: Mapping[str, str] = field(default_factory=lambda: dict(encodings.REQUIRED))
     record: dict[str, Any] = field(default_factory=dict)  # where it came from; see docs/formats.md
     origin: str | None = None  # the `identity` of the folder that it was loaded from; never saved
+    warnings: tuple[str, ...] = ()  # what the user should know of how it was just made; never saved
 
     @classmethod
     def from_maps(cls, diffuse: np.ndarray, specular: np.ndarray, roughness: np.ndarray, normal: np.ndarray) -> Self:

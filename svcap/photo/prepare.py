@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import cv2
 import numpy as np
 
+from svcap.editing.geometry import ENLARGED, enlargement_notice
 from svcap.errors import SvcapError
 from svcap.material.encodings import encode
 from svcap.material.images import encode_image, fit_within
@@ -135,8 +136,11 @@ def prepare(photo: Photo, framing: Framing, flash: bool = True) -> Prepared:
     }
     size_cm = width_cm and [round(width_cm, 3), round(width_cm * height / width, 3)]
     record = {"photo": {"sha256": photo.sha256}, "capture": geometry, "size_cm": size_cm}
+    resized = _resized(capture, framing)
+    if resized.pixels.shape[1] > ENLARGED * width:
+        advice.append(enlargement_notice((height, width)))
     return Prepared(
-        replace(_resized(capture, framing), record=record, light_gathered=photo.light_gathered, raw=photo.raw),
+        replace(resized, record=record, light_gathered=photo.light_gathered, raw=photo.raw),
         notes,
         advice,
     )

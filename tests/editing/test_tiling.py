@@ -137,7 +137,7 @@ def test_level_and_the_amount_and_direction_of_texture_are_evened_out():
             "shading": (blocks(grain * sx) / np.sqrt(blocks(grain**2) * blocks(sx**2))).std(),
         }
 
-    before, after = unevenness(source), unevenness(make_tileable(source))
+    before, after = unevenness(source), unevenness(make_tileable(source, even=1))
     assert {name: after[name] < before[name] / 4 for name in before} == dict.fromkeys(before, True)
 
 

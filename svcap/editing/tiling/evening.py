@@ -1,10 +1,11 @@
-"""Even out what would mark each copy in a tiled floor: slow changes in level, and in texture's amount and direction.
+"""`--even`: evening out slow changes in level, and in the amount and direction of texture.
 
 A flash leaves all three. It shows relief mainly along the line towards itself, and least straight below it.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,8 +13,12 @@ import cv2
 import numpy as np
 
 from svcap.editing.tiling.fields import SMALL, blurred, enlarged, reduced
+from svcap.editing.tiling.relief import relief_of, slopes_of
 from svcap.material.derived import smoothstep
-from svcap.material.images import thumbnail, to_float
+from svcap.material.encodings import encode, unit
+from svcap.material.images import thumbnail, to_float, to_integers
+from svcap.material.material import Material
+from svcap.material.strips import by_rows
 
 EVEN_BEYOND = 1 / 25  # of the tile, unless a pattern's period is longer
 BOLD = (0.035, 0.08)  # the contrast of middling shapes, in stored values, from which they are a design
@@ -104,6 +109,27 @@ def evened(plane: np.ndarray, sigma: float, design: float, slopes: Sequence[Sequ
     for finer, coarser in reversed(list(pairwise(pyramid))):
         finer += cv2.pyrUp(coarser, dstsize=finer.shape[::-1])
     return plane
+
+
+def evened_material(material: Material, strength: float, period: float) -> Material:
+    """That share of the way to maps that are even all over. `period` is its pattern's in pixels, or 0."""
+    sigma = min(max(EVEN_BEYOND, period / max(material.shape)), 0.4)  # a pattern's own variation stays
+    designs = {name: boldness(image, sigma) for name, image in material.stored.items()}
+    # Twice, since the four directions' filters overlap, and relief is what a grazing light shows most.
+    x, y = slopes_of(evened(evened(relief_of(material), sigma, designs["normal"]), sigma, designs["normal"]))
+
+    def normals(rows: slice) -> np.ndarray:
+        ours = unit(np.moveaxis(np.array([x[rows], y[rows], np.ones_like(x[rows])]), 0, 2))
+        return encode(unit(ours * strength + material.rows("normal", rows) * (1 - strength)), "normal_gl")
+
+    stored, bands = {"normal": by_rows(x.shape, normals)}, [octaves(slope, sigma) for slope in (x, y)]
+    for name, image in material.stored.items():
+        if name not in stored:
+            stored[name] = np.empty_like(image)
+            for channel, plane in enumerate(cv2.split(image)):
+                even = to_integers(evened(to_float(plane), sigma, designs[name], bands), image.dtype.type)
+                stored[name][..., channel] = cv2.addWeighted(even, strength, plane, 1 - strength, 0)
+    return replace(material, stored={name: stored[name] for name in material.stored})
 
 
 def _even_band(band: np.ndarray, slopes: Sequence[Slope], sigma: float, strength: float) -> None:

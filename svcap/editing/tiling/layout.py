@@ -6,11 +6,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from svcap.editing.guide import guide
+from svcap.editing.synthesis.guide import guide
+from svcap.editing.tiling.drift import misalignment
 from svcap.editing.tiling.fields import detail, pixel_grid, sampled
-from svcap.editing.tiling.relief import quick_length
 from svcap.editing.tiling.repeat import Repeat, choose_repeat
-from svcap.editing.tiling.seam import misalignment
 from svcap.editing.tiling.straighten import straightening
 from svcap.material.material import Material
 
@@ -61,20 +60,27 @@ class Layout(NamedTuple):
         return at
 
 
+def structure(fine: np.ndarray) -> np.ndarray:
+    """A guide's `detail`, with its local amount as more channels.
+
+    A rib may differ from its ground only in being smooth, and its slopes are found less well than its outline.
+    """
+    amount = np.sqrt(np.maximum(cv2.GaussianBlur(np.square(fine), (0, 0), 2), 0))
+    return np.dstack([fine, detail(amount, max(fine.shape[:2]) / 25, floor=0.02)])
+
+
 def lay_out(material: Material, aspect: float | None) -> Layout:
-    small = guide(material, max(SEARCH_SIZE, max(material.shape) * 48 // min(material.shape)))
+    # The colours are left out, since a pattern's cells may differ in them.
+    small = guide(material, max(SEARCH_SIZE, max(material.shape) * 48 // min(material.shape)))[..., :4]
     scale, centre = np.divide(material.shape, small.shape[:2])[::-1], (np.array(material.shape[::-1]) - 1) / 2
     fine = detail(small, max(small.shape) / 40)
     shift = straightening(fine)
-    straight = sampled(fine, pixel_grid(fine.shape) + shift)
-    # A rib may differ from its ground only in being smooth, and its slopes are found less well than its outline.
-    amount = np.sqrt(np.maximum(cv2.GaussianBlur(np.square(straight), (0, 0), 2), 0))
-    straight = np.dstack([straight, detail(amount, max(small.shape) / 25, floor=0.02)])
+    straight = structure(sampled(fine, pixel_grid(fine.shape) + shift))
     repeat = choose_repeat(straight, aspect)
     full = repeat._replace(across=repeat.across * scale, down=repeat.down * scale, period=repeat.period * scale[0])
     if not repeat.period:
-        whole = np.floor if aspect else np.vectorize(lambda side: quick_length(int(side)))
-        return Layout(full._replace(across=whole(full.across), down=whole(full.down)), centre)
+        across, down = (side / np.hypot(*side) * np.floor(np.hypot(*side)) for side in full[:2])
+        return Layout(full._replace(across=across, down=down), centre)
 
     pixels = max(round(math.hypot(*repeat.across)), 40), max(round(math.hypot(*repeat.down)), 40)
     plain = Layout(repeat, (np.array(small.shape[1::-1]) - 1) / 2).positions(pixels)
@@ -82,7 +88,7 @@ def lay_out(material: Material, aspect: float | None) -> Layout:
     at = plain.astype(float)
     for axis in (0, 1):  # each seam's misalignment is spread over the tile
         seen = sampled(straight, at).swapaxes(0, axis)
-        offset = misalignment(np.ascontiguousarray(seen), pixels[axis], pixels[0] if axis else None)
+        offset = misalignment(np.ascontiguousarray(seen), pixels[axis], pixels[0] if axis else None, repeat.period)
         ramp = (np.arange(seen.shape[1]) - (seen.shape[1] - 1) / 2) / pixels[axis]
         moved = (offset[:, None, :: -1 if axis else 1] * ramp[:, None]).swapaxes(0, axis)
         at = plain + sampled((at - plain).astype(np.float32), pixel_grid(at.shape) + moved) + moved @ steps

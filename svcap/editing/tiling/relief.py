@@ -18,9 +18,9 @@ ALWAYS_QUICK = 1024
 SMALL_PRIMES = (2 * 3 * 5 * 7 * 11 * 13) ** 16  # every length with no other factor divides it
 
 
-def quick_length(length: int, step: int = -1) -> int:
-    """The nearest below, or for a `step` of 1 above, whose Fourier transform is quick. It is within 2%."""
-    return next(n for n in itertools.count(length, step) if n <= ALWAYS_QUICK or SMALL_PRIMES % n == 0)
+def _quick_length(length: int) -> int:
+    """The nearest from there up whose Fourier transform is quick. It is within 2%."""
+    return next(n for n in itertools.count(length) if n <= ALWAYS_QUICK or SMALL_PRIMES % n == 0)
 
 
 def _waves(plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -49,7 +49,7 @@ def _along(axis: int, waves: np.ndarray, shape: tuple[int, ...], gain: complex, 
 
 
 def _quick(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(quick_length(side, 1) for side in shape)
+    return tuple(map(_quick_length, shape))
 
 
 def relief_of(material: Material) -> np.ndarray:
@@ -62,8 +62,8 @@ def relief_of(material: Material) -> np.ndarray:
     return np.ascontiguousarray(_plane(waves, shape)[: material.shape[0], : material.shape[1]])
 
 
-def slopes_of(relief: np.ndarray, wraps: bool) -> list[np.ndarray]:
-    shape = relief.shape if wraps else _quick(relief.shape)
+def slopes_of(relief: np.ndarray) -> list[np.ndarray]:
+    shape = _quick(relief.shape)
     waves, (height, width) = _waves(relief, shape), relief.shape
     del relief
     return [_plane(_along(axis, waves, shape, -2j, keep=axis == 0), shape)[:height, :width] for axis in (0, 1)]

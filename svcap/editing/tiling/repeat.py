@@ -14,10 +14,14 @@ from svcap.editing.tiling.fields import along_rays, pixel_grid
 from svcap.material.strips import side_by_side
 
 MOST_STRETCH = 0.06  # the log of the most by which a circle's two axes may come to differ
-OVERLAP = 0.16  # of the tile, where there is room; the cut wanders within it
-LEAST_OVERLAP = 0.06
-PATTERN = 0.17  # the least correlation with a shifted copy that counts as a repeat
-NEARLY_LEVEL = math.radians(10)
+MOST_SHEAR = 0.01  # the cosine between a tile's two sides
+# Of the tile: how far the sample goes on beyond it, so that a seam can be moved. A pattern's should reach a joint.
+PLAIN_OVERLAP, OVERLAP, LEAST_OVERLAP = 0.08, 0.16, 0.06
+GRAIN = 0.3  # how far the directions of a grain's gradients agree, at least
+# The least correlation with a shifted copy that counts as a repeat: so many standard errors, but between these two.
+SIGNIFICANCE, PATTERN, CLEAR_PATTERN = 5, 0.22, 0.45
+NEARLY_LEVEL = math.radians(30)  # lines that are further from the axes were meant to be diagonal
+LEVEL = math.radians(0.7)  # a smaller tilt is not worth the blur of resampling
 CANDIDATES = 600
 MOST_COPIES = 6
 
@@ -47,21 +51,42 @@ def autocorrelation(detail: np.ndarray) -> np.ndarray:
     return (shifts(energy) / np.sqrt(power * opposite)).astype(np.float32)
 
 
-def matching_shifts(detail: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """The shifts under which a pattern repeats, (N, 2), how well, (N,), and its period. N is 0 with no pattern."""
+class Shifts(NamedTuple):
+    """The N shifts under which a pattern repeats."""
+
+    vectors: np.ndarray  # (N, 2)
+    quality: np.ndarray  # (N,) in [0, 1]
+    along_row: np.ndarray  # (N,) bool: whether it passes other repeats on its way, as a row of the lattice does
+    period: float
+
+
+def matching_shifts(detail: np.ndarray) -> Shifts | None:
+    """None if there is no pattern."""
     match, sides = autocorrelation(detail), np.array(detail.shape[1::-1])
     shift = pixel_grid(match.shape) - sides
     shared = np.prod(1 - np.abs(shift) / sides, axis=2)
     # A grain matches itself for a long way. Only a repeat stops matching in between.
     rise = match - along_rays(match, (0.23, 0.37, 0.5, 0.61, 0.79, 0.9)).min(0).clip(0)
-    apart = (rise > PATTERN) & (shared > 0.2) & (np.abs(shift) < 0.8 * sides).all(2)
+    # A coarse grain has few independent places, so it matches itself somewhere by chance (Bartlett's formula).
+    lobes = cv2.connectedComponents((match > 0.2).view(np.uint8))[1]
+    chance = np.sqrt(np.square(match[lobes == lobes[*sides[::-1]]]).sum() / (shared.clip(0.01) * sides.prod()))
+    apart = (
+        (rise > np.clip(SIGNIFICANCE * chance, PATTERN, CLEAR_PATTERN))
+        & (shared > 0.2)
+        & (np.abs(shift) < 0.8 * sides).all(2)
+    )
     if not (best := match[apart].max(initial=0)):
-        return np.empty((0, 2)), np.empty(0), 0
+        return None
     # Stripes match all along a ridge, so a crest along either axis will do.
     crest = (match == cv2.dilate(match, np.ones((1, 5)))) | (match == cv2.dilate(match, np.ones((5, 1))))
     crest &= (match > 0.93 * cv2.dilate(match, np.ones((9, 9)))) & (shared > 0.04) & (match > 0.4 * best)
     period = _period(shift[crest & apart & (match > 0.7 * best)])
-    return shift[crest].astype(float), np.minimum(match[crest] / best, 1), period
+    along_row = along_rays(match, (1 / 2, 1 / 3, 2 / 5, 3 / 7)).max(0) > 0.6 * match
+    return (
+        Shifts(shift[crest].astype(float), np.minimum(match[crest] / best, 1), along_row[crest], period)
+        if period
+        else None
+    )
 
 
 def _period(repeats: np.ndarray) -> float:
@@ -76,40 +101,54 @@ def _period(repeats: np.ndarray) -> float:
 def choose_repeat(detail: np.ndarray, aspect: float | None) -> Repeat:
     """`aspect` is the width over the height that is wanted, if any."""
     sides = np.array(detail.shape[1::-1], float)
-    shifts, quality, period = matching_shifts(detail)
-    if len(shifts) and (repeat := _whole_periods(shifts, quality, sides, aspect, _tilt(detail))):
-        return repeat._replace(period=period)
-    sides /= 1 + OVERLAP
-    width, height = sides if aspect is None else np.array([aspect, 1]) * min(sides / [aspect, 1])
-    return Repeat(np.array([width, 0]), np.array([0, height]), OVERLAP)
+    if (shifts := matching_shifts(detail)) and (repeat := _whole_periods(shifts, sides, aspect, _tilt(detail))):
+        return repeat
+    # The largest rectangle along the grain or the lines, in the proportions that are wanted.
+    angle, shape = _tilt(detail) or 0, sides if aspect is None else np.array([aspect, 1])
+    angle *= abs(angle) > LEVEL
+    cos, sin = math.cos(angle), math.sin(angle)
+    width, height = shape * min(sides / (shape * cos + shape[::-1] * abs(sin))) / (1 + PLAIN_OVERLAP)
+    return Repeat(np.array([cos, sin]) * width, np.array([-sin, cos]) * height, PLAIN_OVERLAP)
+
+
+def _doubled_gradients(image: np.ndarray) -> np.ndarray:
+    """For each pixel of one channel, its gradient as a complex number, at twice its angle and its length squared."""
+    down, across = np.gradient(cv2.GaussianBlur(image, (0, 0), 1.5))
+    return (across + 1j * down) ** 2
+
+
+def grain(image: np.ndarray) -> complex:
+    """Of one channel: at twice the angle of its gradients, and as long as their directions agree, up to 1."""
+    doubled = _doubled_gradients(image)
+    return complex(doubled.sum() / (np.abs(doubled).sum() + 1e-12))
 
 
 def _tilt(detail: np.ndarray) -> float | None:
-    """The angle of the pattern's lines from the axes, if it is so small that they were meant to be level."""
-    down, across = np.gradient(cv2.GaussianBlur(detail[..., 0], (0, 0), 1.5))
-    doubled = (across + 1j * down) ** 2
-    lines = (doubled**2 / (np.abs(doubled) + 1e-12)).sum() / (np.abs(doubled).sum() + 1e-12)
-    return float(np.angle(lines) / 4) if abs(lines) > 0.15 and abs(np.angle(lines) / 4) < NEARLY_LEVEL else None
+    """The angle from the nearest axis of a grain, or of a pattern's lines that were meant to be level."""
+    doubled = _doubled_gradients(detail[..., 0])
+    total = np.abs(doubled).sum() + 1e-12
+    along, lines = grain(detail[..., 0]), (doubled**2 / (np.abs(doubled) + 1e-12)).sum() / total
+    if abs(lines) > 0.15 and abs(np.angle(lines) / 4) < NEARLY_LEVEL:
+        return float(np.angle(lines) / 4)
+    return float(np.angle(along**2) / 4) if abs(along) > GRAIN else None
 
 
-def _candidates(
-    shifts: np.ndarray, quality: np.ndarray, axis: int, sides: np.ndarray, tilt: float | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The best shifts that point along `axis`, spread over all lengths, and what each is worth by itself."""
-    angle = np.abs(np.arctan2(shifts[:, 1 - axis], shifts[:, axis]) - (tilt or 0) * (-1) ** axis)
-    usable = (angle <= math.pi / 4 + 0.05) & (shifts[:, axis] > 0.08 * sides[axis])
-    shifts, worth = shifts[usable], (1.5 * quality - (1.2 if tilt is None else 6) * angle)[usable]
+def _candidates(shifts: Shifts, axis: int, sides: np.ndarray, tilt: float | None) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the best shifts that point along `axis`, spread over all lengths, and what each is worth alone."""
+    vectors = shifts.vectors
+    angle = np.abs(np.arctan2(vectors[:, 1 - axis], vectors[:, axis]) - (tilt or 0) * (-1) ** axis)
+    worth = 1.5 * shifts.quality - (1.2 if tilt is None else 6) * angle
     order = np.argsort(-worth)
-    band = (shifts[order, axis] / sides[axis] * 30).astype(int)
+    order = order[((angle <= math.pi / 4 + 0.05) & (vectors[:, axis] > 0.08 * sides[axis]))[order]]
+    band = (vectors[order, axis] / sides[axis] * 30).astype(int)
     chosen = np.concatenate([order[band == each][: CANDIDATES // 30] for each in range(31)])
-    return shifts[chosen], worth[chosen]
+    return chosen, worth[chosen]
 
 
-def _whole_periods(
-    shifts: np.ndarray, quality: np.ndarray, sides: np.ndarray, aspect: float | None, tilt: float | None
-) -> Repeat | None:
+def _whole_periods(shifts: Shifts, sides: np.ndarray, aspect: float | None, tilt: float | None) -> Repeat | None:
     """The pair that matches well, keeps much of the sample, and turns and stretches it little."""
-    (across, first), (down, second) = (_candidates(shifts, quality, axis, sides, tilt) for axis in (0, 1))
+    (rows, first), (columns, second) = (_candidates(shifts, axis, sides, tilt) for axis in (0, 1))
+    across, down = shifts.vectors[rows], shifts.vectors[columns]
     if not (len(across) and len(down)):
         return None
     a, b = across[:, None], down[None]
@@ -117,13 +156,21 @@ def _whole_periods(
     shear = (a * b).sum(2) / width / height
     room = (sides / (np.abs(a) + np.abs(b))).min(2) - 1
     worth = first[:, None] + second + np.log(width * height) - 3 * np.maximum(OVERLAP - room, 0)
-    worth[room < LEAST_OVERLAP] = -np.inf
+    # The tile makes its two sides square. That undoes a photo's perspective if both are rows of the lattice, but
+    # would otherwise shear it.
+    sheared = (np.abs(shear) > MOST_SHEAR) & ~(shifts.along_row[rows, None] & shifts.along_row[columns])
+    worth[(room < LEAST_OVERLAP) | sheared] = -np.inf
+    overlap = np.minimum(room, np.maximum(OVERLAP, 1.1 * shifts.period / np.minimum(width, height)))
     best, found = -np.inf, None
     counts = range(1, MOST_COPIES + 1 if aspect else 2)
     for copies in (pair for pair in itertools.product(counts, counts) if math.gcd(*pair) == 1):
         stretch = np.hypot(shear, np.log(width * copies[0] / (height * copies[1]) / aspect) if aspect else 0)
-        score = np.where(stretch <= MOST_STRETCH, worth - 6 * stretch - math.log(math.prod(copies)), -np.inf)
+        score = np.where(
+            stretch <= MOST_STRETCH,
+            worth - 6 * stretch - math.log(math.prod(copies)),
+            -np.inf,
+        )
         i, j = np.unravel_index(score.argmax(), score.shape)
         if score[i, j] > best:
-            best, found = score[i, j], Repeat(across[i], down[j], min(float(room[i, j]), OVERLAP), copies)
+            best, found = score[i, j], Repeat(across[i], down[j], float(overlap[i, j]), copies, shifts.period)
     return found

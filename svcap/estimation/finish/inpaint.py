@@ -3,28 +3,32 @@
 No regression can bring that texture back, so what is missing is quilted from the best-matching parts of the sample.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
+from svcap.editing.synthesis.plan import Canvas, Donors, plan
+from svcap.editing.synthesis.windows import Window, divided
 from svcap.estimation.finish.overview import TEXTURE_SCALE, Correction, Overview
 from svcap.estimation.planes import MAP_CHANNELS, Coded
 from svcap.estimation.pyramid import Field
 from svcap.rendering.filters import blur, grey
 from svcap.rendering.grid import Grid
-from svcap.rendering.tensors import constant
+from svcap.rendering.tensors import constant, to_array
 
 Box = tuple[slice, slice]
 # Lengths are in pixels of `Overview.texture`.
-BLOCK, OVERLAP = 20, 6  # the side of a patch, and how far around it must match
+BLOCK, OVERLAP = 24, 8  # the spacing of the patches, and how far each reaches beyond that
+LEAST_WANTED = 0.2  # of the usual texture: where less is missing, no patch is needed
+LEVEL_WEIGHT = 0.15  # of a difference in broad log diffuse, beside one in texture, when donors are chosen
 GRAIN_SCALE, SPREAD = 1.5, 4.0  # the amount of texture is that of the detail finer than the first, over the second
 SHARES = (0.3, 0.6)  # of a pixel's light: gloss starts to hide diffuse at the first, and does at the second
 GLARE = 0.3  # of white: a clipped pixel is a light colour, and no hole, unless the fitted highlight is this bright
 MEAN_OVER_MEDIAN = 3  # of a texture's squares, at most; 2.2 for a Gaussian one
-REUSE = 0.05  # what a donor loses, as a correlation, each time that it is taken
+MOST_GAIN = 1.3  # on a donor that has less texture than is usual
 UNLIKE = 0.65  # in log diffuse: a donor that is so much lighter or darker is another material, or print
 BOLDEST = 8.0  # times the usual detail: a bolder detail is a mark, and is not copied whole
 
@@ -53,34 +57,29 @@ def _per_map(squares: Tensor) -> Tensor:
     return torch.cat([grey(part).expand_as(part) for part in squares.split(MAP_CHANNELS, 1)], 1)
 
 
-def _quilt(texture: np.ndarray, hidden: np.ndarray, wanted: np.ndarray) -> list[tuple[Box, Box]]:
-    """Targets and donors, from the rim inwards. Each matches what is there so far, so that lines and grain run on."""
-    (height, width), patches = hidden.shape, []
-    canvas, side = texture.copy(), BLOCK + 2 * OVERLAP
-    if min(height, width) <= side:
-        return []
-    # The share of each place that is hidden, by its top left corner.
-    spoiled = cv2.blur(hidden, (side, side), anchor=(0, 0)).astype(np.float32)[: height - side + 1, : width - side + 1]
-    if not (usable := spoiled < 0.2).any():
-        return []
-    blocks = [
-        np.s_[r : min(r + BLOCK, height), c : min(c + BLOCK, width)]
-        for r in range(0, height, BLOCK)
-        for c in range(0, width, BLOCK)
-    ]
-    for rows, columns in sorted(
-        (block for block in blocks if wanted[block].max() > 0.2), key=lambda b: wanted[b].mean()
-    ):
-        top, left = (min(max(at.start - OVERLAP, 0), size - side) for at, size in ((rows, height), (columns, width)))
-        cost = -cv2.matchTemplate(texture, canvas[top : top + side, left : left + side], cv2.TM_CCOEFF_NORMED)
-        row, column = np.unravel_index(np.where(usable, cost + spoiled, np.inf).argmin(), cost.shape)
-        down, across = int(row) - top, int(column) - left
-        donor = np.s_[rows.start + down : rows.stop + down, columns.start + across : columns.stop + across]
-        canvas[rows, columns] += texture[donor] * wanted[rows, columns]
-        near = (slice(max(int(at) - BLOCK // 2, 0), int(at) + BLOCK // 2) for at in (row, column))
-        spoiled[*near] += REUSE
-        patches.append(((rows, columns), donor))
-    return patches
+def _quilt(guide: Tensor, veil: Tensor, hole: Tensor, wanted: Tensor) -> Iterator[tuple[Box, Box, Tensor]]:
+    """Targets, their donors, and the pixels that each keeps, such that lines and grain run on.
+
+    The images are (1, C, H, W), and patches cover where `wanted` is above a little.
+    """
+    planes = to_array(torch.cat([veil, hole, wanted, guide], 1)[0])
+    flaws, known, pending = planes[..., 0], planes[..., 1] < 0.5, planes[..., 2] > LEAST_WANTED
+    if min(flaws.shape) <= BLOCK + 2 * OVERLAP:
+        return
+    cores = divided(Window(0, 0, *flaws.shape), (BLOCK, BLOCK))
+    cores.sort(key=lambda core: core.read(flaws).mean())  # from the rim inwards
+    canvas = Canvas(planes[..., 3:].copy(), known, pending, np.ones_like(known))
+    patches = plan(canvas, Donors([planes[..., 3:]], flaws=flaws * 0.99), cores, OVERLAP)
+    labels = np.full(flaws.shape, -1)
+    for label, patch in enumerate(patches):
+        labels[patch.target.box][patch.mask] = label
+    for label, patch in enumerate(patches):
+        if len(kept := np.argwhere(labels == label)):
+            first, last = kept.min(0), kept.max(0) + 1
+            # With a pixel's margin for the fade, and no more, since the networks run again on each donor.
+            inner = Window(*(first - patch.target.corner), *(last - first)).grown(1).clipped(patch.target.shape)
+            target, donor = (inner.moved_to(inner.corner + each.corner).box for each in (patch.target, patch.source))
+            yield target, donor, torch.from_numpy(labels[target] == label).to(guide.device)
 
 
 def inpaint_texture(overview: Overview) -> Correction | None:
@@ -94,21 +93,20 @@ def inpaint_texture(overview: Overview) -> Correction | None:
     # The second median is the lower for print, whose edges are no texture to spread all over.
     medians = [image[0][:, clear].median(1).values.view(-1, 1, 1) for image in (amount, squares)]
     usual = torch.minimum(medians[0], MEAN_OVER_MEDIAN * medians[1])
-    # Glare hides diffuse, but shows gloss and relief best. So a hole gets as much of those as its rim has.
-    rim = blur(hole, 2 * SPREAD) * (hole == 0) + 1e-9
-    is_diffuse = constant((1, 1, 1, 0, 0, 0, 0, 0, 0), veil).view(-1, 1, 1)
-    usual = torch.lerp(usual.minimum((amount * rim).sum((2, 3), keepdim=True)[0] / rim.sum()), usual, is_diffuse)
-    hidden = torch.lerp(hole, veil, is_diffuse)
+    # Glare hides diffuse, but shows gloss and relief best. Each map gets no more texture than it has at its own rim.
+    hidden = torch.lerp(hole, veil, constant((1, 1, 1, 0, 0, 0, 0, 0, 0), veil).view(-1, 1, 1))
+    rim = blur(hidden, 2 * SPREAD) * (hidden < 0.1) + 1e-9
+    usual = usual.minimum(((amount * rim).sum((2, 3)) / rim.sum((2, 3))).view(-1, 1, 1))
     missing, level = hidden * (1 - amount / usual).clamp(min=0).sqrt(), grey(Coded(broad).log_diffuse)
 
-    texture, wanted = grey(Coded(small - broad).log_diffuse), torch.maximum(missing[:, :1], missing[:, -1:])
-    patches, bound = (
-        [],
-        BOLDEST * _per_map((small - broad).square())[0][:, clear].median(1).values.sqrt().view(-1, 1, 1),
-    )
-    for target, donor in _quilt(*torch.cat([texture, veil, wanted], 1)[0].cpu().numpy()):
+    # Glare weakens texture, so the guide has it at one strength all over.
+    detail = Coded((small - broad) * torch.rsqrt(amount + usual) * usual.sqrt())
+    guide = torch.cat([grey(detail.log_diffuse), detail.slope, LEVEL_WEIGHT * level], 1)
+    bound = BOLDEST * _per_map((small - broad).square())[0][:, clear].median(1).values.sqrt().view(-1, 1, 1)
+    patches = []
+    for target, donor, kept in _quilt(guide, veil, hole, torch.maximum(missing[:, :1], missing[:, -1:])):
         likeness = 1 / (1 + ((level[..., *donor] - level[..., *target]) / UNLIKE) ** 4)
-        gain = ((usual / amount[..., *donor].mean((2, 3), keepdim=True)).sqrt() * 1.25).clamp(max=1.5)
+        gain = kept * (usual / amount[..., *donor].mean((2, 3), keepdim=True)).sqrt().clamp(max=MOST_GAIN)
         here, there = (full.nearest(grid.crop_to(box)) for box in (target, donor))
         offset = tuple(b.start - a.start for a, b in zip(full.window(here), full.window(there), strict=True))
         patches.append(_Patch(here, offset, Field(missing[..., *target] * likeness * gain, grid.crop_to(target))))

@@ -1,0 +1,30 @@
+"""The boundary along which a patch differs least from what it covers."""
+
+import cv2
+import numpy as np
+
+# OpenCV's seam finder adds 1 to each edge's cost and ties a pixel to its side with 10,000, so costs go between those.
+MEAN_COST, HIGHEST_COST = 100, 1500
+
+
+def _edge_strength(image: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(np.atleast_3d(cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((3, 3)))), axis=2)
+
+
+def minimum_cut(old: np.ndarray, new: np.ndarray, keep: np.ndarray, take: np.ndarray) -> np.ndarray:
+    """Which pixels come from `new`: all of `take`, none of `keep`, and the rest so that the boundary shows least.
+
+    The images are guides, (h, w, C). A difference counts for less where both have an edge, so cuts follow joints.
+    """
+    if not (free := ~(keep | take)).any() or not keep.any():
+        return ~keep
+    edges = np.minimum(_edge_strength(old), _edge_strength(new))
+    cost = np.linalg.norm(old - new, axis=2) / (edges + edges.mean() + 1e-3)
+    # The finder takes two pictures, and its cost is their squared difference.
+    first = np.zeros((*cost.shape, 3), np.float32)
+    first[..., 0] = np.sqrt((cost * MEAN_COST / (cost[free].mean() + 1e-6)).clip(max=HIGHEST_COST))
+    masks = [cv2.UMat(np.uint8(255) * ~each) for each in (take, keep)]
+    _, taken = cv2.detail.GraphCutSeamFinder("COST_COLOR").find(
+        [cv2.UMat(first), cv2.UMat(0 * first)], [(0, 0), (0, 0)], masks
+    )
+    return ((taken.get() > 0) | take) & ~keep

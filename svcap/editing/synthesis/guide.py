@@ -1,0 +1,18 @@
+"""What the eye would notice of a material, as one image in which to look for matching places."""
+
+import numpy as np
+
+from svcap.material.images import thumbnail, to_float
+from svcap.material.material import Material
+
+# From stored red, green and blue to brightness and two opponent colours.
+OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0.4, 0, -0.4], [-0.25, 0.5, -0.25]], np.float32).T
+
+
+def guide(material: Material, longest: int) -> np.ndarray:
+    """Brightness, roughness, the two slopes and two colours, (h, w, 6), with at most `longest` pixels a side."""
+    diffuse, specular, roughness, normal = (
+        to_float(thumbnail(material.stored[name], longest)) for name in ("diffuse", "specular", "roughness", "normal")
+    )
+    colour = np.broadcast_to(diffuse + specular, normal.shape) @ OPPONENT
+    return np.dstack([colour[..., 0], roughness[..., 0] * 0.5, normal[..., :2], colour[..., 1:]])

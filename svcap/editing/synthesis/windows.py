@@ -1,0 +1,78 @@
+"""Rectangles of an image whose opposite edges may meet."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
+from typing import NamedTuple
+
+import numpy as np
+
+Slices = tuple[slice, slice]
+
+
+class Window(NamedTuple):
+    """It may reach past an image's edges, and then wraps around."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+
+    @property
+    def corner(self) -> np.ndarray:
+        return np.array([self.top, self.left])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def box(self) -> Slices:
+        """Its rows and columns, if it does not wrap."""
+        return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
+
+    def grown(self, margin: int) -> "Window":
+        return Window(self.top - margin, self.left - margin, self.height + 2 * margin, self.width + 2 * margin)
+
+    def moved_to(self, corner: Sequence[int] | np.ndarray) -> "Window":
+        return Window(int(corner[0]), int(corner[1]), *self.shape)
+
+    def clipped(self, shape: tuple[int, ...]) -> "Window":
+        """The part that lies within an image of that shape."""
+        top, left = max(self.top, 0), max(self.left, 0)
+        bottom, right = min(self.top + self.height, shape[0]), min(self.left + self.width, shape[1])
+        return Window(top, left, bottom - top, right - left)
+
+    def scaled(self, factors: np.ndarray) -> "Window":
+        """On an image with that many times the rows and columns."""
+        start, stop = (np.rint(at * factors).astype(int) for at in (self.corner, self.corner + self.shape))
+        return Window(*start.tolist(), *(stop - start).tolist())
+
+    def _pieces(self, shape: tuple[int, ...]) -> Iterator[tuple[Slices, Slices]]:
+        """Each rectangle that does not wrap: its rows and columns in the window, and in the image."""
+
+        def runs(start: int, length: int, size: int) -> list[tuple[slice, slice]]:
+            breaks = [0, *range(-start % size or size, length, size), length]
+            return [(slice(a, b), slice((start + a) % size, (start + a) % size + b - a)) for a, b in pairwise(breaks)]
+
+        for rows, columns in product(runs(self.top, self.height, shape[0]), runs(self.left, self.width, shape[1])):
+            yield (rows[0], columns[0]), (rows[1], columns[1])
+
+    def read(self, image: np.ndarray) -> np.ndarray:
+        """A copy of its pixels."""
+        part = np.empty((*self.shape, *image.shape[2:]), image.dtype)
+        for here, there in self._pieces(image.shape):
+            part[here] = image[there]
+        return part
+
+    def write(self, image: np.ndarray, part: np.ndarray) -> None:
+        for here, there in self._pieces(image.shape):
+            image[there] = part[here]
+
+
+def divided(window: Window, longest: Sequence[float]) -> list[Window]:
+    """As few equal parts as have at most that height and width, row by row."""
+    rows, columns = (
+        np.linspace(start, start + length, int(np.ceil(length / most)) + 1).round().astype(int).tolist()
+        for start, length, most in zip(window.corner, window.shape, longest, strict=True)
+    )
+    return [Window(a, c, b - a, d - c) for (a, b), (c, d) in product(pairwise(rows), pairwise(columns))]
