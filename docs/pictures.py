@@ -15,6 +15,7 @@ from make import flash_photo  # noqa: E402
 from scenes import Shot, sheet_frame, surface  # noqa: E402
 from support import procedural  # noqa: E402
 
+from svcap.editing.edit import edit  # noqa: E402
 from svcap.estimation.infer import Estimator  # noqa: E402
 from svcap.estimation.previews import labelled, make_previews  # noqa: E402
 from svcap.files import write_folder  # noqa: E402
@@ -28,7 +29,7 @@ from svcap.multiplex.weights import find_network  # noqa: E402
 from svcap.photo.prepare import Framing, crop_preview, prepare  # noqa: E402
 from svcap.photo.read import read_photo  # noqa: E402
 from svcap.rendering.panorama import studio  # noqa: E402
-from svcap.rendering.relight import Stage, panorama_light  # noqa: E402
+from svcap.rendering.relight import Stage, panorama_light, point_light  # noqa: E402
 from svcap.rendering.tensors import to_array  # noqa: E402
 
 IMAGES = ROOT / "docs/images"
@@ -57,6 +58,17 @@ material = Estimator()(capture)
 square = replace(material, stored={name: image[:, 128:896] for name, image in material.stored.items()})
 shapes = ("plane", "sphere", "cloth")
 save_row("shapes.jpg", {s: Stage(square, 384, s, 2).metered(panorama_light(studio(), s), 0.15) for s in shapes})
+
+wood = flash_photo("wood", 4)
+swatch = Estimator()(prepare(replace(example, pixels=wood, clipped=to_integers(wood // 1)), Framing("none")).capture)
+floors = {
+    "a swatch of 30 cm": swatch,
+    "--grow 4": edit(swatch, grow=4, size=1536),
+    "--planks 60x10": edit(swatch, width_cm=30, planks="60x10", size=1536),
+    "--planks 45x9 --herringbone": edit(swatch, width_cm=30, planks="45x9", herringbone=True, grow=4, size=1536),
+}
+stages = {label: Stage(floor, 384, supersampling=2) for label, floor in floors.items()}
+save_row("floors.jpg", {label: stage.metered(point_light((-2, 3, 5)), 0.2)[:288] for label, stage in stages.items()})
 
 good = flash_photo("wood", 1)
 faults = {

@@ -83,7 +83,7 @@ class Conversion:
         if overlapping := capture.pixels[..., 0].size <= OVERLAPPED_PIXELS:
             photos.start_next()
         material, advice = self.estimator(capture, metal=self.metal), [f"{path}: {line}" for line in advice]
-        if material.record["exposure"].get("could_be_metal"):
+        if material.record.get("exposure", {}).get("could_be_metal"):
             advice.append(f"{path}: {COULD_BE_METAL}")
         if batch:
             self._lenses.setdefault(notes.pop(), []).append(path)

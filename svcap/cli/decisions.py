@@ -11,11 +11,11 @@ COULD_BE_METAL = "bare metal would look the same; if that is what it is, give --
 
 def describe_material(material: Material) -> str:
     every = slice(None, None, max(max(material.shape) // SAMPLES, 1))
-    sparse, exposure = material.part(every, every), material.record["exposure"]
+    sparse, exposure = material.part(every, every), material.record.get("exposure", {})
     base_colour, metallic, _ = metal_rough(sparse.diffuse, sparse.specular)
     share = float(metallic.mean())
     kind = "metal" if share > ALL_METAL else f"{share:.0%} metal" if share > SOME_METAL else "non-metal"
-    if exposure["source"] == "sheet":
+    if exposure.get("source") == "sheet":
         source = "measured on the sheet"
     else:
         source = "judged by its gloss" if exposure.get("gloss_weight", 0) >= FROM_GLOSS else "a guess"

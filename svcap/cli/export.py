@@ -51,5 +51,5 @@ def command(
     from svcap.export import export
 
     with decoders_muted():
-        written = export(folder, to, output, force, pixels, int(bits) if bits else None, occlusion)
+        written = export(folder, to, output, force, pixels, int(bits) if bits else None, occlusion, say)
     say(str(written))

@@ -11,13 +11,13 @@ from threadpoolctl import threadpool_limits
 
 from svcap.editing.geometry import remade, resized, rotated
 from svcap.editing.sizing import as_tile
-from svcap.editing.synthesis.guide import guide
+from svcap.editing.synthesis.guide import GRAIN, grain, guide
 from svcap.editing.synthesis.paint import Sheet, paint
 from svcap.editing.synthesis.plan import Canvas, Donors, plan
 from svcap.editing.synthesis.windows import Window, divided
 from svcap.editing.tiling.fields import detail
 from svcap.editing.tiling.layout import SEARCH_SIZE, structure
-from svcap.editing.tiling.repeat import GRAIN, grain, matching_shifts
+from svcap.editing.tiling.repeat import matching_shifts
 from svcap.editing.tiling.tile import starting_at_quiet_lines
 from svcap.material.material import Material
 from svcap.material.size import MIN_SIDE, Size, pixels_for
@@ -76,16 +76,17 @@ def synthesised(tile: Material, shape: Sequence[int], lattice: Lattice | None, s
         shifts = np.zeros(guides[0].shape[:2], bool)
         shifts[rows % sides[0], columns % sides[1]] = True
     # Patches are drawn out along a grain, since it is the cuts across it that show.
-    spacing = CORE * sides * ELONGATION ** (np.clip(grain(guides[0][..., 0]).real / GRAIN, -1, 1) * np.array([1, -1]))
+    upright = grain(guides[0][..., 0]).real
+    spacing = CORE * sides * ELONGATION ** (np.clip(upright / GRAIN, -1, 1) * np.array([1, -1]))
     room = np.minimum(sides, (height, width))  # no patch may be larger than the sample or the result
     spacing = np.minimum(spacing, 0.6 * room).astype(int)
     margin = max(int(min(margin, (room - spacing - 1).min() / 2)), 1)
     cores = divided(Window(0, 0, height, width), spacing.tolist())
     blank, rng = Canvas.blank((height, width, guides[0].shape[2])), np.random.default_rng(seed)
-    patches = plan(blank, Donors(guides, wraps=True, lattice=shifts), cores, margin, rng)
+    patches = plan(blank, Donors(guides, wraps=True, lattice=shifts), cores, margin, rng, 0 if lattice else margin // 2)
 
     maps = {name: np.zeros((*shape, image.shape[2]), image.dtype) for name, image in tile.stored.items()}
-    paint(Sheet(maps, (height, width), np.ones(shape, bool)), donors, patches, pattern=bool(lattice))
+    paint(Sheet(maps, (height, width), np.ones(shape, bool)), donors, patches, pattern=bool(lattice), grain=upright)
     return maps
 
 

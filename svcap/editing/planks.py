@@ -14,8 +14,7 @@ import numpy as np
 from svcap.editing.geometry import TURNS, rotated
 from svcap.editing.grow import finished, reduced_for, synthesised
 from svcap.editing.sizing import as_tile
-from svcap.editing.synthesis.guide import guide
-from svcap.editing.tiling.repeat import grain
+from svcap.editing.synthesis.guide import grain, guide
 from svcap.errors import SvcapError
 from svcap.material.encodings import decode, encode, unit
 from svcap.material.images import to_float, to_integers

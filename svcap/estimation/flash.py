@@ -51,7 +51,7 @@ class Flash(NamedTuple):
         return cos * torch.rsqrt(cos * cos + (1 - cos * cos) * (torch.sqrt(1 + p * p + q * q) - along))
 
     def levelled(self, pixels: Tensor) -> Tensor:
-        """The light in a photo's pixels, at the working level."""
+        """The light in a photo's pixels, at the normalised exposure."""
         return (pixels if self.tone is None else undo_tone(pixels, self.tone)) / self.brightness[..., None, None]
 
     def log_pixels(self, photo: Observed) -> Tensor:

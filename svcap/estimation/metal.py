@@ -14,7 +14,7 @@ from svcap.estimation.pyramid import Field
 from svcap.rendering.filters import grey, ramp
 
 # In the structure network's log odds of metal.
-SURELY_NOT, POSSIBLE, LIKELY, SURE = -2.8, -1.0, 1.4, 2.4
+SURELY_NOT, POSSIBLE, LIKELY, SURE = -2.8, -1.6, 1.4, 2.4
 # log(red / blue) of specular. Copper has 0.6 and gold 1; a flash's cast and the glow around a highlight stay below.
 METAL_WARMTH = 0.45
 SMALLEST_FOIL = 0.02  # of the scene's area

@@ -1,6 +1,6 @@
 """The three kinds of image that estimation works on. Each is one (B, C, H, W) tensor with named channels.
 
-Estimation works in the photo's own exposure, scaled so that its mean is `MEAN_LEVEL`: the working level.
+Estimation works at the normalised exposure: the photo's own, scaled so that its mean is `MEAN_LEVEL`.
 """
 
 from collections.abc import Callable

@@ -12,6 +12,7 @@ from svcap.estimation.pyramid import Pyramid, tiles
 from svcap.estimation.stages.lift import lift, needs_context, reach
 from svcap.estimation.stages.strength import with_texture
 from svcap.network.models import Backend
+from svcap.network.precision import computing_in, fast_cpu_precision
 from svcap.rendering.filters import double
 from svcap.rendering.grid import Grid
 from svcap.rendering.workers import side_by_side
@@ -71,7 +72,9 @@ class MapPyramid:
 
     def __call__(self, part: Grid) -> Coded:
         """Maps at full strength on a window of `grid`."""
-        return self._estimate(self._top, part).at_full_strength()
+        # Only above the stored octave: the finish compares that with the photo, and would amplify its rounding errors.
+        with computing_in(fast_cpu_precision(self._model.device), self._model.device):
+            return self._estimate(self._top, part).at_full_strength()
 
     def stored(self) -> tuple[Coded, Observed, Grid]:
         """On the finest octave that is held whole: the maps at full strength, the photo, and their grid."""

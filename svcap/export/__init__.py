@@ -1,5 +1,7 @@
 """Other tools' formats."""
 
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 from svcap import outputs
@@ -34,15 +36,19 @@ def export(
     size: Size | None = None,
     bits: int | None = None,
     occlusion: float = 1,
+    warn: Callable[[str], None] = warnings.warn,
 ) -> Path:
     """Write the material folder `source` for another tool, and return the file or the folder that holds it.
 
     The options are those of `svcap export`. Without `force`, nothing is replaced but an untouched earlier export
-    of the same material.
+    of the same material. `warn` is told of an enlargement or a seam.
     """
     material = Material.load(source)
     origin = identity(source, material.record)
-    textures = Textures(at_size(material, size), real(source).name, bits, occlusion)
+    material = at_size(material, size)
+    for warning in material.warnings:
+        warn(warning)
+    textures = Textures(material, real(source).name, bits, occlusion)
     del material  # at another size, and for glTF once its pictures are made, the maps can go
     if target == "gltf":
         data, name = gltf.glb(textures, seal=outputs.blank_seal(origin)), textures.name

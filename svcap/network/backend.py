@@ -24,8 +24,6 @@ def load_model(weights: Path | None, backend: str = "auto", device: str = "auto"
         model = load_weights(weights or shipped()).to(where)
         if where.type == "cuda":
             model.compute_in(torch.float16, LIFTERS)  # where nearly all the work is
-        elif where.type == "cpu" and torch.cpu._is_avx512_bf16_supported():  # other processors emulate it, slowly
-            model.compute_in(torch.bfloat16, ["detail"])
         return model
 
     if where.type == "mps":

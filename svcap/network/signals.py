@@ -14,7 +14,7 @@ from torch import Tensor
 
 from svcap.rendering.tensors import constant
 
-MEAN_LEVEL = 0.25  # a photo is scaled to this mean, the working level
+MEAN_LEVEL = 0.25  # a photo is scaled to this mean, the normalised exposure
 LOG_MEAN = math.log(MEAN_LEVEL)
 TEXTURE_SHARE = 0.8  # of the photo's fine variation, what the albedos take before any training
 

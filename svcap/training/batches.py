@@ -167,7 +167,7 @@ class Crop(NamedTuple):
     """A part of the sample, an octave finer than the one before."""
 
     photo: Observed
-    truth: Linear  # at the working level
+    truth: Linear  # at the normalised exposure
     points: Tensor
     within: Tensor  # (2, H / 2): the rows and the columns that it covers in the one before
 
@@ -181,7 +181,7 @@ class Batch(NamedTuple):
     mixtures: dict[str, Mixture]
     flash: Tensor  # as in `Shot`
     resolved: Tensor  # as in `Shot`
-    log_exposure: Tensor  # (B, 1, 1, 1): the working level over reflectance
+    log_exposure: Tensor  # (B, 1, 1, 1): the normalised exposure over reflectance
 
 
 def nested_corners(corner: np.ndarray, crop: int, size: int) -> list[np.ndarray]:

@@ -15,7 +15,7 @@ from svcap.training.batches import halve_truth
 from svcap.training.config import Config
 from svcap.training.datasets import TEXTURE_SIZE, Source
 from svcap.training.guided import STRENGTH_SCALES, WEIGHT_DECAY, trapezoid
-from svcap.training.losses import WEIGHTS, detail_losses, map_losses, random_views, strength_loss
+from svcap.training.losses import DETAIL_WEIGHTS, detail_losses, map_losses, random_views, strength_loss
 from svcap.training.optimiser import Optimiser
 from svcap.training.photo_task import PhotoTask
 from svcap.training.synthesis.dice import Dice, throw, upload
@@ -82,7 +82,7 @@ class DetailTraining(PhotoTask):
             losses |= detail_losses(with_texture(maps, missing), true)
             losses["strength"] = strength_loss(band, finest(texture(true)), STRENGTH_SCALES[0])
             terms = {name: terms.get(name, 0) + weight * loss.mean() for name, loss in losses.items()}
-        return {"loss": torch.stack([WEIGHTS[name] * term for name, term in terms.items()]).sum()} | terms
+        return {"loss": torch.stack([DETAIL_WEIGHTS[name] * term for name, term in terms.items()]).sum()} | terms
 
 
 def split_octaves(window: Window, dice: Dice) -> tuple[Coded, list[Octave]]:

@@ -28,9 +28,12 @@ WEIGHTS = {
     "strength": 0.15,
     "metal": 0.08,
     "consistency": 0.3,
-    "diffuse_correlation": 1.2,
+}
+DETAIL_WEIGHTS = WEIGHTS | {  # with those of `detail_losses`
+    "diffuse_correlation": 2.2,
     "roughness_correlation": 0.2,
-    "specular_correlation": 0.8,
+    "slope_correlation": 2.6,
+    "specular_correlation": 0.6,
 }
 # The root mean square of each of a `Band`'s channels below which neither its strength nor its shape matters much.
 FAINTEST = (0.012, 0.004, 0.004, 0.003)
@@ -90,7 +93,7 @@ def _blotches(maps: Coded) -> Tensor:
 
 
 def map_losses(coded: Coded, truth: Linear, flash: Tensor, points: Tensor, wi: Tensor, wo: Tensor) -> dict[str, Tensor]:
-    """Unweighted terms for each sample, (B,). Both sets of maps are at the working level; see `random_views`."""
+    """Unweighted terms for each sample, (B,). All maps are at the normalised exposure; see `random_views`."""
     ours, true, to_flash = coded.maps(), truth.maps(), towards(flash, points)[0]
     our_views, true_views = toned(reflect(ours, wi, wo)), toned(reflect(true, wi, wo))
 
@@ -131,7 +134,7 @@ def detail_losses(ours: Coded, true: Coded) -> dict[str, Tensor]:
     a, b = (image - blur(image, DETAIL_SIGMA) for image in (a, b))
     return {
         "diffuse_correlation": 1 - correlation(a[:, :1], b[:, :1], FAINTEST[0]),
-        "correlation": 1 - correlation(a[:, 1:3], b[:, 1:3], FAINTEST[1]),
+        "slope_correlation": 1 - correlation(a[:, 1:3], b[:, 1:3], FAINTEST[1]),
         "roughness_correlation": 1 - correlation(a[:, 3:4], b[:, 3:4], FAINTEST[3]),
         "specular_correlation": 1 - correlation(a[:, 4:], b[:, 4:], FAINTEST[0]),
     }

@@ -9,8 +9,8 @@ from support import as_material, procedural
 
 from svcap import Material, SvcapError, edit
 from svcap.editing.synthesis.cut import minimum_cut
+from svcap.editing.synthesis.guide import grain
 from svcap.editing.synthesis.windows import Window
-from svcap.editing.tiling.repeat import grain
 from svcap.material.derived import slopes, wrap_step
 from svcap.material.height import height
 
@@ -158,6 +158,8 @@ def test_it_says_so_if_no_good_seam_exists_or_if_it_enlarges(svcap, tmp_path):
     said = svcap("edit", tmp_path / "half", "-o", tmp_path / "a", "--tileable", "--no-previews").stdout
     assert "will have a seam" in said
     said = svcap("edit", tmp_path / "half", "-o", tmp_path / "b", "--size", 760, "--no-previews").stdout
+    assert "true resolution is 380x300" in said
+    said = svcap("export", tmp_path / "half", "--to", "unreal", "-o", tmp_path / "c", "--size", 400).stdout
     assert "true resolution is 380x300" in said
     assert [edit(sample, tileable=True).warnings for sample in (mosaic(), stone(), wood())] == [()] * 3
 

@@ -75,6 +75,13 @@ def test_tilted_photos_are_aligned_posed_and_give_both_slopes(floor, estimator):
     assert (gains[1, 0] / gains[1, 2]) / (gains[0, 0] / gains[0, 2]) == pytest.approx(1.05 / 0.95, rel=0.04)
 
 
+@pytest.mark.parametrize("metal", [False, True])
+def test_the_users_word_on_metal_holds(floor, estimator, hasty, metal):
+    material = estimator.together(prepare_series(floor[1][:2], Framing(size=96)), metal=metal).material
+    assert material.diffuse.any() != metal
+    assert metal or material.specular.max() < 0.1
+
+
 def test_a_stranger_is_named_and_left_out_even_when_first(floor, svcap, photo, tmp_path, hasty):
     result = svcap("infer", photo, *floor[1][:2], "--together", "--size", 96, "-o", tmp_path / "maps")
     assert result.exit_code == 0

@@ -33,6 +33,11 @@ def test_the_back_ends_agree(estimator, capture):
     assert largest_difference(estimator(capture), Estimator(device="cpu", backend="onnx")(capture)) < 2.01 / 255
 
 
+def test_the_back_ends_agree_on_streamed_octaves(estimator, capture, monkeypatch):
+    monkeypatch.setattr("svcap.estimation.upsampling.STORED_PIXELS", 60_000)
+    assert largest_difference(estimator(capture), Estimator(device="cpu", backend="onnx")(capture)) < 2.01 / 255
+
+
 def test_half_precision_as_on_a_gpu_costs_no_accuracy(estimator):
     half = Estimator(device="cpu")
     half.model.compute_in(torch.float16, LIFTERS)

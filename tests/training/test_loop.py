@@ -138,7 +138,8 @@ def test_every_term_reaches_the_networks_that_it_is_for_and_the_loss_falls(tmp_p
     for name, term in terms.items():
         gradients = torch.autograd.grad(term, list(stems.values()), retain_graph=True, materialize_grads=True)
         reached = {network for network, gradient in zip(stems, gradients, strict=True) if gradient.any()}
-        assert reached == stems.keys() - ({"detail"} if name in ("exposure", "metal", "teacher") else set()), name
+        at_structure = name in ("exposure", "metal", "teacher", "consistency")
+        assert reached == stems.keys() - ({"detail"} if at_structure else set()), name
     assert all(gradient.any() for gradient in torch.autograd.grad(terms["loss"], list(task.trained.parameters())))
 
 

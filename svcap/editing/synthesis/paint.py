@@ -7,17 +7,19 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from svcap.editing.synthesis.guide import GRAIN
 from svcap.editing.synthesis.plan import Patch
 from svcap.editing.synthesis.windows import Window
 from svcap.material.strips import side_by_side
 
 Maps = Mapping[str, np.ndarray]  # as a material stores them
-RIM_CELLS, POINTS_PER_CELL = 200, 6  # of the guide, and the pixels in each, at which a patch is aligned
+RIM_CELLS, POINTS_PER_CELL = 160, 3  # of the guide, and the pixels in each, at which a patch is aligned
 COARSE_SHIFTS = 5  # each way, in the first of the alignment's two searches
 # Of white, for a pattern and for anything else. Where a patch's step in level is that far from its usual one, the cut
 # runs along an edge between two colours, and the step is not to be spread.
 PATTERN_OUTLIER, OUTLIER = 0.03, 0.2
 MEMBRANE_SIZE = 160  # pixels a side, at most, at which a patch's correction is solved
+GRAIN_FADE = 4.0  # a standard deviation in a guide's pixels: a fibre that fades out shows less than one that is cut off
 FEATHER = 0.3  # of a guide's pixel, over which a patch fades in; at least one of the maps' own
 
 
@@ -113,10 +115,17 @@ class _Boundary:
         return offset(new, cv2.resize(membrane(means, weight[..., None]), new.shape[1::-1]))
 
 
-def _opacity(mask: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """The mask at full size, uint8, with a smooth outline and a narrow fade."""
-    soft = cv2.resize(cv2.GaussianBlur(mask * np.uint8(255), (3, 3), 0.5), shape[::-1])
-    steepness = min(1 / FEATHER, shape[0] / len(mask))
+def _opacity(mask: np.ndarray, shape: tuple[int, int], grain: float) -> np.ndarray:
+    """The mask at full size, uint8, with a smooth outline and a narrow fade; or a long one along a grain."""
+    if abs(grain) > GRAIN:
+        across, down = (GRAIN_FADE, 0.5) if grain < 0 else (0.5, GRAIN_FADE)
+        soft = cv2.GaussianBlur(
+            mask * np.uint8(255), (0, 0), sigmaX=across, sigmaY=down, borderType=cv2.BORDER_CONSTANT
+        )
+        soft, steepness = cv2.resize(soft, shape[::-1]), 1.4
+    else:
+        soft = cv2.resize(cv2.GaussianBlur(mask * np.uint8(255), (3, 3), 0.5), shape[::-1])
+        steepness = min(1 / FEATHER, shape[0] / len(mask))
     return cv2.LUT(soft, np.rint((np.arange(256) - 127.5) * steepness + 127.5).clip(0, 255).astype(np.uint8))
 
 
@@ -126,10 +135,12 @@ def paint(
     patches: Iterable[Patch],
     fixed: np.ndarray | None = None,
     pattern: bool = False,
+    grain: float = 0,
 ) -> None:
     """Changes the canvas's maps and its `unknown` in place. No `fixed` pixel changes.
 
-    `pattern` says that the material has cells, whose colours must not run into each other.
+    `pattern` says that the material has cells, whose colours must not run into each other. `grain` is the real part of
+    `svcap.editing.synthesis.guide.grain`.
     """
     for patch in patches:
         donor, target, small = donors[patch.donor], patch.target.scaled(canvas.scale), patch.mask.shape
@@ -138,7 +149,7 @@ def paint(
         rim = (cv2.morphologyEx(patch.mask.view(np.uint8), cv2.MORPH_GRADIENT, np.ones((3, 3))) > 0) & ~gaps
         source = _aligned(canvas, target, donor, target.moved_to(patch.source.scaled(donor.scale).corner), rim)
         flawed = donor.unknown_in(source)
-        opacity = np.maximum(_opacity(patch.mask, target.shape), unknown * np.uint8(255))
+        opacity = np.maximum(_opacity(patch.mask, target.shape, 0 if pattern else grain), unknown * np.uint8(255))
         opacity[flawed if fixed is None else flawed | target.read(fixed)] = 0
         outlier = PATTERN_OUTLIER if pattern else OUTLIER
         boundary = _Boundary(opacity, ~(unknown | flawed), unknown & (fixed is None), outlier)

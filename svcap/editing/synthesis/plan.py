@@ -106,11 +106,17 @@ class _Search:
 
 
 def plan(
-    canvas: Canvas, donors: Donors, cores: Iterable[Window], margin: int, rng: np.random.Generator | None = None
+    canvas: Canvas,
+    donors: Donors,
+    cores: Iterable[Window],
+    margin: int,
+    rng: np.random.Generator | None = None,
+    clearance: int = 0,
 ) -> list[Patch]:
     """For each of `cores` that holds pending pixels, a patch that covers them, and that may reach `margin` further.
 
-    With a random generator the choices vary, and no shift is favoured, so that the result does not repeat.
+    With a random generator the choices vary, and no shift is favoured, so that the result does not repeat. Cuts keep
+    that `clearance` from unknown pixels and from the window's edge, so that a patch has room to fade in.
     """
     search, patches = _Search(donors, rng), []
     for core in cores:
@@ -123,8 +129,9 @@ def plan(
         needed = (pending & in_core) | ~known
         donor, source = search.best(target, old, known, needed)
         new, usable = source.read(donors.guides[donor]), source.read(search.flaws) < 1
-        inside[1:-1, 1:-1] = True
-        take = needed & usable
+        inside[1 + clearance : -1 - clearance, 1 + clearance : -1 - clearance] = True
+        beside_unknown = cv2.dilate((~known).view(np.uint8), np.ones((2 * clearance + 1,) * 2)).view(bool)
+        take = (needed | (beside_unknown & inside & free)) & usable
         keep = ~take & ~(free & usable & inside)
         mask = minimum_cut(np.where(known[..., None], old, new), new, keep, take)
 

@@ -14,7 +14,7 @@ ROUNDS = 4  # of reweighting, so that print and patches do not tilt the fit
 
 
 def _trend(image: np.ndarray) -> np.ndarray:
-    """For (h, w, C): a plane in each channel, and a bowl that all share, fitted robustly. Its mean is 0."""
+    """For (h, w, C): a plane and a bowl in each channel, fitted robustly. Its mean is 0."""
     y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in image.shape[:2]), indexing="ij")
     basis = np.dstack([x**0, x, y, x * x, y * y]).reshape(-1, 5)
     values, weight = image.reshape(len(basis), -1), np.ones((len(basis), 1))
@@ -22,7 +22,6 @@ def _trend(image: np.ndarray) -> np.ndarray:
         coefficients = np.linalg.lstsq(basis * weight, values * weight)[0]
         residual = np.abs(values - basis @ coefficients).mean(1, keepdims=True)
         weight = 1 / np.sqrt(1 + np.square(residual / (2 * np.median(residual) + 1e-6)))
-    coefficients[3:] = coefficients[3:].mean(1, keepdims=True)
     trend = basis @ coefficients
     trend -= trend.mean(0)
     # Bold cells or patches give some trend by chance. It is believed as far as it stands out from them.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from svcap.editing.synthesis.guide import guide
+from svcap.editing.synthesis.guide import grain, guide
 from svcap.editing.synthesis.paint import Sheet, paint
 from svcap.editing.synthesis.plan import Canvas, Donors, plan
 from svcap.editing.synthesis.windows import Window, divided
@@ -42,5 +42,6 @@ def joined(sample: Material, shape: tuple[int, int], cell: float) -> dict[str, n
     cores += divided(Window(length // 2 - 1, -band, height - length + 2, 2 * band), (length, 2 * band))
     cores += divided(Window(-band, length // 2 - 1, 2 * band, width - length + 2), (2 * band, length))
     canvas = Canvas(kept.read(small), everywhere, seams, everywhere, wraps=True)
-    paint(Sheet(maps, kept.shape), [donor], plan(canvas, Donors([small]), cores, margin), pattern=cell > 0)
+    patches = plan(canvas, Donors([small]), cores, margin, clearance=0 if cell else margin // 4)
+    paint(Sheet(maps, kept.shape), [donor], patches, pattern=cell > 0, grain=grain(small[..., 0]).real)
     return maps

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from svcap.editing.synthesis.guide import GRAIN, doubled_gradients, grain
 from svcap.editing.tiling.fields import along_rays, pixel_grid
 from svcap.material.strips import side_by_side
 
@@ -17,7 +18,6 @@ MOST_STRETCH = 0.06  # the log of the most by which a circle's two axes may come
 MOST_SHEAR = 0.01  # the cosine between a tile's two sides
 # Of the tile: how far the sample goes on beyond it, so that a seam can be moved. A pattern's should reach a joint.
 PLAIN_OVERLAP, OVERLAP, LEAST_OVERLAP = 0.08, 0.16, 0.06
-GRAIN = 0.3  # how far the directions of a grain's gradients agree, at least
 # The least correlation with a shifted copy that counts as a repeat: so many standard errors, but between these two.
 SIGNIFICANCE, PATTERN, CLEAR_PATTERN = 5, 0.22, 0.45
 NEARLY_LEVEL = math.radians(30)  # lines that are further from the axes were meant to be diagonal
@@ -111,21 +111,9 @@ def choose_repeat(detail: np.ndarray, aspect: float | None) -> Repeat:
     return Repeat(np.array([cos, sin]) * width, np.array([-sin, cos]) * height, PLAIN_OVERLAP)
 
 
-def _doubled_gradients(image: np.ndarray) -> np.ndarray:
-    """For each pixel of one channel, its gradient as a complex number, at twice its angle and its length squared."""
-    down, across = np.gradient(cv2.GaussianBlur(image, (0, 0), 1.5))
-    return (across + 1j * down) ** 2
-
-
-def grain(image: np.ndarray) -> complex:
-    """Of one channel: at twice the angle of its gradients, and as long as their directions agree, up to 1."""
-    doubled = _doubled_gradients(image)
-    return complex(doubled.sum() / (np.abs(doubled).sum() + 1e-12))
-
-
 def _tilt(detail: np.ndarray) -> float | None:
     """The angle from the nearest axis of a grain, or of a pattern's lines that were meant to be level."""
-    doubled = _doubled_gradients(detail[..., 0])
+    doubled = doubled_gradients(detail[..., 0])
     total = np.abs(doubled).sum() + 1e-12
     along, lines = grain(detail[..., 0]), (doubled**2 / (np.abs(doubled) + 1e-12)).sum() / total
     if abs(lines) > 0.15 and abs(np.angle(lines) / 4) < NEARLY_LEVEL:

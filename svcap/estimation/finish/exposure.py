@@ -20,6 +20,7 @@ ALBEDO_SIGMA, SPECULAR_SIGMA = 0.8, 0.3
 # A rough surface's highlight is as broad as the flash's cone, and cannot be told from it. The standard deviation of
 # the measured log specular is 1 at this roughness, and grows with α², the area of the highlight.
 AMBIGUOUS_ROUGHNESS = 0.6
+FAINTEST_HIGHLIGHT = 0.08  # it is 1 too for a highlight that is at most this share of any pixel's light
 BRIGHTEST_ALBEDO = 0.92
 
 
@@ -82,7 +83,8 @@ def flash_exposure(overview: Overview, metal: Tensor | float) -> Exposure:
     """For one flash photo."""
     maps, flash, capture = overview.maps.linear(), overview.flash, overview.scene.capture
     shading = overview.shading(overview.grid)
-    gloss_sigma = (float(maps.roughness.mean()) / AMBIGUOUS_ROUGHNESS) ** 4
+    too_broad = (float(maps.roughness.mean()) / AMBIGUOUS_ROUGHNESS) ** 4
+    gloss_sigma = math.hypot(too_broad, FAINTEST_HIGHLIGHT / (float(shading.specular_share.max()) + 1e-3))
     measured = capture.exposure and capture.exposure / float(flash.brightness)
     specular_as_diffuse = float(
         grey(shading.highlight / shading.irradiance).median() / (overview.uniform.specular.mean() + 1e-6)

@@ -29,7 +29,7 @@ LEAST_VARIANCE = 0.03**2
 
 
 class Mixture(NamedTuple):
-    """K materials in each of B photos, at the working level."""
+    """K materials in each of B photos, at the normalised exposure."""
 
     diffuse: Tensor  # (B, K, 3, 1, 1)
     specular: Tensor  # (B, K, 3, 1, 1)

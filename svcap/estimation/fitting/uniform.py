@@ -93,7 +93,7 @@ class Expectation(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """A uniform material at the working level."""
+    """A uniform material at the normalised exposure."""
 
     flash: Flash
     diffuse: Tensor  # (B, 3)

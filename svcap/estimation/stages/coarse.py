@@ -23,7 +23,7 @@ TEXTURE_KNEE = 1 / 16  # in log brightness, beyond which texture is compressed a
 class Coarse(NamedTuple):
     maps: Coded
     context: Tensor
-    log_exposure: Tensor  # (B, 1, 1, 1): the working level over reflectance
+    log_exposure: Tensor  # (B, 1, 1, 1): the normalised exposure over reflectance
 
 
 @torch.no_grad()

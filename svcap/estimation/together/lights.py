@@ -18,7 +18,7 @@ class Lights(NamedTuple):
 
     position: Tensor  # (N, 3)
     vignette: Tensor  # (): they share one lens, and one flash or lamp
-    log_gain: Tensor  # (N, 3): exposure and white balance, as the photo over the working level
+    log_gain: Tensor  # (N, 3): exposure and white balance, as the photo over the normalised exposure
     room: Tensor  # (N, 3): how much of the unlit photo each contains
     # (N, 3, H, W) at `Views.joint`: a smooth log gain for what the model misses, which must not become slopes.
     drift: Tensor

@@ -22,7 +22,7 @@ PRIOR_PIXELS = 1_500_000  # at most, in the octave where the networks stop
 def fuse(
     model: Backend, views: Views, lights: Lights, top: int, metal: bool | None, progress: Progress = quiet
 ) -> tuple[list[Coded], Exposure]:
-    """Coded maps at the working level, for each octave from `views.joint` to `top`; and their exposure.
+    """Coded maps at the normalised exposure, for each octave from `views.joint` to `top`; and their exposure.
 
     Diffuse is taken from the photos in which a pixel is far from the highlight, and gloss from those where it is near.
     """

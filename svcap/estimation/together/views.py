@@ -24,7 +24,7 @@ FEATHER = 8  # pixels of `Capture.seen`, over which a photo fades in from its ed
 
 
 class Seen(NamedTuple):
-    pixels: Tensor  # (N, 3, H, W): the flash's or lamp's light alone, at the working level
+    pixels: Tensor  # (N, 3, H, W): the flash's or lamp's light alone, at the normalised exposure
     log_pixels: Tensor
     unclipped: Tensor  # (N, 3, H, W)
     weight: Tensor  # (N, 1, H, W): 0 where a photo does not reach

@@ -31,6 +31,9 @@ class Shares(NamedTuple):
     shaped: float = 0.46  # cut into shapes
     steepened: float = 0.45  # its slopes scaled towards a marked relief
     flattened: float = 0.12
+    blended: float = 0.3  # with a second texture
+    repainted: float = 0.2  # in a nearly plain colour
+    dark: float = 0.18  # and glossy
 
 
 USUAL_SHARES = Shares()
@@ -85,8 +88,8 @@ def _varied(
     placement: Placement, facts: Facts, dice: Dice, shares: Shares, white: Tensor, grout: Tensor, foil: Tensor
 ) -> Layer:
     """The three masks each force one kind of paint."""
-    repainted = dice.chance(0.2) | white | grout | foil
-    dark = dice.chance(0.18) & ~(white | grout | foil)
+    repainted = dice.chance(shares.repainted) | white | grout | foil
+    dark = dice.chance(shares.dark) & ~(white | grout | foil)
     colour = torch.where(white | grout, dice.normal(0.06, 3).exp(), _paint(dice))
     colour = colour * torch.where(white, dice.between(0.55, 0.85), torch.where(grout, dice.log_uniform(0.03, 0.7), 1))
     # Of the texture's own pattern.
@@ -206,7 +209,7 @@ class Swatch(NamedTuple):
     def random(cls, stock: Stock, dice: Dice, side: int, shares: Shares = USUAL_SHARES) -> "Swatch":
         """For photos of `side` pixels."""
         (first, facts), (second, other_facts) = (place_texture(stock, dice, side, shares.magnified) for _ in range(2))
-        shaped, blended = dice.chance(shares.shaped), dice.chance(0.3)
+        shaped, blended = dice.chance(shares.shaped), dice.chance(shares.blended)
         around, within, grouted, foiled = (kind & shaped for kind in dice.one_of(0.17, 0.17, 0.2, 0.24))
         blended = blended & ~(around | within | grouted | foiled) | (blended & ~shaped)
         (white, metal), never = dice.one_of(0.06, 0.05), torch.zeros_like(shaped)

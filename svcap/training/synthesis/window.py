@@ -21,9 +21,10 @@ from svcap.training.synthesis.swatch import USUAL_SIDE, Shares, Swatch
 from svcap.training.texture import DIELECTRIC
 
 PHOTO_SIDES = (512, 5000)  # pixels
+LINE_SIGMA = 9.0  # pixels: how tightly lines of pigment bend
 METERING_SIDE = 16  # of the rendering of the whole frame that sets the exposure
-# A small window seldom holds a joint or a letter, and at this scale much is flat: print, veneer and polished stone.
-SHARES = Shares(magnified=0.2, shaped=0.2, steepened=0.12, flattened=0.15)
+# Few variations, since a local network lives on how real materials' colour and relief go together.
+SHARES = Shares(magnified=0.2, shaped=0.2, steepened=0.15, flattened=0.1, blended=0.06, repainted=0.08, dark=0.06)
 
 
 class Window(NamedTuple):
@@ -42,7 +43,7 @@ def _peaks(dice: Dice, noise: Tensor) -> Tensor:
 
 
 def _with_specks(maps: Linear, dice: Dice, noise: Tensor) -> Linear:
-    """With pale specks of pigment, which a photo hardly tells from glints, and with specks of metal as paint too.
+    """With pale specks and lines of pigment, which a photo hardly tells from glints, and with specks of metal as paint.
 
     In use, a sample is seldom allowed any metal, so a bright speck that is left out of diffuse is lost.
     """
@@ -50,14 +51,18 @@ def _with_specks(maps: Linear, dice: Dice, noise: Tensor) -> Linear:
     as_paint = metal * (metal.mean((2, 3), keepdim=True) < 0.08)
     surplus = (maps.specular - DIELECTRIC) * as_paint
     speck = (_peaks(dice, noise) * dice.sometimes(0.15, dice.log_uniform(1, 8))).clamp(max=1)
-    diffuse = torch.lerp(maps.diffuse + surplus, dice.between(0.3, 0.9), speck)
+    # Stitches, scratches and veins: a contour of smooth noise.
+    field = blur(noise, LINE_SIGMA)
+    distance = (field / field.std() - dice.normal(0.7)).abs() * LINE_SIGMA  # in pixels, about
+    line = (dice.between(0.6, 1.6) - distance).clamp(0, 1) * dice.sometimes(0.15, dice.between(0.2, 1))
+    diffuse = torch.lerp(maps.diffuse + surplus, dice.between(0.3, 0.9), torch.maximum(speck, line))
     return Linear.of(diffuse, maps.specular - surplus, maps.roughness, maps.slope)
 
 
 def _with_occlusion(maps: Linear, dice: Dice) -> Linear:
     """Pores and gaps between threads darken specular as they do diffuse, which scanned materials leave out."""
     brightness = grey(maps.diffuse) + 0.02
-    darker = (brightness / blur(brightness, 3)).clamp(max=1.3) ** dice.sometimes(0.4, dice.uniform())
+    darker = (brightness / blur(brightness, 3)).clamp(max=1.3) ** dice.sometimes(0.25, dice.uniform())
     return Linear.of(maps.diffuse, (maps.specular * darker).clamp(max=1), maps.roughness, maps.slope)
 
 
