@@ -56,7 +56,7 @@ def command(
 
     def edited() -> Material:
         return edit(
-            Material.load(folder),
+            folder,
             brightness=brightness,
             colour=colour,
             roughness=roughness,

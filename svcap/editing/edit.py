@@ -32,7 +32,7 @@ MASK = "\0metal"  # the name under which a mask is cropped and turned with the m
 
 
 def edit(
-    material: Material,
+    material: Material | str | os.PathLike[str],
     *,
     brightness: float = 0,
     colour: str | None = None,
@@ -55,22 +55,21 @@ def edit(
     """A changed copy. The arguments are the options of `svcap edit`; a mask may also be an array in [0, 1].
 
     Masks, `crop` and `width_cm` refer to the material as it is given. Raises `SvcapError` for bad input.
+    Given a folder, it loads the material itself, and can then free the original maps as it goes.
     """
     numbers = {"brightness": brightness, "roughness": roughness, "roughness_contrast": roughness_contrast}
-    numbers |= {"relief": relief, "rotate": rotate, "even": even, "seed": seed} | (
-        {} if grow is None else {"grow": grow}
-    )
+    numbers |= {"relief": relief, "rotate": rotate, "even": even, "seed": seed}
+    numbers |= {} if grow is None else {"grow": grow}
     for name, (low, high) in RANGES.items():
         if not low <= numbers.get(name, low) <= high:
             raise SvcapError(f"{name.replace('_', ' ')} must be between {low} and {high}")
     if not math.isfinite(rotate):
         raise SvcapError("the angle to rotate by must be a number")
-    if width_cm is not None and not 0 < width_cm < math.inf:
-        raise SvcapError("the width must be above 0")
     if herringbone and planks is None:
         raise SvcapError("herringbone is a way to lay planks; give their size with --planks")
     plank_cm = None if planks is None else _plank_size(planks)
     target, pixels = None if colour is None else _linear(colour), None if size is None else parse_size(size)
+    material = material if isinstance(material, Material) else Material.load(material)
     box = None if crop is None else geometry.checked_box(crop, material.shape)
     metal = {"yes": True, "no": False}.get(metal, metal) if isinstance(metal, str) else metal
     mask = None if metal is None or isinstance(metal, bool) else read_mask(metal, material.shape)
@@ -84,12 +83,7 @@ def edit(
     done = {name: value for name, value in done.items() if value != NEUTRAL.get(name)}
     history = [*material.record.get("edits", []), done | {"source": _as_source(material)}]
 
-    real_size = (
-        {"size_cm": [round(width_cm * side / material.shape[1], 3) for side in material.shape[::-1]]}
-        if width_cm
-        else {}
-    )
-    material = replace(material, record=material.record | real_size, warnings=())
+    material = replace(material if width_cm is None else geometry.with_width(material, width_cm), warnings=())
     material = material if holes is None else healed(material, holes[..., 0] > 127)
     if mask is not None:
         material = replace(

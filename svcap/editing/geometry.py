@@ -27,6 +27,15 @@ def remade(material: Material, stored: Mapping[str, np.ndarray], spans: Sequence
     return replace(material, stored=stored, record=record)
 
 
+def with_width(material: Material, width_cm: float) -> Material:
+    """With that real width, and the height that follows."""
+    if not 0 < width_cm < math.inf:
+        raise SvcapError("the width must be above 0")
+    height, width = material.shape
+    size_cm = [max(round(width_cm * side / width, 3), 0.001) for side in (width, height)]
+    return replace(material, record=material.record | {"size_cm": size_cm})
+
+
 def checked_box(box: Sequence[float], shape: tuple[int, int]) -> tuple[int, ...]:
     """Left, top, right and bottom in whole pixels, from two opposite corners."""
     if len(box) != 4 or not all(map(math.isfinite, box)):

@@ -16,6 +16,7 @@ from svcap.photo.capture import Capture, Surround
 from svcap.rendering.filters import halve
 from svcap.rendering.grid import Grid
 
+LARGE_PHOTO = 30_000_000  # pixels; its second-finest octave is computed whenever it is read, and not stored
 TILES = {"cpu": 512, "cuda": 2048, "mps": 1024}  # pixels a side: to stay in a CPU's cache, and to keep a GPU busy
 
 
@@ -91,7 +92,8 @@ class Pyramid:
         self._reduced = [half]
         while len(self._reduced) < halvings:
             self._reduced.insert(0, halve(self._reduced[0]))
-        if self._pixels.dtype == torch.float16:  # as in a long series, where memory counts for more than time
+        # In a long series and in a very large photo, memory counts for more than time.
+        if self._pixels.dtype == torch.float16 or height * width > LARGE_PHOTO:
             self._reduced.pop()
 
     def octave_within(self, pixels: int) -> int:
