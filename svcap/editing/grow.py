@@ -26,6 +26,7 @@ LONGEST = 4096  # pixels, unless a size is given
 GUIDE_SIZE, CANVAS_GUIDE_SIZE = 256, 1100  # the most pixels a side in the sample's guide, and in the result's
 CORE, MARGIN = 0.36, 0.08  # of the sample's side: the spacing of the patches, and how far each reaches beyond that
 ELONGATION = 1.6
+MANY_PATCHES = 20  # along a side of the result; rather than be more, they grow larger, since each takes time
 IN_STEP = 0.5  # of the best repeat's correlation: a shift that reaches it keeps a pattern in step
 MOST_REPEATS = 64  # along a side of the sample
 
@@ -79,7 +80,7 @@ def synthesised(tile: Material, shape: Sequence[int], lattice: Lattice | None, s
     upright = grain(guides[0][..., 0]).real
     spacing = CORE * sides * ELONGATION ** (np.clip(upright / GRAIN, -1, 1) * np.array([1, -1]))
     room = np.minimum(sides, (height, width))  # no patch may be larger than the sample or the result
-    spacing = np.minimum(spacing, 0.6 * room).astype(int)
+    spacing = np.minimum(np.maximum(spacing, np.divide((height, width), MANY_PATCHES)), 0.6 * room).astype(int)
     margin = max(int(min(margin, (room - spacing - 1).min() / 2)), 1)
     cores = divided(Window(0, 0, height, width), spacing.tolist())
     blank, rng = Canvas.blank((height, width, guides[0].shape[2])), np.random.default_rng(seed)

@@ -15,7 +15,7 @@ from svcap.training.synthesis.camera import Lighting, meter
 
 # As measured. Better weights bring their own figures; a worse figure needs a reason.
 ERRORS = {"diffuse": 0.0264, "specular": 0.0278, "roughness": 0.0558, "normal": 0.0257, "render": 0.0450}
-ERRORS |= {"normal_stops": 0.336, "exposure": 0.595}  # the last is the price of `Finish.usual_shares`
+ERRORS |= {"normal_stops": 0.336, "exposure": 0.595}  # the last is the price of keeping a matte photo's level
 NORMAL_CORR = 0.607
 SLACK = 1.05  # for other processors' rounding
 
@@ -31,7 +31,7 @@ def test_no_score_gets_worse(scores):
     assert scores["normal_corr"] > NORMAL_CORR / SLACK
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="0.595: matte samples are drawn towards a usual albedo")
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="0.6: matte samples keep the level of their photo")
 def test_exposure_is_within_half_a_stop(scores):
     assert scores["exposure"] <= 0.485 * SLACK
 

@@ -12,7 +12,7 @@ from svcap.estimation.tone import apply_tone
 from svcap.rendering.grid import Grid
 
 STEP = 0.05  # in log brightness, over which the curve's slope is taken
-RESTORED_SHARE = 0.7  # of the curve's contrast
+RESTORED_SHARE = 0.5  # of the curve's contrast
 
 
 def restore_contrast(overview: Overview) -> Correction:
