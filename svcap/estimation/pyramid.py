@@ -17,12 +17,12 @@ from svcap.rendering.filters import halve
 from svcap.rendering.grid import Grid
 
 LARGE_PHOTO = 30_000_000  # pixels; its second-finest octave is computed whenever it is read, and not stored
-TILES = {"cpu": 512, "cuda": 2048, "mps": 1024}  # pixels a side: to stay in a CPU's cache, and to keep a GPU busy
+TILES = {"cpu": 384, "cuda": 2048, "mps": 1024}  # pixels a side: to stay in a CPU's cache, and to keep a GPU busy
 
 
 def tiles(grid: Grid, device: torch.device, margin: int = 0, smaller: int = 1) -> Iterator[tuple[Grid, Grid]]:
     """Each tile of `grid`, and the same with `margin` more pixels wherever the grid has them."""
-    side = TILES[device.type] // smaller
+    side = TILES[device.type] // (2 * smaller) * 2  # even, so that a tile covers whole pixels of the octave below
     for row in range(0, grid.height, side):
         for column in range(0, grid.width, side):
 

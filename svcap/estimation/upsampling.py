@@ -80,6 +80,9 @@ class MapPyramid:
         """On the finest octave that is held whole: the maps at full strength, the photo, and their grid."""
         return self._stored.at_full_strength(), self._photo.photo(self._stored_octave), self._stored.grid
 
+    def add_to_stored(self, change: Tensor) -> None:
+        self._stored = self._stored._replace(maps=Coded(self._stored.maps.tensor + change))
+
     @torch.no_grad()  # which is set for each thread
     def _estimate(self, octave: int, part: Grid) -> Estimate:
         if octave == self._stored_octave:

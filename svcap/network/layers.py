@@ -62,7 +62,7 @@ class Residual(nn.Module):
         self.second.weight.data *= gain
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.second(leaky(self.first(leaky(x))))
+        return x + self.second(F.leaky_relu_(self.first(leaky(x)), LEAK))
 
 
 class SelfAttention(nn.Module):

@@ -3,10 +3,9 @@
 import torch
 from torch import Tensor
 
-from svcap.estimation.finish.overview import Correction, Overview
+from svcap.estimation.finish.overview import Overview
 from svcap.estimation.flash import Flash, shade
 from svcap.estimation.planes import OFFSET, Coded, Observed, offset_log
-from svcap.estimation.pyramid import Field
 from svcap.rendering.brdf import dot
 from svcap.rendering.filters import blur, chroma, grey, resize
 from svcap.rendering.grid import Grid
@@ -38,13 +37,9 @@ def kalman_update(coded: Coded, photo: Observed, flash: Flash, grid: Grid, scale
     return torch.cat([diffuse, specular, torch.zeros_like(innovation), innovation * slope_variance * by_slope], 1)
 
 
-def agree_with_photo(overview: Overview) -> Correction:
-    """On the finest octave that is held whole. In finer ones the detail network's own output stands."""
+def agree_with_photo(overview: Overview) -> None:
+    """It changes the last stored octave itself, from which finer ones are computed, and so leaves no work for tiles."""
     maps, photo, grid = overview.sample.stored()
-    update = Field(kalman_update(maps, photo, overview.flash, grid, max(DETAIL_SCALE / grid.dx, 1)), grid)
-    overview.texture.values.add_(resize(update.values, overview.texture.grid.shape))
-
-    def correction(maps: Coded, tile: Grid) -> None:
-        maps.tensor.add_(update.at(tile))
-
-    return correction
+    update = kalman_update(maps, photo, overview.flash, grid, max(DETAIL_SCALE / grid.dx, 1))
+    overview.sample.add_to_stored(update)
+    overview.texture.values.add_(resize(update, overview.texture.grid.shape))

@@ -33,7 +33,7 @@ class Overview(NamedTuple):
     flash: Flash
     uniform: Maps  # one pixel of a flat material, with each map's median
     scene: Scene
-    sample: MapPyramid  # the sample's own maps, uncorrected
+    sample: MapPyramid  # the sample's own maps
     texture: Field  # those, at the size at which their texture is measured
 
     @classmethod

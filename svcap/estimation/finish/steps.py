@@ -1,6 +1,6 @@
 """The finish's steps in order. They are planned once on the whole scene, and then applied a tile at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from svcap.estimation.finish.agreement import agree_with_photo
@@ -16,7 +16,7 @@ from svcap.estimation.pyramid import Field
 from svcap.rendering.grid import Grid
 
 # These undo what one flash and one tone curve leave in the maps. A solver with several photos needs none of them.
-CORRECTIONS = (
+CORRECTIONS: tuple[Callable[[Overview], Correction | None], ...] = (
     agree_with_photo,
     attenuate_glints,
     inpaint_texture,

@@ -63,7 +63,7 @@ class Solver(NamedTuple):
 
     def _tiles(self, octave: int, below: Coded, progress: Progress) -> Iterator[tuple[Tensor, Grid]]:
         grid, (sigmas, steps) = self.views.grids[octave], self._effort(octave, below)
-        parts = tiles(grid, self.views.device, MARGIN, smaller=4 if len(self.views.captures) <= 10 else 8)
+        parts = tiles(grid, self.views.device, MARGIN, smaller=3 if len(self.views.captures) <= 10 else 6)
         for tile, padded in tracked(parts, f"refining at {max(grid.shape)} px", progress):
             yield refine(self._lifted(octave, below, padded), sigmas, steps).tensor[..., *padded.window(tile)], tile
 
