@@ -14,6 +14,7 @@ from svcap.estimation.finish.steps import Finish
 from svcap.estimation.planes import Linear
 from svcap.material.derived import METAL_RANGE
 from svcap.photo.prepare import Framing, prepare
+from svcap.rendering.brdf import slope_to_normal
 from svcap.rendering.filters import blur
 from svcap.rendering.grid import Grid
 
@@ -113,6 +114,15 @@ def test_glints_in_the_highlight_stay_out_of_diffuse(estimator):
     shade = np.log(infer(estimator, frame(maps, vignette=2)).diffuse.mean(2))
     detail = shade - cv2.GaussianBlur(shade, (0, 0), 4)
     assert detail[MIDDLE].std() < 1.5 * detail[RIM].std() + 0.005
+
+
+def test_fine_ribs_leave_a_flat_sample_level(estimator):
+    maps, x = uniform((576, 768), 0.2, roughness=0.8), torch.arange(768.0)
+    ribs = (x * (1.1 + x / 3000)).sin()
+    maps.diffuse[:] *= 1 + 0.3 * ribs.roll(1)
+    maps = maps._replace(normal=slope_to_normal(torch.stack([0.5 * ribs, 0 * ribs])[:, None].expand(2, 576, 768)))
+    slopes = infer(estimator, frame(maps, vignette=2)).normal[..., :2]
+    assert np.abs(cv2.resize(slopes, (4, 3), interpolation=cv2.INTER_AREA)).max() < 0.02
 
 
 def test_no_later_step_gives_a_bare_metal_diffuse(estimator):

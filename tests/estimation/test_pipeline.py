@@ -160,7 +160,7 @@ def test_streamed_octaves_find_relief_that_enlarging_cannot(estimator, monkeypat
 BLURRED = pytest.mark.xfail(
     strict=True,
     raises=AssertionError,
-    reason="0.71 against 0.72: this relief is blurred, so its finest octave is only what leaks in from coarser ones",
+    reason="0.50 against 0.63: this relief is blurred, so its finest octave is only what leaks in from coarser ones",
 )
 
 
