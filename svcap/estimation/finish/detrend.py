@@ -14,6 +14,7 @@ RINGS = 10
 BOLDEST = 0.15  # in log albedo and roughness: a bolder mark, even a round one under the flash, is the material's own
 RELIEF_GAINS = (0.4, 1.4)  # the least and the most; a larger one would amplify noise
 DRIFT_SCALE = 3.0  # pixels of the small maps on which strength is measured
+RESTORED_ROUGHNESS = 0.5  # the fraction of the detail network's broad change in roughness that is undone
 FAINTEST_RELIEF = 0.003  # a root mean square of slopes below which their strength does not show
 
 
@@ -43,11 +44,14 @@ def equalise_relief(overview: Overview) -> Correction:
     evidence = dot(sensitivity, sensitivity) * unclipped**4 + 1e-9
     best = (trend * evidence).sum() / evidence.sum()
     change = Field((best - trend).exp().clamp(*RELIEF_GAINS) - 1, small)
-    # Ribs of a few pixels can leave a mean slope in the detail network's output. Broad slopes are the large networks'.
-    drift = resize(broad.values, small.shape) - Field(overview.maps.slope, overview.grid).at(small)
-    tilt = Field(blur(drift, DRIFT_SCALE), small)
+    # The detail network's broad changes add up over the octaves: ribs of a few pixels leave a mean slope, and
+    # roughness falls by more than the slopes that it resolves make up for.
+    drift = resize(overview.texture.values, small.shape) - Field(overview.maps.tensor, overview.grid).at(small)
+    drift = Coded(blur(drift, DRIFT_SCALE))
+    tilt, smoothing = Field(drift.slope, small), Field(drift.roughness * RESTORED_ROUGHNESS, small)
 
     def correction(maps: Coded, tile: Grid) -> None:
         maps.slope.addcmul_(maps.slope - broad.at(tile), change.at(tile)).sub_(tilt.at(tile))
+        maps.roughness.sub_(smoothing.at(tile))
 
     return correction
