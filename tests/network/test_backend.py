@@ -35,7 +35,10 @@ def test_the_back_ends_agree(estimator, capture):
 
 def test_the_back_ends_agree_on_streamed_octaves(estimator, capture, monkeypatch):
     monkeypatch.setattr("svcap.estimation.upsampling.STORED_PIXELS", 60_000)
-    assert largest_difference(estimator(capture), Estimator(device="cpu", backend="onnx")(capture)) < 2.01 / 255
+    exact = Estimator(device="cpu", backend="onnx")(capture)
+    assert largest_difference(estimator(capture), exact) < 4.01 / 255  # in bfloat16, where the processor has it
+    monkeypatch.setattr("svcap.estimation.upsampling.fast_cpu_precision", lambda device: None)
+    assert largest_difference(estimator(capture), exact) < 2.01 / 255
 
 
 def test_half_precision_as_on_a_gpu_costs_no_accuracy(estimator):
