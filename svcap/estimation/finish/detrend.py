@@ -46,8 +46,8 @@ def equalise_relief(overview: Overview) -> Correction:
     change = Field((best - trend).exp().clamp(*RELIEF_GAINS) - 1, small)
     # The detail network's broad changes add up over the octaves: ribs of a few pixels leave a mean slope, and
     # roughness falls by more than the slopes that it resolves make up for.
-    drift = resize(overview.texture.values, small.shape) - Field(overview.maps.tensor, overview.grid).at(small)
-    drift = Coded(blur(drift, DRIFT_SCALE))
+    added = resize(overview.texture.values, small.shape) - Field(overview.maps.tensor, overview.grid).at(small)
+    drift = Coded(blur(added, DRIFT_SCALE))
     tilt, smoothing = Field(drift.slope, small), Field(drift.roughness * RESTORED_ROUGHNESS, small)
 
     def correction(maps: Coded, tile: Grid) -> None:
