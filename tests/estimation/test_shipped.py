@@ -59,6 +59,11 @@ def test_non_metals_are_never_metal(estimator, kind):
 
 
 @pytest.mark.slow
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="a grey metal is not told from a glossy black non-metal")
+def test_bare_metals_are_found(estimator):
+    assert found_to_be_metal(estimator, "brushed_metal", 8, metal=True) >= 7
+
+
 def test_bare_metals_are_found_or_get_the_hint(estimator):
     assert found_to_be_metal(estimator, "brushed_metal", 8, metal=True, or_hinted=True) >= 7
 

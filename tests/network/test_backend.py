@@ -12,6 +12,7 @@ from svcap.files import sha256
 from svcap.network.architecture import LIFTERS
 from svcap.network.models import build
 from svcap.network.onnx_runtime import OnnxModel, has_cuda
+from svcap.network.precision import fast_cpu_precision
 from svcap.network.weights import save_weights, shipped
 from svcap.outputs import check_file
 
@@ -33,7 +34,15 @@ def test_the_back_ends_agree(estimator, capture):
     assert largest_difference(estimator(capture), Estimator(device="cpu", backend="onnx")(capture)) < 2.01 / 255
 
 
+@pytest.mark.xfail(
+    fast_cpu_precision(torch.device("cpu")) is not None, raises=AssertionError, reason="2.7/255 in bfloat16"
+)
 def test_the_back_ends_agree_on_streamed_octaves(estimator, capture, monkeypatch):
+    monkeypatch.setattr("svcap.estimation.upsampling.STORED_PIXELS", 60_000)
+    assert largest_difference(estimator(capture), Estimator(device="cpu", backend="onnx")(capture)) < 2.01 / 255
+
+
+def test_on_streamed_octaves_only_bfloat16_costs_accuracy(estimator, capture, monkeypatch):
     monkeypatch.setattr("svcap.estimation.upsampling.STORED_PIXELS", 60_000)
     exact = Estimator(device="cpu", backend="onnx")(capture)
     assert largest_difference(estimator(capture), exact) < 4.01 / 255  # in bfloat16, where the processor has it
