@@ -11,7 +11,7 @@ from svcap.rendering.filters import blur, grey, resize
 from svcap.rendering.grid import Grid
 
 RINGS = 10
-BOLDEST = 0.15  # in log albedo and roughness: a bolder mark, even a round one under the flash, is the material's own
+OUTLIER_SCALE = 0.15  # in log albedo and roughness: a larger deviation, even a round one, belongs to the material
 RELIEF_GAINS = (0.4, 1.4)  # the least and the most; a larger one would amplify noise
 DRIFT_SCALE = 3.0  # pixels of the small maps on which strength is measured
 RESTORED_ROUGHNESS = 0.5  # the fraction of the detail network's broad change in roughness that is undone
@@ -23,7 +23,7 @@ def remove_radial_trend(overview: Overview) -> Correction:
     maps, points, trends = overview.maps, overview.grid.points(overview.maps.tensor.device), []
     for image in (maps.log_diffuse, maps.log_specular, maps.roughness):
         image = image - image.flatten(2).median(2).values[..., None, None]
-        weight = 1 / (1 + (image.abs().amax(1, keepdim=True) / BOLDEST) ** 4)
+        weight = 1 / (1 + (image.abs().amax(1, keepdim=True) / OUTLIER_SCALE) ** 4)
         trend = radial_trend(image, weight, overview.flash, points, RINGS)
         trends.append(trend.mean((2, 3), keepdim=True) - trend)
     return overview.add(torch.cat(trends, 1))

@@ -23,7 +23,7 @@ RELIABLE = 0.1  # an error in log albedo at which a pixel counts half, as part o
 SCALES = (0.06, 0.15, 0.5)  # on the scene, of the blurs that interpolate; each fills the gaps of the one before
 BROAD = 0.02  # on the scene: finer detail is left to `svcap.estimation.finish.inpaint`
 ROUGHNESS_PER_LOG_ALBEDO = 0.25  # their errors' usual ratio
-BOLDEST_GLINTS = 0.1  # a standard deviation of log diffuse; whatever is bolder is print
+MAX_GLINT_SIGMA = 0.1  # a standard deviation of log diffuse; texture of higher contrast is print
 
 
 def _shrinkage(image: Tensor, error: Tensor, pixel: float) -> Tensor:
@@ -50,11 +50,11 @@ def attenuate_glints(overview: Overview) -> Correction:
     broad, error = blur(small.log_diffuse, TEXTURE_SCALE), _gloss_error(overview.shading(grid))
     variance = blur(grey(small.log_diffuse - broad).square(), TEXTURE_SCALE) + 1e-8
     elsewhere = variance[error <= error.median()].quantile(0.9)
-    surplus = (variance - elsewhere).relu().minimum((2 * error).clamp(max=BOLDEST_GLINTS).square())
-    loss = Field((1 - surplus / variance).sqrt() - 1, grid)
+    surplus = (variance - elsewhere).relu().minimum((2 * error).clamp(max=MAX_GLINT_SIGMA).square())
+    attenuation = Field((1 - surplus / variance).sqrt() - 1, grid)
 
     def correction(maps: Coded, tile: Grid) -> None:
-        maps.log_diffuse.addcmul_(maps.log_diffuse - Field(broad, grid).at(tile), loss.at(tile))
+        maps.log_diffuse.addcmul_(maps.log_diffuse - Field(broad, grid).at(tile), attenuation.at(tile))
 
     return correction
 

@@ -28,9 +28,9 @@ GRAIN_SCALE, SPREAD = 1.5, 4.0  # the amount of texture is that of the detail fi
 SHARES = (0.3, 0.6)  # of a pixel's light: gloss starts to hide diffuse at the first, and does at the second
 GLARE = 0.3  # of white: a clipped pixel is a light colour, and no hole, unless the fitted highlight is this bright
 MEAN_OVER_MEDIAN = 3  # of a texture's squares, at most; 2.2 for a Gaussian one
-MOST_GAIN = 1.3  # on a donor that has less texture than is usual
+MAX_GAIN = 1.3  # on a donor that has less texture than is usual
 UNLIKE = 0.65  # in log diffuse: a donor that is so much lighter or darker is another material, or print
-BOLDEST = 8.0  # times the usual detail: a bolder detail is a mark, and is not copied whole
+OUTLIER_RATIO = 8.0  # times the usual detail: a stronger detail is a mark, and is not copied whole
 
 
 class _Patch(NamedTuple):
@@ -102,11 +102,11 @@ def inpaint_texture(overview: Overview) -> Correction | None:
     # Glare weakens texture, so the guide has it at one strength all over.
     detail = Coded((small - broad) * torch.rsqrt(amount + usual) * usual.sqrt())
     guide = torch.cat([grey(detail.log_diffuse), detail.slope, LEVEL_WEIGHT * level], 1)
-    bound = BOLDEST * _per_map((small - broad).square())[0][:, clear].median(1).values.sqrt().view(-1, 1, 1)
+    bound = OUTLIER_RATIO * _per_map((small - broad).square())[0][:, clear].median(1).values.sqrt().view(-1, 1, 1)
     patches = []
     for target, donor, kept in _quilt(guide, veil, hole, torch.maximum(missing[:, :1], missing[:, -1:])):
         likeness = 1 / (1 + ((level[..., *donor] - level[..., *target]) / UNLIKE) ** 4)
-        gain = kept * (usual / amount[..., *donor].mean((2, 3), keepdim=True)).sqrt().clamp(max=MOST_GAIN)
+        gain = kept * (usual / amount[..., *donor].mean((2, 3), keepdim=True)).sqrt().clamp(max=MAX_GAIN)
         here, there = (full.nearest(grid.crop_to(box)) for box in (target, donor))
         offset = tuple(b.start - a.start for a, b in zip(full.window(here), full.window(there), strict=True))
         patches.append(_Patch(here, offset, Field(missing[..., *target] * likeness * gain, grid.crop_to(target))))
