@@ -18,6 +18,7 @@ HEADER = struct.Struct(">IIBB3s")  # width, height, bits, colour type; compressi
 COLOUR_TYPES = {1: 0, 3: 2, 4: 6}  # by number of channels
 UP = 2
 ZLIB_HEADER, EMPTY_LAST_BLOCK = b"\x78\x01", b"\x03\x00"
+STORED_BYTE = b"\x00\x01\x00\xfe\xff"  # the header of a stored block of length 1
 ADLER_MODULUS = 65521
 LEVEL = 2  # the highest of ISA-L's fast ones
 PIXELS_AT_ONCE = 1 << 18  # with fewer, each strip's own Huffman tables start to cost space
@@ -38,9 +39,8 @@ def encode_rows(height: int, rows_of: Callable[[slice], np.ndarray]) -> bytes:
     _, width, channels = first.shape
 
     def deflate(rows: slice) -> tuple[bytes, int, int]:
-        lines, packer = _filtered(rows_of, rows), isal_zlib.compressobj(LEVEL, wbits=-15)
-        packed = packer.compress(lines.data) + packer.flush(isal_zlib.Z_SYNC_FLUSH)
-        return chunk(b"IDAT", packed), isal_zlib.adler32(lines.data), lines.size
+        lines = _filtered(rows_of, rows).ravel().data
+        return chunk(b"IDAT", deflate_blocks(lines)), isal_zlib.adler32(lines), len(lines)
 
     header = HEADER.pack(width, height, 8 * first.itemsize, COLOUR_TYPES[channels], b"")
     file, checksum = io.BytesIO(), isal_zlib.adler32(b"")
@@ -50,6 +50,17 @@ def encode_rows(height: int, rows_of: Callable[[slice], np.ndarray]) -> bytes:
         checksum = _adler32_of_both(checksum, its_checksum, length)
     file.write(chunk(b"IDAT", EMPTY_LAST_BLOCK + checksum.to_bytes(4)) + chunk(b"IEND"))
     return file.getvalue()
+
+
+def deflate_blocks(data: bytes | memoryview) -> bytes:
+    """Deflate blocks that end on a byte boundary, and are the same every time.
+
+    With no history, ISA-L's output depends on the address of its own state. So the first byte is stored uncompressed,
+    and given to it as history.
+    """
+    first = bytes(data[:1])
+    packer = isal_zlib.compressobj(LEVEL, wbits=-15, zdict=first)
+    return b"".join([STORED_BYTE, first, packer.compress(data[1:]), packer.flush(isal_zlib.Z_SYNC_FLUSH)])
 
 
 def _filtered(rows_of: Callable[[slice], np.ndarray], rows: slice) -> np.ndarray:

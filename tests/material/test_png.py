@@ -1,4 +1,5 @@
 import io
+import sys
 import zlib
 
 import cv2
@@ -53,3 +54,14 @@ def test_damage_is_noticed():
     assert all(png.decode_own(data[:length]) is None for length in range(0, len(data), 97))
     for at in range(0, len(data), 53):
         assert png.decode_own(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]) is None
+
+
+@pytest.mark.slow
+def test_the_bytes_do_not_depend_on_where_the_compressor_is_allocated():
+    """About one address in 25,000 changes the output of a compressor that starts with no history."""
+    line, occupied, results = bytes([2, *[124, 89, 188] * 8]) + bytes(175), [], set()
+    size = sys.getsizeof(png.isal_zlib.compressobj())
+    for _ in range(150_000):
+        results.add(png.deflate_blocks(line))
+        occupied.append(np.empty(size, np.uint8))  # never touched, so it takes addresses and little memory
+    assert len(results) == 1
