@@ -34,6 +34,7 @@ DETAIL_WEIGHTS = WEIGHTS | {  # with those of `detail_losses`
     "roughness_correlation": 0.2,
     "slope_correlation": 2.6,
     "specular_correlation": 0.6,
+    "tilt": 6.0,
 }
 # The root mean square of each of a `Band`'s channels below which neither its strength nor its shape matters much.
 FAINTEST = (0.012, 0.004, 0.004, 0.003)
@@ -129,7 +130,7 @@ def consistency_loss(ours: Coded, true: Coded) -> Tensor:
 
 
 def detail_losses(ours: Coded, true: Coded) -> dict[str, Tensor]:
-    """One less the correlation of each map's finest detail with the truth's, (B,)."""
+    """One less the correlation of each map's finest detail with the truth's, and the error in mean slope, (B,)."""
     a, b = (torch.cat([texture(maps), grey(maps.log_specular)], 1) for maps in (ours, true))
     a, b = (image - blur(image, DETAIL_SIGMA) for image in (a, b))
     return {
@@ -137,6 +138,8 @@ def detail_losses(ours: Coded, true: Coded) -> dict[str, Tensor]:
         "slope_correlation": 1 - correlation(a[:, 1:3], b[:, 1:3], FAINTEST[1]),
         "roughness_correlation": 1 - correlation(a[:, 3:4], b[:, 3:4], FAINTEST[3]),
         "specular_correlation": 1 - correlation(a[:, 4:], b[:, 4:], FAINTEST[0]),
+        # The correlations ignore a constant, which fine ribs otherwise leave in the slopes at every octave.
+        "tilt": F.adaptive_avg_pool2d(ours.slope - true.slope, 2).abs().mean((1, 2, 3)),
     }
 
 
