@@ -23,7 +23,7 @@ def command(
     roughness_contrast: Annotated[
         float, Option(metavar="GAIN", help="Scale the roughness about its mean; 0 makes it even.")
     ] = 1,
-    relief: Annotated[float, Option(metavar="GAIN", help="Scale the slopes; 0 is flat.")] = 1,
+    relief: Annotated[float, Option(metavar="GAIN", help="Scale the slopes; 0 is flat, and -1 inverts.")] = 1,
     metal: Annotated[
         str | None, Option(metavar="yes|no|MASK", help="Make it bare metal, or a non-metal, or metal where white.")
     ] = None,

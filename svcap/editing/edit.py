@@ -22,7 +22,7 @@ from svcap.material.folder import source_of
 from svcap.material.material import Material
 from svcap.material.size import parse_size
 
-RANGES = {"brightness": (-10, 10), "roughness": (-1, 1), "roughness_contrast": (0, 20), "relief": (0, 20)}
+RANGES = {"brightness": (-10, 10), "roughness": (-1, 1), "roughness_contrast": (0, 20), "relief": (-20, 20)}
 RANGES |= {"even": (0, 1), "grow": (1, 32), "seed": (0, 2**32)}
 NEUTRAL = {"brightness": 0, "roughness": 0, "roughness_contrast": 1, "relief": 1, "rotate": 0, "even": 0, "seed": 0}
 NEUTRAL |= {"tileable": False, "herringbone": False}

@@ -10,9 +10,9 @@ from typing import Literal
 from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError, naming
 from svcap.estimation.pipeline import estimate
-from svcap.estimation.together.flashes import estimate_together
-from svcap.estimation.together.lamps import estimate_under_lamp
-from svcap.estimation.together.result import Result
+from svcap.estimation.series.flashes import estimate_together
+from svcap.estimation.series.lamps import estimate_under_lamp
+from svcap.estimation.series.result import Result
 from svcap.files import sha256
 from svcap.material.material import Material
 from svcap.material.size import parse_size

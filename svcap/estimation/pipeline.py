@@ -10,6 +10,7 @@ from svcap.estimation.finish.overview import Overview
 from svcap.estimation.finish.steps import Finish, plan_finish
 from svcap.estimation.finish.store import Store
 from svcap.estimation.flash import shade
+from svcap.estimation.metal import Verdict
 from svcap.estimation.prediction import Prediction, predict
 from svcap.estimation.pyramid import tiles
 from svcap.estimation.scene import Scene
@@ -51,11 +52,16 @@ def estimate(capture: Capture, model: Backend, progress: Progress = quiet, metal
 
 
 def run_networks(
-    model: Backend, scene: Scene, top: int, metal: bool | None = None, progress: Progress = quiet
+    model: Backend,
+    scene: Scene,
+    top: int,
+    metal: bool | None = None,
+    progress: Progress = quiet,
+    verdict: Verdict | None = None,
 ) -> tuple[Overview, Finish, Prediction]:
     """The finish, and its overview, whose `sample` has the maps up to the octave `top`; and what the scene showed."""
     last = min(scene.last_octave, top)
-    prediction = predict(model, scene, last, metal, progress)
+    prediction = predict(model, scene, last, metal, progress, verdict)
     progress("detail", 0.1)
     flash, of_scene = prediction.flash, prediction.estimate
     maps = MapPyramid(model, of_scene.part(scene.sample.grids[last]), scene.sample, last, top, flash)

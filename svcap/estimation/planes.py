@@ -107,3 +107,9 @@ class Coded(_MapPlanes):
     def maps(self) -> Maps:
         diffuse, specular, roughness, slope = self._decoded()
         return Maps(diffuse, specular, roughness, slope_to_normal(slope))
+
+    def uniform(self) -> Maps:
+        """One pixel of a flat material, with each map's median."""
+        median = Coded(self.tensor.flatten(2).median(2).values[..., None, None])
+        median.slope.zero_()
+        return median.maps()

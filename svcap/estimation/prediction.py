@@ -69,31 +69,44 @@ class _Networks:
         return remainder(self.fit.flash.levelled(pyramid.photo(1).pixels), shading)
 
 
-def predict(model: Backend, scene: Scene, last: int, metal: bool | None, progress: Progress) -> Prediction:
-    """The scene's maps on its octave `last`. `metal` is what the user knows.
-
-    Unsure networks answer halfway between a metal and a non-metal. So a first pass only gives a verdict, which a
-    second is told. The first sees the scene's overview, which is the same at any output size.
-    """
-    architecture, overview, pyramid = model.architecture, scene.overview, scene.around
+def _fitted(model: Backend, scene: Scene, metal: bool | None) -> _Networks:
+    architecture, overview = model.architecture, scene.overview
     small = overview.whole.scaled(architecture.size / max(overview.whole.shape))
     # Instance norm needs more than one pixel at an eighth of this size; only a sliver of a photo is stretched for it.
     grid = small.resized(*(4 * max(side, 4) for side in small.shape))
     photo = overview.resampled(grid)
+    return _Networks(model, photo, grid, fit_uniform(photo, grid, scene.expectation(metal), architecture.fit))
 
-    def fitted(known: bool | None) -> _Networks:
-        return _Networks(model, photo, grid, fit_uniform(photo, grid, scene.expectation(known), architecture.fit))
 
+def _judged(networks: _Networks, overview: Pyramid, metal: bool | None) -> tuple[Estimate, Verdict]:
+    estimate, log_odds = networks(overview, BARE_METAL if metal else UNKNOWN)
+    if metal or log_odds is None:
+        return estimate, Verdict(holds_metal=bool(metal))
+    return estimate, decide(estimate.maps, Field(log_odds, estimate.grid), networks.as_paint(overview), metal is None)
+
+
+def first_pass(model: Backend, scene: Scene, metal: bool | None) -> tuple[Flash, Estimate, Verdict]:
+    """Only the pass of `predict` that gives the verdict, with its flash and its rough maps."""
+    networks = _fitted(model, scene, metal)
+    return networks.fit.flash, *_judged(networks, scene.overview, metal)
+
+
+def predict(
+    model: Backend, scene: Scene, last: int, metal: bool | None, progress: Progress, verdict: Verdict | None = None
+) -> Prediction:
+    """The scene's maps on its octave `last`. `metal` is what the user knows, and `verdict` what other photos showed.
+
+    Unsure networks answer halfway between a metal and a non-metal. So a first pass only gives a verdict, which a
+    second is told. The first sees the scene's overview, which is the same at any output size.
+    """
     progress("highlight fit", 0.05)
-    networks = fitted(metal)
+    networks, pyramid = _fitted(model, scene, metal if verdict is None or verdict.holds_metal else False), scene.around
     progress("two-stream networks", 0.08)
-    verdict = Verdict(holds_metal=bool(metal))
-    if architecture.structure and not metal:
-        first, log_odds = networks(overview, UNKNOWN)
-        assert log_odds is not None
-        verdict = decide(first.maps, Field(log_odds, first.grid), networks.as_paint(overview), metal is None)
-    if metal is None and not verdict.holds_metal and networks.fit.metal_odds > 0:
-        networks = fitted(False)
+    if verdict is None:
+        judge = model.architecture.structure and not metal
+        verdict = _judged(networks, scene.overview, metal)[1] if judge else Verdict(holds_metal=bool(metal))
+        if metal is None and not verdict.holds_metal and networks.fit.metal_odds > 0:
+            networks = _fitted(model, scene, False)
 
     given = BARE_METAL if metal else SOME_METAL if verdict.holds_metal else NO_METAL
     estimate, log_odds = networks(pyramid, given)

@@ -34,7 +34,7 @@ OVERVIEW_ROWS = (
     ("diffuse", "specular", "roughness", "normal"),
     ("left", "right", "grazing", "studio"),
 )
-ROW = 8  # photos of a series, at most
+ROW, MOST_SHOWN = 8, 48  # photos of a series: in a row, and in all
 BACKGROUND = 24
 
 
@@ -57,7 +57,7 @@ def _as_photographed(
 
 
 def _small(capture: Capture, size: int) -> np.ndarray:
-    return encode(fit_within(torch.from_numpy(capture.pixels).float().numpy(), size), "srgb")
+    return encode(fit_within(torch.from_numpy(np.asarray(capture.pixels)).float().numpy(), size), "srgb")
 
 
 def sample_preview(capture: Capture) -> dict[str, bytes]:
@@ -113,9 +113,10 @@ def _pictures(material: Material, photo: np.ndarray | None, flash: Light, gain: 
 def series_previews(material: Material, captures: Sequence[Capture]) -> dict[str, bytes]:
     """For a material from several photos: the first of them, and each as aligned above its re-rendering."""
     stage, flash = Stage(material, min(PANEL, max(material.shape)), supersampling=2), material.record["flash"]
-    columns = []
-    for number, (capture, shot) in enumerate(zip(captures, material.record["together"], strict=True), 1):
-        light = _as_photographed(shot.get("position", flash["position"]), flash["vignette"], lamp=shot.get("lamp"))
+    columns, shots = [], [*enumerate(zip(captures, material.record["together"], strict=True), 1)]
+    for number, (capture, shot) in shots[:: math.ceil(len(shots) / MOST_SHOWN)]:
+        camera = shot.get("position", flash["position"])
+        light = _as_photographed(camera, flash["vignette"], shot["aim"], flash["spill"], shot.get("lamp"))
         ours = stage.develop(light(stage.surface) * torch.tensor(shot["gain"]).view(3, 1, 1))
         pair = {f"photo {number}": _small(capture, PANEL), "re-rendered": ours}
         columns.append(np.vstack([labelled(image, label, ours.shape) for label, image in pair.items()]))

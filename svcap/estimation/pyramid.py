@@ -1,6 +1,5 @@
 """The photo at every octave, and the tiles in which large octaves are worked."""
 
-import copy
 import math
 from collections.abc import Iterator
 from dataclasses import astuple
@@ -13,16 +12,19 @@ from torch import Tensor
 
 from svcap.estimation.planes import Observed
 from svcap.photo.capture import Capture, Surround
+from svcap.photo.spill import SpilledImage
 from svcap.rendering.filters import halve
 from svcap.rendering.grid import Grid
 
-LARGE_PHOTO = 30_000_000  # pixels; its second-finest octave is computed whenever it is read, and not stored
+STORED_PIXELS = 7_500_000  # at most, in a reduced octave that is kept; finer ones are computed whenever they are read
 TILES = {"cpu": 384, "cuda": 2048, "mps": 1024}  # pixels a side: to stay in a CPU's cache, and to keep a GPU busy
 
 
 def tiles(grid: Grid, device: torch.device, margin: int = 0, smaller: int = 1) -> Iterator[tuple[Grid, Grid]]:
     """Each tile of `grid`, and the same with `margin` more pixels wherever the grid has them."""
-    side = TILES[device.type] // (2 * smaller) * 2  # even, so that a tile covers whole pixels of the octave below
+    side = (
+        max(TILES[device.type] // (2 * smaller), 1) * 2
+    )  # even, so that a tile covers whole pixels of the octave below
     for row in range(0, grid.height, side):
         for column in range(0, grid.width, side):
 
@@ -62,11 +64,6 @@ class Field(NamedTuple):
         return resample(self.values, self.grid, grid)
 
 
-def without_room(photo: Observed, room: Tensor, share: Tensor) -> Observed:
-    """Less `share`, (..., 3), of the pixels of a photo without flash."""
-    return Observed.of((photo.pixels - share[..., None, None] * room).clamp(min=0), photo.clipped)
-
-
 class Pyramid:
     """Octave 0 has within √2 of `coarsest` pixels across [-1, 1], and the last has the photo's own pixels.
 
@@ -75,37 +72,45 @@ class Pyramid:
     """
 
     def __init__(
-        self, capture: Capture | Surround, coarsest: int, device: torch.device, whole: Grid | None = None
+        self,
+        capture: Capture | Surround,
+        coarsest: int,
+        device: torch.device,
+        whole: Grid | None = None,
+        most_stored: int = STORED_PIXELS,
     ) -> None:
         """`whole` is where the pixels lie, if they do not span [-1, 1]."""
         self.device = device
-        self._pixels, self._clipped = (torch.from_numpy(a).to(device) for a in (capture.pixels, capture.clipped))
-        self._room: tuple[Pyramid, Tensor] | None = None
+        self._pixels, self._clipped = (
+            image if isinstance(image, SpilledImage) else torch.from_numpy(image).to(device)
+            for image in (capture.pixels, capture.clipped)
+        )
         self.whole = whole or Grid.whole(*capture.pixels.shape[:2])
         halvings = max(round(math.log2(2 / self.whole.dx / coarsest)), 1)
         height, width = (math.ceil(side / 2**halvings) * 2**halvings for side in self.whole.shape)
         self.grids = [self.whole.crop(0, 0, height, width).scaled(0.5**n) for n in range(halvings, -1, -1)]
 
-        half = torch.empty(1, 6, *self.grids[-2].shape, device=device)
-        for tile, _ in tiles(self.grids[-1], device):
-            half[..., *self.grids[-2].window(tile)] = halve(self._full_size(tile))
-        self._reduced = [half]
-        while len(self._reduced) < halvings:
+        self._reduced: list[Tensor] = []
+        last = min(self.octave_within(most_stored), halvings - 1)
+        reduced = torch.empty(1, 6, *self.grids[last].shape, device=device)
+        for tile, _ in tiles(self.grids[last], device, smaller=2 ** (halvings - last)):
+            reduced[..., *self.grids[last].window(tile)] = self.photo(last, tile).tensor
+        self._reduced.append(reduced)
+        while len(self._reduced) <= last:
             self._reduced.insert(0, halve(self._reduced[0]))
-        # In a long series and in a very large photo, memory counts for more than time.
-        if self._pixels.dtype == torch.float16 or height * width > LARGE_PHOTO:
-            self._reduced.pop()
 
     def octave_within(self, pixels: int) -> int:
         """The finest octave that has no more than so many pixels, but at least octave 1."""
         return max([1, *(n for n, grid in enumerate(self.grids) if grid.height * grid.width <= pixels)])
 
-    def _planes(self, image: Tensor, part: Grid) -> Tensor:
+    def _planes(self, image: Tensor | SpilledImage, part: Grid) -> Tensor:
         rows, columns = self.grids[-1].window(part)
         # A tile that lies wholly in the continuation still starts from the photo's last row or column.
         rows = slice(min(rows.start, self.whole.height - 1), rows.stop)
         columns = slice(min(columns.start, self.whole.width - 1), columns.stop)
-        planes = torch.stack(image[rows, columns].unbind(2))[None].float()
+        window = image[rows, columns]
+        window = window if isinstance(window, Tensor) else torch.from_numpy(window).to(self.device)
+        planes = torch.stack(window.unbind(2))[None].float()
         missing = 0, part.width - planes.shape[3], 0, part.height - planes.shape[2]
         return F.pad(planes, missing, mode="replicate") if any(missing) else planes
 
@@ -116,18 +121,10 @@ class Pyramid:
         """One octave, or a part of it."""
         part = part or self.grids[octave]
         if octave < len(self._reduced):
-            photo = self._reduced[octave][..., *self.grids[octave].window(part)]
-        else:
-            photo = self._full_size(part) if octave == len(self.grids) - 1 else halve(self._full_size(part.scaled(2)))
-        if self._room:
-            return without_room(Observed(photo), self._room[0].photo(octave, part).pixels, self._room[1])
-        return Observed(photo)
-
-    def less(self, other: "Pyramid", share: Tensor) -> "Pyramid":
-        """With `share`, (3,), of another photo's light taken out as it is read."""
-        reduced = copy.copy(self)
-        reduced._room = other, share
-        return reduced
+            return Observed(self._reduced[octave][..., *self.grids[octave].window(part)])
+        if octave == len(self.grids) - 1:
+            return Observed(self._full_size(part))
+        return self.photo(octave + 1, part.scaled(2)).map(halve)
 
     def resampled(self, target: Grid) -> Observed:
         """The photo on any grid, from the coarsest octave that is fine enough."""

@@ -40,19 +40,14 @@ class Scene:
         self.last_octave = min(SCENE_OCTAVE, len(sample.grids) - 1)
 
     @classmethod
-    def of_sample(cls, capture: Capture, pyramid: Pyramid) -> "Scene":
-        return cls(capture, pyramid, pyramid, pyramid)
-
-    @classmethod
     def of(cls, capture: Capture, coarsest: int, device: torch.device) -> "Scene":
         small = capture.overview()
         left, top, right, bottom = small.box
         centre, scale = ((left + right) / 2, (top + bottom) / 2), max(right - left, top - bottom) / 2
         sample = Pyramid(capture, coarsest, device, Grid.whole(*capture.pixels.shape[:2]).seen_from(*centre, scale))
         if small.pixels is capture.pixels:
-            return cls.of_sample(capture, sample)
-        rows, columns = small.pixels.shape[:2]
-        grid = Grid(rows, columns, left, top, (right - left) / columns, (top - bottom) / rows)
+            return cls(capture, sample, sample, sample)
+        grid = Grid.over(small.box, *small.pixels.shape[:2])
         overview = Pyramid(small, coarsest, device, grid.seen_from(*centre, scale))
         around = _extended(sample, small, overview, coarsest) if capture.surround else sample
         return cls(capture, sample, around, overview, centre, scale)
@@ -66,8 +61,13 @@ class Scene:
         told = torch.full_like(aim[:, :1], UNKNOWN if metal is None else BARE_METAL if metal else NO_METAL)
         # Corners that are picked inside a material are seldom a true rectangle's, and its highlight is then in view.
         posed = capture.posed and capture.surround is None
-        linear = capture.raw or capture.exposure is not None  # a sheet's paper was read as if it were
-        return Expectation(camera, aim[:, :2], torch.full_like(told, posed).bool(), told, capture.vignette, linear)
+        measured = torch.full_like(told, posed).bool()
+        return Expectation(camera, aim[:, :2], measured, told, capture.vignette, capture.linear)
+
+    def sample_grid(self, grid: Grid) -> Grid:
+        """The same pixels, in the sample's own coordinates."""
+        x, y = self._centre
+        return grid.seen_from(-x / self._scale, -y / self._scale, 1 / self._scale)
 
     def on_the_sample(self, flash: Flash) -> Flash:
         """In the sample's own coordinates."""

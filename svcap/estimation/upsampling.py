@@ -41,20 +41,20 @@ class Estimate(NamedTuple):
         return with_texture(self.maps, self.missing_detail)
 
 
-def _level(model: Backend, grid: Grid) -> float:
+def level(model: Backend, grid: Grid) -> float:
     """How many octaves finer `grid` is than the coarse network's input."""
     return math.log2(2 / grid.dx / model.architecture.size)
 
 
 def upsample(model: Backend, below: Estimate, pyramid: Pyramid, octave: int, flash: Flash) -> Estimate:
     """The same area as `below`, which is on the octave before."""
-    grid, level = below.grid.scaled(2), _level(model, below.grid)
+    grid, octaves = below.grid.scaled(2), level(model, below.grid)
     photo, points = pyramid.photo(octave, grid), below.grid.points(model.device)
-    maps, band = lift(model, below.maps, below.context, photo, flash, points, level)
+    maps, band = lift(model, below.maps, below.context, photo, flash, points, octaves)
     missing = double(below.missing_detail)
     if band:
         missing += band.missing_detail()
-    context = below.context if needs_context(model.architecture, level + 1) else None
+    context = below.context if needs_context(model.architecture, octaves + 1) else None
     return Estimate(maps, missing, None if context is None else double(context), grid)
 
 
@@ -88,7 +88,7 @@ class MapPyramid:
         if octave == self._stored_octave:
             return self._stored.part(part)
         coarser = self._photo.grids[octave - 1]
-        needed = coarser.covering(part, reach(self._model.architecture, _level(self._model, coarser)))
+        needed = coarser.covering(part, reach(self._model.architecture, level(self._model, coarser)))
         return upsample(self._model, self._estimate(octave - 1, needed), self._photo, octave, self._flash).part(part)
 
     def _whole(self, octave: int) -> Estimate:

@@ -89,3 +89,10 @@ def upright(stored: np.ndarray, orientation: int) -> np.ndarray:
         stored = cv2.transpose(stored)
     flip = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}.get(orientation)
     return np.atleast_3d(np.ascontiguousarray(stored) if flip is None else cv2.flip(stored, flip))
+
+
+def upright_axes(orientation: int) -> np.ndarray:
+    """The 2×2 matrix that takes a direction in stored pixels, x right and y up, to where `upright` turns it."""
+    stored = np.array([[[-1, 1], [1, 1]], [[-1, -1], [1, -1]]], np.float32)  # each corner's own x and y
+    (top_left, top_right), (bottom_left, _) = upright(stored, orientation)
+    return np.stack([top_right - top_left, top_left - bottom_left]) / 2

@@ -53,7 +53,7 @@ def sum_photos(network: Network, photos: list[Path], size: int, progress: Progre
     sums, first = torch.zeros(0), None
     for path, levels in zip(tracked(photos, "adding", progress), network.encoder.shown().T, strict=True):
         with naming(path):
-            pixels = read_photo(path, as_shot=True).pixels
+            pixels = read_photo(path, as_shot=True).turned_as(1).pixels  # the frame of the lights' file
         if (sides := "{1}×{0}".format(*pixels.shape)) != (first := first or sides):
             raise SvcapError(f"the photos differ in size: {path.name} is {sides}, and {photos[0].name} {first}")
         image = torch.from_numpy(fit_within(pixels, size))

@@ -39,10 +39,16 @@ class Capture:
     raw: bool = False  # and so without a tone curve
     record: dict[str, Any] = field(default_factory=dict)  # how all this was found, for material.json
 
+    @property
+    def linear(self) -> bool:
+        """Whether the pixels are taken to have no tone curve. A sheet's paper is read as if they had none."""
+        return self.raw or self.exposure is not None
+
     def overview(self) -> Surround:
         """A small picture of all that shows the sample's material. It is the same at any output size."""
         if known := self.surround or self.unresized:
             return known
         y, x = np.divide(self.pixels.shape[:2], max(self.pixels.shape[:2])).tolist()
-        pixels, clipped = (fit_within(image, OVERVIEW_SIZE) for image in (self.pixels, self.clipped))
+        images = np.asarray(self.pixels, np.float32), np.asarray(self.clipped)
+        pixels, clipped = (fit_within(image, OVERVIEW_SIZE) for image in images)
         return Surround(pixels, clipped, (-x, y, x, -y))

@@ -21,6 +21,7 @@ class Decoded(NamedTuple):
     tags: Tags  # of EXIF's first two directories
     black: float = 0  # linear values up to this are a few steps of the file's, and show nothing
     exposed: bool = True  # whether its level was chosen for looking at
+    orientation: int = 1  # EXIF's number for the turn that made it upright
 
 
 def check_size(width: int, height: int) -> None:

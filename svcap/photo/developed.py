@@ -15,6 +15,7 @@ from svcap.material.images import TIFF_COLOURS, TIFF_MAGIC, decode_plain, sixtee
 from svcap.photo.decoded import Decoded, Tags, check_size, clipping, tags_of
 
 BLACK = {1: 6, 2: 64}  # by bytes a value: stored values up to this show nothing
+APPLIED_ORIENTATION = -1  # among the tags: the turn that libheif has made already
 Tag = ExifTags.Base
 
 
@@ -23,13 +24,14 @@ def decode_developed(data: bytes) -> Decoded:
     if stored.shape[2] < 3:
         stored = stored[..., [0, 0, 0, 1][: stored.shape[2] + 2]]
     stored = upright(_opaque(stored), tags.get(Tag.Orientation, 1))
+    orientation = tags.get(APPLIED_ORIENTATION) or tags.get(Tag.Orientation, 1)
     linear = space.to_linear(stored)
     if stored.dtype.kind == "u":
         black = float(space.to_linear(np.full((1, 1, 3), BLACK[stored.itemsize], stored.dtype)).max())
-        return Decoded(linear, clipping(stored), tags, black)
+        return Decoded(linear, clipping(stored), tags, black, orientation=orientation)
     # Floats have no limit, unless they were made from a picture that had one.
     clipped = clipping(to_integers(linear_to_srgb(linear))) if stored.max() <= 1 else np.zeros(stored.shape, np.uint8)
-    return Decoded(linear, clipped, tags, exposed=bool(linear.mean() < 1 and linear.max() > 0.25))
+    return Decoded(linear, clipped, tags, 0, bool(linear.mean() < 1 and linear.max() > 0.25), orientation)
 
 
 def _deep_tiff(data: bytes) -> tuple[np.ndarray, ColourSpace, Tags] | None:
@@ -58,12 +60,13 @@ def _by_pillow(data: bytes) -> tuple[np.ndarray, ColourSpace, Tags]:
     deep = _is_deep(image, data)
     image.load()  # also for deep files: Pillow reports damage, where OpenCV would print it and carry on
     exif = image.getexif()
+    tags = tags_of(exif) | {APPLIED_ORIENTATION: image.info.get("original_orientation")}
     if (space := declared_space(image, data, exif)) is None:
         colours = image if image.mode == "CMYK" else image.convert("RGB")
-        return colour_space.through_tables(colours, image.info["icc_profile"]), ColourSpace(), tags_of(exif)
+        return colour_space.through_tables(colours, image.info["icc_profile"]), ColourSpace(), tags
     if deep:
-        return _deep_pixels(image, data), space, tags_of(exif)
-    return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")), space, tags_of(exif)
+        return _deep_pixels(image, data), space, tags
+    return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")), space, tags
 
 
 def _open_heif(data: bytes) -> Image.Image:

@@ -1,10 +1,12 @@
 """The `.lp` files of reflectance transformation imaging (RTI): a count, then a photo's name and x y z on each line.
 
-The directions point from the sample to the lamp, with x to the right of the upright photo, y up and z to the camera.
+The directions point from the sample to the lamp, with z to the camera, and x to the right and y up in the photo's
+pixels as they are stored: RTI tools ignore the orientation in EXIF.
 """
 
 import json
 import math
+import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
@@ -14,6 +16,8 @@ from svcap.errors import SvcapError
 from svcap.photo.listing import list_photos
 
 LOWEST = -0.1  # of z: a lamp on the horizon is measured a little below it as often as above
+WITH_EXTENSION = re.compile(r'(.*\.[a-zA-Z]\w*"?)((?:\s+[-+.,\deE]+){3,})')
+ENDS_IN_FRACTION = re.compile(r"\s[-+]?\d*[.,]\d+(e[-+]?\d+)?$")
 Direction = tuple[float, float, float]
 
 
@@ -72,11 +76,17 @@ def _text(path: Path) -> str:
 
 
 def _light(line: str, where: str) -> Light:
-    name, *numbers = line.rsplit(maxsplit=3)  # from the right, since a name may have spaces
+    """A name may have spaces and numbers in it. So further columns, such as a lamp's power, need its extension."""
+    if named := WITH_EXTENSION.fullmatch(line):
+        name, numbers = named[1], named[2].split()[:3]
+    else:
+        name, *numbers = line.rsplit(maxsplit=3)
     try:
         x, y, z = (float(number.replace(",", ".")) for number in numbers)  # some locales write decimal commas
     except ValueError:
         raise SvcapError(f"{where}: expected a photo's name, then x y z") from None
+    if not named and ENDS_IN_FRACTION.search(name):
+        raise SvcapError(f"{where}: more than three numbers follow a name that has no extension")
     length = math.hypot(x, y, z)
     if not (math.isfinite(length) and z > LOWEST * length and length):
         raise SvcapError(f"{where}: the direction must be finite, and on the camera's side of the sample")

@@ -30,6 +30,7 @@ class Glance(NamedTuple):
     flash_fired: bool | None
     light_gathered: float | None
     shape: tuple[int, ...]
+    orientation: int
     focal: float  # in pixels
     sheet: np.ndarray | None
     textures: Textures
@@ -46,7 +47,7 @@ class Glance(NamedTuple):
     @classmethod
     def of(cls, path: Path, photo: Photo, framing: Framing, *copies: np.ndarray) -> "Glance":
         """`copies` are its pixels at the first of `SIZES`, or at both."""
-        facts = str(photo.sha256), photo.flash_fired, photo.light_gathered, photo.pixels.shape
+        facts = str(photo.sha256), photo.flash_fired, photo.light_gathered, photo.pixels.shape, photo.orientation
         focal = focal_length(photo, framing.fov)[0]
         return cls(path, *facts, focal, None, Textures.of(photo, copies), fit_within(copies[0], 64))
 
@@ -96,9 +97,12 @@ def _onto(first: Glance, other: Glance, region: np.ndarray, rectified: bool) -> 
 
 
 def find_group(glances: Sequence[Glance], framing: Framing, rectified: bool, progress: Progress) -> Group:
-    """The first photo that any other aligns with, and all that do. One with flash is preferred to lead."""
+    """The largest group of photos that align. It is led by its first photo with flash, or by that of `--corners`."""
     lit_first = sorted(range(len(glances)), key=lambda index: glances[index].flash_fired is False)
+    largest, left = None, set(lit_first)
     for chosen in [0] if framing.corners is not None else lit_first:
+        if chosen not in left or len(left) <= (len(largest.members) if largest else 1):
+            continue
         with naming(glances[chosen].path):
             photo = read_photo(glances[chosen].path)
             corners = choose_crop(photo, framing)[1]
@@ -106,12 +110,16 @@ def find_group(glances: Sequence[Glance], framing: Framing, rectified: bool, pro
         matrices, bridges = {chosen: np.eye(3)}, [chosen]
         # Relief that is lit from opposite sides looks nothing alike, but a photo in between resembles both.
         for bridge in bridges:
-            for index in (index for index in range(len(glances)) if index not in matrices):
+            for index in (index for index in sorted(left) if index not in matrices):
                 progress("aligning", len(matrices) / len(glances))
                 matrix = _onto(glances[bridge], glances[index], project(matrices[bridge], region), rectified)
                 if matrix is not None:
                     matrices[index] = matrix @ matrices[bridge]
                     bridges.append(index)
-        if len(bridges) > 1:
-            return Group(photo, corners, [(glances[n], matrices[n]) for n in (chosen, *sorted(bridges[1:]))])
-    raise SvcapError("no two of these photos can be aligned; show the same spot in each, or use the marker sheet")
+        if len(bridges) > (len(largest.members) if largest else 1):
+            largest = Group(photo, corners, [(glances[n], matrices[n]) for n in (chosen, *sorted(bridges[1:]))])
+        if len(bridges) > 1:  # a photo that leads none may still be reached from another, whose crop differs
+            left -= set(bridges)
+    if largest is None:
+        raise SvcapError("no two of these photos can be aligned; show the same spot in each, or use the marker sheet")
+    return largest

@@ -50,8 +50,9 @@ def decode_raw(data: bytes) -> Decoded:
         raise SvcapError("a damaged RAW file, or a kind that LibRaw cannot decode") from None
     window = corrections.window(np.divide(stored.shape[:2], (sizes.height, sizes.width)))
     check_size(*linear[window].shape[1::-1])
-    linear, clipped = (upright(image[window], ORIENTATIONS[sizes.flip & 7]) for image in (linear, clipping(stored)))
-    return Decoded(linear, clipped, raw_tags(data), BLACK, exposed=False)
+    orientation = ORIENTATIONS[sizes.flip & 7]
+    linear, clipped = (upright(image[window], orientation) for image in (linear, clipping(stored)))
+    return Decoded(linear, clipped, raw_tags(data), BLACK, exposed=False, orientation=orientation)
 
 
 def _mosaic(raw: rawpy.RawPy) -> np.ndarray | None:

@@ -2,7 +2,7 @@
 
 import struct
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -11,6 +11,7 @@ from PIL import ExifTags, Image
 
 from svcap.errors import SvcapError, needs_memory
 from svcap.files import sha256
+from svcap.material.headers import upright
 from svcap.material.images import fit_within
 from svcap.photo.decoded import MAX_PIXELS, MIN_SIDE, Decoded, number
 from svcap.photo.developed import decode_developed
@@ -35,6 +36,15 @@ class Photo:
     light_gathered: float | None = None  # time × ISO / f-number²: what steady light's pixels are proportional to
     lens_doubt: str | None = None  # why EXIF is not to be trusted; `focal_length` is then None, or a best estimate
     raw: bool = False
+    orientation: int = 1  # EXIF's number for the turn from its stored pixels to these
+
+    def turned_as(self, orientation: int) -> "Photo":
+        """As it would be read if its file had that orientation. 1 gives the pixels as they are stored."""
+        if orientation == self.orientation:
+            return self
+        undo = {6: 8, 8: 6}.get(self.orientation, self.orientation)
+        pixels, clipped = (upright(upright(image, undo), orientation) for image in (self.pixels, self.clipped))
+        return replace(self, pixels=pixels, clipped=clipped, orientation=orientation)
 
 
 def read_photo(path: Path, as_shot: bool = False) -> Photo:
@@ -49,7 +59,7 @@ def read_photo(path: Path, as_shot: bool = False) -> Photo:
     if not data:
         raise SvcapError("the file is empty")
     raw = path.suffix.lower() in RAW_SUFFIXES
-    pixels, clipped, tags, black, exposed = _decode(data, raw)
+    pixels, clipped, tags, black, exposed, orientation = _decode(data, raw)
     if not as_shot:
         _check_lit(pixels, black)
     gain = 1 if as_shot or exposed else _expose(pixels)
@@ -57,7 +67,9 @@ def read_photo(path: Path, as_shot: bool = False) -> Photo:
     seconds, iso, f_number = (number(tags, tag) for tag in (Tag.ExposureTime, Tag.ISOSpeedRatings, Tag.FNumber))
     gathered = gain * seconds * iso / (f_number or 1) ** 2
     lens = read_lens(tags, pixels.shape, raw)
-    return Photo(pixels, clipped, lens.focal_length, fired, sha256(data), gathered or None, lens.doubt, raw)
+    return Photo(
+        pixels, clipped, lens.focal_length, fired, sha256(data), gathered or None, lens.doubt, raw, orientation
+    )
 
 
 def _decode(data: bytes, raw: bool) -> Decoded:

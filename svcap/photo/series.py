@@ -18,6 +18,8 @@ from svcap.photo.plane import head_on_corners, intrinsics
 from svcap.photo.prepare import Framing, head_on, photo_previews, prepare
 from svcap.photo.read import Photo, read_photo
 from svcap.photo.rectify import project, recover_pose
+from svcap.photo.surround import find_surround
+from svcap.photo.unlit import ROOM_UNUSED, ROOM_USED, holds_room
 from svcap.progress import Progress, quiet, tracked
 
 MOST_PHOTOS = 16
@@ -46,13 +48,13 @@ class Series(NamedTuple):
 
 
 def read_positions(path: Path, count: int) -> list[Position]:
-    """The first `count` of a file's camera positions."""
+    """A file's camera positions, which must be one for each photo: a missing photo would shift all later ones."""
     from svcap.photo.poses import Poses  # here, so that a single photo does not load pydantic
 
     positions = Poses.read(path, 'must hold {"camera": [[x, y, z], ...]}').camera
-    if len(positions) < count:
+    if len(positions) != count:
         raise SvcapError(f"{path} has {len(positions)} positions for {count} photos")
-    return positions[:count]
+    return positions
 
 
 def prepare_series(
@@ -86,11 +88,12 @@ def prepare_series(
         warnings.append(NO_FLASH)
         dark = []
     warnings += [f"{path} is left out: one photo without flash is enough" for path in dark[1:]]
-    notes += [f"{path.name} has no flash, and is used to take out the room's light" for path in dark[:1]]
     lit = [capture for path, capture in captures.items() if path not in dark]
+    room = captures[dark[0]] if dark and holds_room(lit, captures[dark[0]]) else None
+    notes += [f"{path.name} has no flash, and {ROOM_USED if room else ROOM_UNUSED}" for path in dark[:1]]
     lit[0] = replace(lit[0], record=record_of(reference, glances))
     rectified = bool(poses) or not reference.posed
-    return Series(lit, captures[dark[0]] if dark else None, notes, warnings, preview, rectified=rectified)
+    return Series(lit, room, notes, warnings, preview, rectified=rectified)
 
 
 def record_of(reference: Capture, glances: Sequence[Glance]) -> dict[str, Any]:
@@ -143,6 +146,12 @@ def _completed(capture: Capture, whole: Capture) -> Capture:
 def laid_over(reference: Capture, photo: Photo, corners: np.ndarray, focal: float) -> Capture:
     """The part of a photo within these corners, which may lie outside it, pixel for pixel with `reference`."""
     pose, shape = recover_pose(corners, photo.pixels.shape, focal), reference.pixels.shape[:2]
-    facts = {"seen": overlap(corners, photo.pixels.shape), "resolution": max(pose.shape) / max(shape)}
+    facts: dict[str, Any] = {
+        "seen": overlap(corners, photo.pixels.shape),
+        "resolution": max(pose.shape) / max(shape),
+        "raw": photo.raw,
+    }
     capture = replace(head_on(photo, pose, shape), posed=False, light_gathered=photo.light_gathered, **facts)
+    if reference.surround and facts["seen"].all():
+        capture = replace(capture, surround=find_surround(photo, pose))
     return _completed(capture, reference)

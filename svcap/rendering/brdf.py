@@ -58,6 +58,12 @@ def ggx(cos_h: Tensor, alpha2: Tensor) -> Tensor:
     return alpha2 / math.pi / (sin2 + cos2 * alpha2).square()
 
 
+def ggx_log_derivative(cos_h: Tensor, alpha2: Tensor) -> Tensor:
+    """d log(D) / d cos θh."""
+    cos2 = cos_h.square()
+    return 4 * cos_h * (1 - alpha2) / ((1 - cos2).clamp(min=0) + cos2 * alpha2)
+
+
 def smith(cos: Tensor, alpha2: Tensor) -> Tensor:
     """G₁ / (2 cos θ), which unlike either factor stays finite at the horizon."""
     return 1 / (cos + torch.sqrt(alpha2 + (1 - alpha2) * cos.square()))
@@ -132,5 +138,4 @@ def retro_lobe_log_derivative(cos: Tensor, alpha2: Tensor) -> Tensor:
     """d log(retro_lobe) / d cos."""
     smooth = 1 - alpha2
     root = torch.sqrt(alpha2 + smooth * cos.square())
-    of_ggx = 4 * cos * smooth / ((1 - cos.square()).clamp(min=0) + cos.square() * alpha2)
-    return of_ggx - 2 * (1 + smooth * cos / root) / (cos + root) + 1 / cos
+    return ggx_log_derivative(cos, alpha2) - 2 * (1 + smooth * cos / root) / (cos + root) + 1 / cos

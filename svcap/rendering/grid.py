@@ -1,6 +1,7 @@
 """Where an image's pixels lie on the sample."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -26,6 +27,12 @@ class Grid:
         """The whole sample: centred, its longer side spanning [-1, 1]."""
         pixel = 2 / max(height, width)
         return cls(height, width, -width * pixel / 2, height * pixel / 2, pixel, pixel)
+
+    @classmethod
+    def over(cls, box: Sequence[float], height: int, width: int) -> Self:
+        """So many pixels between a left, top, right and bottom."""
+        left, top, right, bottom = box
+        return cls(height, width, left, top, (right - left) / width, (top - bottom) / height)
 
     @property
     def shape(self) -> tuple[int, int]:

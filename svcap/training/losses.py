@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.flash import lobes
 from svcap.estimation.planes import OFFSET, Coded, Linear, offset_log
+from svcap.estimation.shading import lobes
 from svcap.estimation.stages.strength import LOG_GAINS, Band, texture
 from svcap.rendering.brdf import Maps, dot, reflect, roughness_to_alpha2, slope_to_normal
 from svcap.rendering.filters import blur, grey, halve

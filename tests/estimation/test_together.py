@@ -6,21 +6,23 @@ import numpy as np
 import pytest
 import torch
 from handheld import STANCES, Floor
-from PIL import Image
+from PIL import ExifTags, Image
 from scenes import Shot, sheet_frame, surface
 from support import photograph, procedural, save_photo, uniform
 
 import svcap as package
 from svcap import Material
-from svcap.estimation import pyramid
+from svcap.estimation import prediction, pyramid
+from svcap.estimation.flash import Flash
+from svcap.estimation.metal import Verdict
 from svcap.estimation.planes import Coded, Linear
-from svcap.estimation.together import flashes, joint
-from svcap.estimation.together.gloss import pool_gloss
-from svcap.estimation.together.lights import Lights
-from svcap.estimation.together.per_pixel import Problem
-from svcap.estimation.together.usual import plain
-from svcap.estimation.together.views import Seen, Views
-from svcap.estimation.together.warp import find_warp
+from svcap.estimation.series import calibration, flashes, prior, solver
+from svcap.estimation.series.gloss import appearance, fit_gloss
+from svcap.estimation.series.lamp_gloss import plain
+from svcap.estimation.series.per_pixel import Problem
+from svcap.estimation.series.views import Seen, Views
+from svcap.estimation.series.warp import find_warp
+from svcap.material.derived import metal_rough
 from svcap.photo.prepare import Framing
 from svcap.photo.rectify import project
 from svcap.photo.series import prepare_series
@@ -48,13 +50,13 @@ def floor(tmp_path_factory):
 def rectified(tmp_path):
     maps, gains = speckled_leather(128), (1.5, 1, 2, 1.3)
     pixels = [photograph(maps, place, gain).pixels for place, gain in zip(PLACES, gains, strict=True)]
-    (tmp_path / "poses.json").write_text(json.dumps({"camera": [*PLACES, [0, 0, 9]]}))
+    (tmp_path / "poses.json").write_text(json.dumps({"camera": PLACES}))
     return maps, [save_photo(tmp_path / f"{n}.jpg", image, focal=46) for n, image in enumerate(pixels)]
 
 
 @pytest.fixture
 def hasty(monkeypatch):
-    monkeypatch.setattr(joint, "ITERATIONS", 10)
+    monkeypatch.setattr(calibration, "ITERATIONS", 10)
 
 
 def test_tilted_photos_are_aligned_posed_and_give_both_slopes(floor, estimator):
@@ -135,7 +137,7 @@ def test_rectified_photos_beat_one_with_or_without_poses(rectified, tmp_path, gi
 
 
 def test_tiles_leave_no_trace_also_above_where_the_networks_stop(rectified, estimator, monkeypatch, hasty):
-    monkeypatch.setattr(flashes, "PRIOR_PIXELS", 128 * 128)
+    monkeypatch.setattr(prior, "PRIOR_PIXELS", 128 * 128)
     series = prepare_series(rectified[1][:2], Framing(size=256))
     whole = estimator.together(copy.deepcopy(series)).material
     monkeypatch.setitem(pyramid.TILES, "cpu", 4096)
@@ -165,6 +167,7 @@ def test_bad_input_is_one_line_and_writes_nothing(rectified, svcap, photo, tmp_p
         ([photo, blank], "", "can be aligned"),
         ([photo, tmp_path / "gone.jpg"], "", "gone.jpg"),
         ([*photos, "--poses", poses], '{"camera": [[0, 0, 3]]}', "1 positions for 4 photos"),
+        ([*photos[1:], "--poses", poses], json.dumps({"camera": PLACES}), "4 positions for 3 photos"),
         ([*photos, "--poses", poses], '{"camera": [[0, 0]]}', "must hold"),
     ]:
         poses.write_text(text)
@@ -181,7 +184,7 @@ def test_a_lenss_distortion_is_found(rectified, tmp_path):
     bulge = 0.02 * (x * x + y * y) / 63.5**2  # 3.6 pixels at the corners
     pixels[:] = cv2.remap(pixels, x + x * bulge + 63.5, y + y * bulge + 63.5, cv2.INTER_CUBIC, None, cv2.BORDER_REFLECT)
     views = Views(series, 64, torch.device("cpu"))
-    lights = joint.levelled(views, torch.tensor(PLACES), flashes=4)
+    lights = calibration.first_lights(views, torch.tensor(PLACES), flashes=4)
     warp, _ = find_warp(views, lights, plain(views, lights, metal=False), flashes.WARP_DEGREE)
     error = warp.at(views.whole) / views.whole.dx
     error[2] += torch.from_numpy(np.stack([x * bulge, -y * bulge]))
@@ -193,10 +196,97 @@ def test_gloss_is_pooled_over_pixels_of_one_colour():
     glazed = torch.arange(48) // 6 % 2 == 0
     maps.diffuse[..., glazed], maps.roughness[..., glazed] = torch.tensor([0.05, 0.1, 0.3]).view(3, 1, 1), 0.25
     places = torch.tensor([[-0.8, y, 2] for y in (-0.7, -0.2, 0.2, 0.7)])  # no highlight reaches the right half
-    incidence = Lights(places, torch.tensor(0.0), *[torch.zeros(4, 3)] * 3, flashes=4).at(grid.points())
+    incidence = Flash(places, places[:, :2], *torch.zeros(3, 1, 1)).incidence(grid.points())
     photos = incidence.shade(maps).radiance
-    prior = Linear.of(maps.diffuse, maps.specular, torch.full((1, 48, 48), 0.4), torch.zeros(2, 48, 48)).coded()
-    problem = Problem(Coded(prior.tensor[None]), Seen.of(photos, 0 * photos, torch.ones(4, 1, 48, 48)), incidence, 4)
-    far = pool_gloss(problem, flashes.SIGMAS, 3, overall=False).coded.roughness[0, 0, :, 36:]
+    start = Linear.of(maps.diffuse, maps.specular, torch.full((1, 48, 48), 0.4), torch.zeros(2, 48, 48)).coded()
+    problem = Problem(Coded(start.tensor[None]), Seen.of(photos, 0 * photos, torch.ones(4, 1, 48, 48)), incidence, 4)
+    looks = appearance(problem, problem.prior)
+    with torch.no_grad():
+        far = Coded(start.tensor + fit_gloss(problem, problem.prior, looks)(looks)).roughness[0, 0, :, 36:]
     assert far[:, glazed[36:]].mean() == pytest.approx(0.25, abs=0.06)
     assert far[:, ~glazed[36:]].mean() == pytest.approx(0.55, abs=0.06)
+
+
+def rectified_photos(folder, maps, places=PLACES):
+    (folder / "poses.json").write_text(json.dumps({"camera": places}))
+    photos = [
+        save_photo(folder / f"{n}.jpg", photograph(maps, place).pixels, focal=46) for n, place in enumerate(places)
+    ]
+    return prepare_series(photos, Framing(), folder / "poses.json")
+
+
+def test_foil_that_the_networks_miss_is_measured_with_sharp_edges(tmp_path, estimator, monkeypatch):
+    maps, foil = uniform((128, 128), (0.05, 0.1, 0.3), roughness=0.5), torch.arange(128) // 12 % 3 == 1
+    maps.diffuse[..., foil], maps.roughness[..., foil] = 0, 0.35
+    maps.specular[..., foil] = torch.tensor([0.8, 0.6, 0.25]).view(3, 1, 1)
+    series = rectified_photos(tmp_path, maps)
+    monkeypatch.setattr(prediction, "decide", lambda *_: Verdict(holds_metal=False))
+    material = estimator.together(copy.deepcopy(series)).material
+    metallic = metal_rough(material.diffuse, material.specular).metallic[..., 0].mean(0)
+    assert metallic[foil].min() > 0.6
+    assert metallic[~foil].max() < 0.2
+    red, _, blue = material.specular[:, foil].mean((0, 1))
+    assert red > 2 * blue
+    assert estimator.together(series, metal=False).material.specular.max() < 0.1
+
+
+def test_black_glaze_beside_matte_grout_is_no_metal(tmp_path, estimator):
+    maps, glazed = uniform((128, 128), (0.4, 0.4, 0.4), roughness=0.9), torch.arange(128) // 12 % 3 > 0
+    maps.diffuse[..., glazed], maps.roughness[..., glazed] = 0.01, 0.2
+    material = estimator.together(rectified_photos(tmp_path, maps)).material
+    assert not metal_rough(material.diffuse, material.specular).metallic.any()
+
+
+def test_aligned_photos_of_mere_relief_are_not_moved(tmp_path):
+    maps = uniform((128, 128), roughness=0.35)._replace(normal=procedural("tiles", 1, 128).normal)
+    views = Views(rectified_photos(tmp_path, maps), 64, torch.device("cpu"))
+    lights = calibration.first_lights(views, torch.tensor(PLACES), flashes=4)
+    shifts = find_warp(views, lights, plain(views, lights, metal=False), flashes.WARP_DEGREE)[0].at(views.whole)
+    assert (shifts - shifts.mean(0)).norm(dim=1).mean() / views.whole.dx < 0.15
+
+
+def test_the_detail_network_makes_the_largest_octaves(rectified, estimator, monkeypatch, hasty):
+    sizes, lift = [], solver.lift
+    monkeypatch.setattr(prior, "PRIOR_PIXELS", 256 * 256)
+    monkeypatch.setattr(solver, "lift", lambda *arguments: sizes.append(arguments[-1]) or lift(*arguments))
+    monkeypatch.setitem(pyramid.TILES, "cpu", 2048)
+    series = prepare_series(rectified[1][:2], Framing(size=512))
+    whole = estimator.together(copy.deepcopy(series)).material
+    assert set(sizes) == {2}
+    monkeypatch.setitem(pyramid.TILES, "cpu", 384)
+    assert np.abs(whole.normal - estimator.together(series).material.normal).max() < 4 / 255
+
+
+def test_the_largest_group_is_kept_and_not_the_first(floor, tmp_path):
+    other = Floor(speckled_leather(200)._replace(diffuse=procedural("stone", 3, 200).diffuse), tmp_path, (320, 240))
+    strays = [other.photograph(f"stray{n}.jpg", *STANCES[n]) for n in range(2)]
+    assert len(prepare_series(strays, Framing()).captures) == 2
+    series = prepare_series([*strays, *floor[1][:3]], Framing())
+    assert len(series.captures) == 3
+    assert [f"{stray} is left out" in line for stray, line in zip(strays, series.warnings, strict=True)] == [True] * 2
+
+
+def test_each_photo_of_a_crop_keeps_its_surround(floor, estimator, hasty):
+    series = prepare_series(floor[1][:2], Framing(corners=[120, 80, 200, 80, 200, 160, 120, 160]))
+    assert all(capture.surround for capture in series.captures)
+    alone = estimator(series.captures[0])
+    assert estimator.together(series).material.roughness.mean() == pytest.approx(alone.roughness.mean(), abs=0.1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("exposure_times", [True, False])
+def test_a_room_that_was_lit_only_for_its_own_photo_is_not_subtracted(tmp_path, estimator, exposure_times):
+    maps = speckled_leather(128)
+    flash = save_photo(tmp_path / "flash.jpg", photograph(maps, (0, 0, 2.2)).pixels, 33, flash=1)
+    room = save_photo(tmp_path / "room.jpg", to_array(maps.diffuse) * 2, 33, flash=0)
+    for path, seconds in ((flash, 0.1), (room, 0.02)) if exposure_times else ():
+        exif = (image := Image.open(path)).getexif()
+        exif.get_ifd(ExifTags.IFD.Exif).update(
+            {ExifTags.Base.ExposureTime: seconds, ExifTags.Base.ISOSpeedRatings: 100}
+        )
+        image.save(path, exif=exif, quality="keep", subsampling="keep")
+    series = prepare_series([flash, room], Framing(crop="none"))
+    assert ("is not used" in series.notes[-1]) == exposure_times
+    material, alone = estimator.together(series).material, package.infer(flash, crop="none")
+    assert material.normal[..., :2].std() == pytest.approx(alone.normal[..., :2].std(), rel=0.15)
+    assert material.diffuse.mean() == pytest.approx(alone.diffuse.mean(), rel=0.15)

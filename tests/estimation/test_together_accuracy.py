@@ -38,7 +38,9 @@ def test_four_real_photos_beat_one(monkeypatch, tmp_path, poses, limit):
             photos, json.loads((folder / "poses.json").read_text())["camera"], strict=False
         ):
             photo.write_bytes(suites.as_jpeg(optics.read_image(folder / photo.name), height, 98, "4:4:4"))
-        together = svcap.infer(photos, poses=folder / "poses.json" if poses else None)
+        cameras = json.loads((folder / "poses.json").read_text())["camera"]
+        (tmp_path / "poses.json").write_text(json.dumps({"camera": cameras[:4]}))
+        together = svcap.infer(photos, poses=tmp_path / "poses.json" if poses else None)
         errors.append([relight(material, case) for material in (svcap.infer(photos[0], crop="none"), together)])
         print(case.name, np.round(errors[-1], 3))
     one, four = np.mean(errors, 0)

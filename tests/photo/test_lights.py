@@ -15,6 +15,7 @@ EAST, NORTH = (0.6, 0, 0.8), (0, 0.8, 0.6)
         "2\r\nC:\\My scans\\münze 1.jpg\t0.6\t0\t0.8\r\n\r\n/home/me/b.jpg 0 4 3 \r\n".encode("utf-8-sig"),
         '2\r\n"D:\\MÜNZE 1.JPG" 0,6 0,0 0,8\r\njpeg-exports/B.tif 0 0,8 0,6\r\n'.encode("cp1252"),
         "2\nmu\u0308nze 1 0.6 0 0.8\nb.CR2 0 0.8 0.6\n".encode("utf-16"),
+        "2\nmünze 1.jpg 0.6 0 0.8 1.0\nb.jpg 0 0.8 0.6 1 0.9 0.8".encode(),
     ],
 )
 def test_files_as_tools_write_them(tmp_path, data):
@@ -43,6 +44,7 @@ def test_the_closest_name_wins(tmp_path):
         ("a.jpg 0 0 1", "first line"),
         ("3\na.jpg 0 0 1", "announces 3 lights, and lists 1"),
         ("1\n\na.jpg 0 1", "line 3: expected"),
+        ("1\na 0.6 0 0.8 1", "line 2: more than three numbers"),
         ("1\na.jpg 0 nan 1", "line 2: the direction"),
         ("1\na.jpg 0 1 -1", "on the camera.s side"),
     ],

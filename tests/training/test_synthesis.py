@@ -169,7 +169,7 @@ def test_every_crop_of_a_batch_is_a_photo_of_its_own_truth(monkeypatch, small_tr
         for outer, inner in zip((batch.truth, *(each.truth for each in batch.crops)), batch.crops, strict=False):
             shared = outer.slope[:, :, inner.within[0]][..., inner.within[1]]
             assert (shared - halve(inner.truth.slope)).abs().mean() < 0.4 * shared.abs().mean()
-        direction = flash.incident(Grid.whole(64, 64).points())[0]
+        direction = flash.incidence(Grid.whole(64, 64).points())[0]
         assert torch.allclose(batch.inputs["light"], direction, atol=1e-5)
 
 

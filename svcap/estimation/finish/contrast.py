@@ -6,6 +6,8 @@ saturation are how its owner knows the material. So they are put back, as a powe
 
 import math
 
+from torch import Tensor
+
 from svcap.estimation.finish.overview import Correction, Overview
 from svcap.estimation.planes import Coded
 from svcap.estimation.tone import apply_tone
@@ -15,12 +17,10 @@ STEP = 0.05  # in log brightness, over which the curve's slope is taken
 RESTORED_SHARE = 0.5  # of the curve's contrast
 
 
-def restore_contrast(overview: Overview) -> Correction:
-    """Raises diffuse to the curve's mean power, keeping its mean. Slopes, whose shading the curve deepens, follow."""
-    flash, log_diffuse = overview.flash, overview.maps.log_diffuse
-    assert flash.tone is not None
-    light = (overview.shading(overview.grid).radiance * flash.brightness).clamp(1e-3, 1)
-    toned, brighter = (apply_tone(light * math.exp(step), flash.tone) for step in (0, STEP))
+def contrast_correction(log_diffuse: Tensor, light: Tensor, tone: Tensor) -> Correction:
+    """Raises diffuse to the curve's mean power over `light`, keeping its mean. Slopes are scaled by that power."""
+    light = light.clamp(1e-3, 1)
+    toned, brighter = (apply_tone(light * math.exp(step), tone) for step in (0, STEP))
     power = 1 + RESTORED_SHARE * ((brighter / toned).log().mean() / STEP - 1)
     shift = log_diffuse.exp().mean().log() - (log_diffuse * power).exp().mean().log()
 
@@ -28,4 +28,11 @@ def restore_contrast(overview: Overview) -> Correction:
         maps.log_diffuse.mul_(power).add_(shift)
         maps.slope.mul_(power)
 
-    return overview.apply(correction)
+    return correction
+
+
+def restore_contrast(overview: Overview) -> Correction:
+    flash = overview.flash
+    assert flash.tone is not None
+    light = overview.shading(overview.grid).radiance * flash.brightness
+    return overview.apply(contrast_correction(overview.maps.log_diffuse, light, flash.tone))

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from svcap.estimation.finish.overview import Overview
 from svcap.estimation.planes import Linear
+from svcap.estimation.shading import Shading
 from svcap.rendering.filters import grey
 
 DIELECTRIC_SPECULAR, METAL_SPECULAR = 0.042, 0.6
@@ -44,20 +45,22 @@ class Exposure(NamedTuple):
         return {"gain": gain, "source": "estimated", "gloss_weight": round(self.gloss_weight, 2)}
 
 
+class Gloss(NamedTuple):
+    """How well the photos show the maps' specular."""
+
+    sigma: float  # the standard deviation of the error in its logarithm
+    as_diffuse: float = 0  # the diffuse albedo that gives as much of the photos' light as a specular of 1
+
+
 def estimate_exposure(
-    maps: Linear,
-    metal: Tensor | float,
-    photo_level: float,
-    gloss_sigma: float,
-    measured: float | None = None,
-    specular_as_diffuse: float = 0,
+    maps: Linear, metal: Tensor | float, photo_level: float, gloss: Gloss, measured: float | None = None
 ) -> Exposure:
     """The posterior mean, for Gaussian errors in logarithms.
 
-    `photo_level` is the mean of the photo's linear pixels, and `gloss_sigma` the standard deviation of the error in
-    the maps' log specular. `metal` is each pixel's share of metal. Specular is compared on the material that covers
-    most of the sample.
+    `photo_level` is the mean of the photo's linear pixels, and `metal` is each pixel's share of metal. Specular is
+    compared on the material that covers most of the sample.
     """
+    gloss_sigma, specular_as_diffuse = gloss
     specular, metal = grey(maps.specular), metal + torch.zeros_like(maps.roughness)
     if mostly_metal := bool(metal.mean() > 0.5):
         gloss_sigma = 0  # a metal reflects nothing else, so its specular cannot be mistaken
@@ -79,16 +82,17 @@ def estimate_exposure(
     return Exposure(scale, gloss_weight, specular_factor, specular_as_diffuse)
 
 
+def flash_gloss(roughness: Tensor, shading: Shading) -> Gloss:
+    """From the maps' roughness, and the shading of a flat material with their median gloss."""
+    too_broad = (float(roughness.mean()) / AMBIGUOUS_ROUGHNESS) ** 4
+    sigma = math.hypot(too_broad, FAINTEST_HIGHLIGHT / (float(shading.specular_share.max()) + 1e-3))
+    as_diffuse = grey(shading.highlight / shading.irradiance).median() / (shading.maps.specular.mean() + 1e-6)
+    return Gloss(sigma, float(as_diffuse))
+
+
 def flash_exposure(overview: Overview, metal: Tensor | float) -> Exposure:
     """For one flash photo."""
-    maps, flash, capture = overview.maps.linear(), overview.flash, overview.scene.capture
-    shading = overview.shading(overview.grid)
-    too_broad = (float(maps.roughness.mean()) / AMBIGUOUS_ROUGHNESS) ** 4
-    gloss_sigma = math.hypot(too_broad, FAINTEST_HIGHLIGHT / (float(shading.specular_share.max()) + 1e-3))
-    measured = capture.exposure and capture.exposure / float(flash.brightness)
-    specular_as_diffuse = float(
-        grey(shading.highlight / shading.irradiance).median() / (overview.uniform.specular.mean() + 1e-6)
-    )
-    return estimate_exposure(
-        maps, metal, float(overview.photo.pixels.mean()), gloss_sigma, measured, specular_as_diffuse
-    )
+    maps, exposure = overview.maps.linear(), overview.scene.capture.exposure
+    gloss = flash_gloss(maps.roughness, overview.shading(overview.grid))
+    measured = exposure and exposure / float(overview.flash.brightness)
+    return estimate_exposure(maps, metal, float(overview.photo.pixels.mean()), gloss, measured)

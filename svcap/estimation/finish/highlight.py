@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from svcap.estimation.finish.overview import TEXTURE_SCALE, Correction, Overview
-from svcap.estimation.flash import Shading
 from svcap.estimation.planes import OFFSET, Coded
 from svcap.estimation.pyramid import Field
+from svcap.estimation.shading import Shading
 from svcap.rendering.filters import blur, grey, ramp
 from svcap.rendering.grid import Grid
 

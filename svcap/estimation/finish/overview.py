@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from svcap.estimation.flash import Flash, Shading, shade
+from svcap.estimation.flash import Flash, shade
 from svcap.estimation.planes import Coded, Observed
 from svcap.estimation.pyramid import Field
 from svcap.estimation.scene import Scene
+from svcap.estimation.shading import Shading
 from svcap.estimation.upsampling import Estimate, MapPyramid
 from svcap.rendering.brdf import Maps
 from svcap.rendering.filters import resize
@@ -39,11 +40,10 @@ class Overview(NamedTuple):
     @classmethod
     def of(cls, scene: Scene, estimate: Estimate, flash: Flash, sample: MapPyramid) -> "Overview":
         small = _reduced(estimate.at_full_strength(), estimate.grid, SIZE)
-        median = Coded(small.values.flatten(2).median(2).values[..., None, None])
-        median.slope.zero_()
         maps, _, grid = sample.stored()
         photo, texture = scene.around.resampled(small.grid), _reduced(maps, grid, TEXTURE_SIZE)
-        return cls(Coded(small.values), photo, small.grid, flash, median.maps(), scene, sample, texture)
+        coded = Coded(small.values)
+        return cls(coded, photo, small.grid, flash, coded.uniform(), scene, sample, texture)
 
     def shading(self, grid: Grid) -> Shading:
         """Of the uniform material. It shows where the flash's highlight lies, whatever the pattern under it."""

@@ -15,7 +15,7 @@ from svcap.estimation.planes import Coded, Linear
 from svcap.estimation.pyramid import Field
 from svcap.rendering.grid import Grid
 
-# These undo what one flash and one tone curve leave in the maps. A solver with several photos needs none of them.
+# These undo what one flash and one tone curve leave in the maps. A series needs only the last.
 CORRECTIONS: tuple[Callable[[Overview], Correction | None], ...] = (
     agree_with_photo,
     attenuate_glints,
@@ -29,16 +29,17 @@ CORRECTIONS: tuple[Callable[[Overview], Correction | None], ...] = (
 
 class Finish(NamedTuple):
     exposure: Exposure
-    metal: Field | float | None  # each pixel's share of metal, or the one share of all; None if there is no verdict
+    metal: Field | float  # each pixel's share of metal, or the one share of all
     corrections: Sequence[Correction] = ()
+    keep_tint: bool = False  # whether the colour of a non-metal's specular was measured
 
     def __call__(self, maps: Coded, grid: Grid) -> Linear:
         """Reflectance, from maps at the normalised exposure, which are overwritten."""
         for correct in self.corrections:
             correct(maps, grid)
         metal = self.metal.at(grid) if isinstance(self.metal, Field) else self.metal
-        reflectance = self.exposure.divided_out(maps.linear(), 0.0 if metal is None else metal)
-        constrain(reflectance, metal)
+        reflectance = self.exposure.divided_out(maps.linear(), metal)
+        constrain(reflectance, metal, self.keep_tint)
         return reflectance
 
 

@@ -11,10 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.fitting.uniform import Fit, flat_alpha2
-from svcap.estimation.flash import Flash, Lobes, censored_residual, flat_lobes
+from svcap.estimation.flash import Flash, censored_residual, flat_lobes
 from svcap.estimation.least_squares import AlbedoSystem
 from svcap.estimation.planes import Observed, offset_log
 from svcap.estimation.radial import radial_trend
+from svcap.estimation.shading import Lobes
 from svcap.rendering.filters import blur, chroma, grey
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import constant

@@ -8,9 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.flash import Flash, Lobes, Shading, censored_residual, flat_lobes, shade
+from svcap.estimation.flash import Flash, censored_residual, flat_lobes, shade
 from svcap.estimation.least_squares import AlbedoSystem, Schedule, levenberg_marquardt
 from svcap.estimation.planes import OFFSET, Observed, offset_log
+from svcap.estimation.shading import Lobes, Shading
 from svcap.estimation.tone import apply_tone, undo_tone
 from svcap.network.signals import MEAN_LEVEL
 from svcap.rendering.brdf import Maps, roughness_to_alpha2

@@ -10,8 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.fitting.uniform import Fit
-from svcap.estimation.flash import Flash, Shading, censored_residual, shade, squash
+from svcap.estimation.flash import Flash, censored_residual, shade, squash
 from svcap.estimation.planes import Coded, Observed, offset_log
+from svcap.estimation.shading import Shading
 from svcap.network.signals import compress
 from svcap.rendering.filters import double, grey, halve
 

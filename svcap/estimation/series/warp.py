@@ -12,9 +12,10 @@ from torch import Tensor
 
 from svcap.estimation.planes import Coded, offset_log
 from svcap.estimation.pyramid import resample
-from svcap.estimation.together.lights import Lights, Shading
-from svcap.estimation.together.per_pixel import RIGHT_SIDE
-from svcap.estimation.together.views import Views
+from svcap.estimation.series.lights import Lights
+from svcap.estimation.series.per_pixel import RIGHT_SIDE
+from svcap.estimation.series.views import Views
+from svcap.estimation.shading import Shading
 from svcap.rendering.filters import blur, gradient, grey
 from svcap.rendering.grid import Grid
 
@@ -24,6 +25,10 @@ STEPS = 10  # at most, in the two coarsest octaves; half as many in each next on
 COLOUR_WEIGHT = 0.15  # beside brightness, under flashes: files blur colour. Under lamps, shadows leave only it alone
 DAMPING, PER_DEGREE = 1e-3, 4  # of a step, for each pixel in a cell; and its factor for each degree above the first
 PIXEL_VARIANCE = 100  # that albedo or a slope may add to a pixel, over the photos' own
+# The prior's precision on a warp, for each pixel, in pixels. Shading makes relief seem to move with the light, by an
+# error that more pixels do not average out. Pigment gives a precision well above this, and mere relief does not.
+STIFFNESS = 0.08
+YIELDING = 0.8  # pixels: the prior is heavy-tailed, and gives way to a warp that is larger
 SETTLED = 0.05  # pixels
 MOVING = slice(2, None)  # the equations' rows, without the first photo's x and y
 
@@ -137,9 +142,7 @@ def _warped(images: Tensor, warp: Warp, grid: Grid) -> Tensor:
 
 def _effects(shading: Shading) -> Tensor:
     """(cells, N, 3): what a change in albedo, and in each slope, does to each photo's log brightness."""
-    share = grey(shading.highlight) / (grey(shading.radiance) + 1e-6)
-    by_slope = torch.lerp(shading.matte_by_slope(), shading.highlight_by_slope(), share)
-    return torch.cat([torch.ones_like(share), by_slope], 1).flatten(2).permute(2, 0, 1)
+    return F.pad(shading.sensitivity, (0, 0, 0, 0, 1, 0), value=1).flatten(2).permute(2, 0, 1)
 
 
 def _equations(plane: Tensor, cells: Cells, effects: Tensor, shown: Tensor) -> Tensor:
@@ -165,5 +168,14 @@ def _step(equations: Tensor, cells: Cells, warp: Warp, degree: int) -> Tensor:
     hessian, downhill = equations[:, MOVING, MOVING.start : RIGHT_SIDE], equations[:, MOVING, RIGHT_SIDE]
     system = torch.einsum("cij,klc->ikjl", hessian, terms[:, None] * terms).flatten(2).flatten(0, 1)
     damping = (DAMPING * cells.side**2 * PER_DEGREE ** (degrees - 1).relu()).repeat(hessian.shape[1])
-    step = torch.linalg.solve(system + damping.diag(), (terms @ downhill).T.flatten()).view(-1, 2, len(degrees))
+    # The prior is on each photo's warp less their mean, so that the first photo counts like any other.
+    count = len(warp.coefficients)
+    centring = torch.eye(count - 1, device=equations.device) - 1 / count
+    precision = torch.kron(centring, torch.eye(2 * len(degrees), device=equations.device))
+    so_far = warp.coefficients[..., : len(degrees)] / cells.grid.dx
+    largest = (so_far - so_far.mean(0)).square().sum((1, 2)).max()
+    precision *= STIFFNESS * len(equations) * cells.side**2 / (1 + largest / YIELDING**2) ** 2
+    pull = precision @ so_far[1:].flatten()
+    step = torch.linalg.solve(system + damping.diag() + precision, (terms @ downhill).T.flatten() - pull)
+    step = step.view(-1, 2, len(degrees))
     return F.pad(step, (0, warp.coefficients.shape[2] - len(degrees), 0, 0, 1, 0))

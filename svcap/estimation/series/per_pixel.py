@@ -7,14 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.planes import OFFSET, Coded, offset_log
-from svcap.estimation.together.lights import Incidence
-from svcap.estimation.together.views import Seen
+from svcap.estimation.series.views import Seen
+from svcap.estimation.shading import Incidence
 from svcap.rendering.brdf import dot
 from svcap.rendering.filters import blur, gradient, grey
 
 CURL_STEPS = 2
 MISALIGNMENT = 0.3  # of the photos' own pixels
-LEAST_PHOTO_SIGMA, LONE_PHOTO_SIGMA, SIGMA_SCALE = 0.012, 0.2, 3.0
+LEAST_PHOTO_SIGMA, LONE_PHOTO_SIGMA = 0.012, 0.2
 SLOPES, GLOSS, RIGHT_SIDE = slice(0, 2), slice(2, 4), -1  # the columns of `Equations.system`
 
 
@@ -25,6 +25,7 @@ class Sigmas(NamedTuple):
     slope: float
     slope_share: float  # more of it, as a multiple of the fine slopes nearby
     gloss: tuple[float, float] | None  # in log specular and roughness; None holds them
+    caution: float = 3  # `photo` over the median residual of four photos; the model's errors are not independent
     photo: float = LEAST_PHOTO_SIGMA  # of the photos from anything that maps explain, in log brightness
 
 
@@ -55,7 +56,7 @@ def photo_sigma(problem: Problem, sigmas: Sigmas, steps: int) -> float:
     left = float(residual[confidence > 0.25].abs().median().nan_to_num())
     photos = float(problem.seen.weight.sum(0).mean().clamp(min=0.5))
     # One photo can always be explained, and a few nearly so.
-    return max(SIGMA_SCALE * left * (4 / photos) ** 0.5, LEAST_PHOTO_SIGMA, LONE_PHOTO_SIGMA / photos**2)
+    return max(sigmas.caution * left * (4 / photos) ** 0.5, LEAST_PHOTO_SIGMA, LONE_PHOTO_SIGMA / photos**2)
 
 
 def add_prior(system: Tensor, precision: Tensor, offset: Tensor) -> None:
@@ -74,9 +75,9 @@ def eliminate(system: Tensor, count: int) -> Tensor:
     return system
 
 
-def _without_curl(slope: Tensor) -> Tensor:
+def without_curl(slope: Tensor, steps: int) -> Tensor:
     """Slopes, (2, H, W), with the fine part that no height could have damped. Half of their noise is of that kind."""
-    for _ in range(CURL_STEPS):
+    for _ in range(steps):
         x, y = F.pad(slope, (1, 1, 1, 1), mode="replicate")
         curl = F.pad(y[1:-1, 2:] - y[1:-1, :-2] - x[:-2, 1:-1] + x[2:, 1:-1], (1, 1, 1, 1))
         slope = slope - torch.stack([curl[:-2, 1:-1] - curl[2:, 1:-1], curl[1:-1, :-2] - curl[1:-1, 2:]]) / 6
@@ -107,9 +108,9 @@ def linearise(problem: Problem, coded: Coded, sigmas: Sigmas, variance: Tensor) 
 
     # Derivatives of log radiance.
     inverse = (shading.radiance + OFFSET).reciprocal_()
-    by_specular, by_diffuse = shading.highlight * inverse, inverse.mul_(shading.matte)
+    by_specular, by_diffuse = shading.highlight * inverse, inverse.mul_(shading.irradiance)
     matte_share, by_diffuse = by_diffuse * maps.diffuse, by_diffuse.mul_(maps.diffuse + OFFSET)
-    slopes = zip(shading.matte_by_slope().split(1, 1), shading.highlight_by_slope().split(1, 1), strict=True)
+    slopes = zip(*(derivative.split(1, 1) for derivative in shading.by_slope()), strict=True)
     columns = [torch.addcmul(matte_share * matte, by_specular, glossy) for matte, glossy in slopes]
     for column in columns:
         column[: problem.no_slopes] = 0
@@ -144,7 +145,7 @@ def refine(problem: Problem, sigmas: Sigmas, steps: int, start: Coded | None = N
         step = eliminate(system, len(system))[:, RIGHT_SIDE]
         step = step * (step.square() * precision / 9).sum(0).clamp_(min=1).rsqrt_()  # beyond that, it is not linear
         coded.log_diffuse.add_((diffuse[RIGHT_SIDE] - (diffuse[:RIGHT_SIDE] * step[:, None]).sum(0)).clamp_(-1, 1))
-        coded.slope.copy_(prior.slope + _without_curl(step[SLOPES] - offset.slope))
+        coded.slope.copy_(prior.slope + without_curl(step[SLOPES] - offset.slope, CURL_STEPS))
         if sigmas.gloss:
             specular, roughness = step[GLOSS]
             coded.log_specular.add_(specular)

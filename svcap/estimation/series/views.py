@@ -10,8 +10,9 @@ from torch import Tensor
 
 from svcap.estimation.flash import censored_residual
 from svcap.estimation.planes import Observed, offset_log
-from svcap.estimation.pyramid import Pyramid, tiles, without_room
-from svcap.estimation.together.lights import Lights
+from svcap.estimation.pyramid import Pyramid, resample, tiles
+from svcap.estimation.series.lights import Lights
+from svcap.estimation.tone import undo_tone
 from svcap.network.signals import MEAN_LEVEL
 from svcap.photo.capture import Capture
 from svcap.photo.series import Series
@@ -19,7 +20,10 @@ from svcap.rendering.filters import blur
 from svcap.rendering.grid import Grid
 
 JOINT_PIXELS = 91 * 91  # at most, in the octave where lights and maps are solved together
+STORED_PIXELS = 13_000_000  # at most, in all photos together, in the finest of their reduced octaves that is kept
 LEAST_SHIFT = 0.1  # pixels: less is not worth the blur of resampling
+OUTLIER = 0.2  # in log brightness: larger residuals count linearly
+INDEPENDENT_PHOTOS = 8  # at most: what the model misses is much the same under neighbouring lights
 FEATHER = 8  # pixels of `Capture.seen`, over which a photo fades in from its edge
 
 
@@ -40,21 +44,32 @@ class Seen(NamedTuple):
         return residual, confidence.mul_(level).mul_(level.sqrt_()).mul_(self.weight)
 
 
+def robust_error(residual: Tensor, confidence: Tensor) -> Tensor:
+    """The mean pseudo-Huber loss of log residuals. It stays above zero, so that its logarithm can be taken."""
+    return (confidence * ((1 + (residual / OUTLIER).square()).sqrt() - 1)).mean() + 1e-3
+
+
 class Views:
     def __init__(self, series: Series, coarsest: int, device: torch.device) -> None:
         self.captures, self.without_flash, self.device = series.captures, series.room, device
         self._coarsest, self._masks = coarsest, [_feathered(capture.seen, device) for capture in series.captures]
-        self.pyramids = [Pyramid(capture, coarsest, device) for capture in series.captures]
-        self.room = series.room and Pyramid(series.room, coarsest, device)
+        self.pyramids = [self._pyramid(capture) for capture in series.captures]
+        self.room = series.room and self._pyramid(series.room)
         self.grids, self.whole = self.pyramids[0].grids, self.pyramids[0].whole
+        self.aimed = not series.rectified  # whether it is known where each camera's axis met the sample
+        # Whether the networks see more of the material than the crop, to which the solver is confined.
+        self.surrounded = series.captures[0].surround is not None
         self.joint = 0 if series.lamps else self.pyramids[0].octave_within(JOINT_PIXELS)
+
+    def _pyramid(self, capture: Capture) -> Pyramid:
+        return Pyramid(capture, self._coarsest, self.device, most_stored=STORED_PIXELS // len(self.captures))
 
     def straighten(self, shifts: Tensor) -> None:
         """Resample the photos in place. `shifts`, (N, 2, H, W) on octave 0, say how far right and up each is."""
         for index, (capture, shift) in enumerate(zip(self.captures, shifts / self.whole.dx, strict=True)):
             if shift.abs().max() > LEAST_SHIFT:
-                _resample(capture, shift.cpu(), self.grids[0], self.whole)
-                self.pyramids[index] = Pyramid(capture, self._coarsest, self.device)
+                _shift(capture, shift.cpu(), self.grids[0], self.whole)
+                self.pyramids[index] = self._pyramid(capture)
 
     def finest(self, capture: Capture) -> int:
         """The last octave in which a photo has detail of its own."""
@@ -64,21 +79,25 @@ class Views:
         """(1, 1, H, W): 1 where a photo shows the sample."""
         if (mask := self._masks[index]) is None:
             return torch.ones(1, 1, *grid.shape, device=self.device)
-        return _magnified(mask[None, None], self.whole.resized(*mask.shape), grid)
+        return resample(mask[None, None], self.whole.resized(*mask.shape), grid)
 
     def read(self, octave: int, part: Grid | None = None) -> tuple[Observed, Tensor, Tensor]:
         """The N photos; their weights; and the pixels of the one without flash, or zeros."""
         grid = part or self.grids[octave]
         photos = Observed(torch.cat([pyramid.photo(octave, grid).tensor for pyramid in self.pyramids]))
         weight = torch.cat([self.reach(n, grid) * (octave <= self.finest(c)) for n, c in enumerate(self.captures)])
-        return photos, weight, self.room.photo(octave, grid).pixels if self.room else weight.new_zeros(())
+        return photos, weight, self.room.photo(octave, grid).pixels if self.room else weight.new_zeros(1, 1, 1, 1)
 
     def observe(self, octave: int, lights: Lights, part: Grid | None = None) -> Seen:
-        photos, weight, room = self.read(octave, part)
-        pixels = without_room(photos, room, lights.room).pixels if self.room else photos.pixels
-        scale = (-lights.log_gain[..., None, None] - lights.drift).exp()
-        scale = _magnified(scale, self.grids[self.joint], part or self.grids[octave])
-        return Seen.of(scale.mul_(pixels), photos.clipped, weight)
+        """The photos with the camera's response undone, and without the room's light."""
+        (photos, weight, room), tone = self.read(octave, part), lights.flash.tone
+        light, room = (image if tone is None else undo_tone(image, tone) for image in (photos.pixels, room))
+        if self.room:
+            light = (light - lights.room[..., None, None] * room).clamp_(min=0)
+        scale = 1 / lights.flash.brightness[..., None, None]
+        if lights.drift is not None:
+            scale = resample(scale / lights.drift.exp(), self.grids[self.joint], part or self.grids[octave])
+        return Seen.of(light * scale, photos.clipped, weight * lights.weight)
 
 
 def _feathered(seen: np.ndarray | None, device: torch.device) -> Tensor | None:
@@ -88,25 +107,13 @@ def _feathered(seen: np.ndarray | None, device: torch.device) -> Tensor | None:
     return (blur(mask, FEATHER) * 2 - 1).clamp(min=0).square() * mask
 
 
-def _magnified(images: Tensor, source: Grid, target: Grid) -> Tensor:
-    """Bilinear, by two matrix products: several times faster than `grid_sample` for many small images."""
-
-    def tents(count: int, start: float, step: float, sources: int) -> Tensor:
-        at = (start + (torch.arange(count, device=images.device) + 0.5) * step - 0.5).clamp(0, sources - 1)
-        return (1 - (at[:, None] - torch.arange(sources, device=images.device)).abs()).clamp(min=0)
-
-    down = tents(target.height, (source.top - target.top) / source.dy, target.dy / source.dy, source.height)
-    across = tents(target.width, (target.left - source.left) / source.dx, target.dx / source.dx, source.width)
-    return down @ images @ across.T
-
-
-def _resample(capture: Capture, shift: Tensor, grid: Grid, whole: Grid) -> None:
+def _shift(capture: Capture, shift: Tensor, grid: Grid, whole: Grid) -> None:
     """In place, by `shift`, which is in pixels."""
-    pixels = torch.from_numpy(capture.pixels)
-    source, clipped = pixels.to(torch.float32, copy=True).numpy(), capture.clipped.copy()
+    stored = torch.from_numpy(np.asarray(capture.pixels))  # torch converts half precision faster than NumPy
+    source, clipped = stored.to(torch.float32, copy=True).numpy(), np.array(capture.clipped, order="C")
     for tile, _ in tiles(whole, shift.device):
-        (right, up), (rows, columns) = _magnified(shift, grid, tile), whole.window(tile)
+        (right, up), (rows, columns) = resample(shift, grid, tile), whole.window(tile)
         x, y = torch.arange(columns.start, columns.stop) + right, torch.arange(rows.start, rows.stop)[:, None] - up
         moved = cv2.remap(source, x.numpy(), y.numpy(), cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-        pixels[rows, columns] = torch.from_numpy(moved).clamp_(min=0)
+        capture.pixels[rows, columns] = torch.from_numpy(moved).clamp_(min=0).to(stored.dtype).numpy()
         capture.clipped[rows, columns] = cv2.remap(clipped, x.numpy(), y.numpy(), cv2.INTER_LINEAR)

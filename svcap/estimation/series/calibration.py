@@ -1,0 +1,209 @@
+"""The lights and the camera's response, solved together with small maps by differentiable rendering."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from svcap.estimation.fitting.uniform import (
+    AIM_SPREADS,
+    BOUNDS,
+    LEVEL_SHARE,
+    MEASURED_VIGNETTE_SPREAD,
+    STRETCH_SPREAD,
+    TONE,
+    TONE_SPREADS,
+    USUAL_SPILL,
+)
+from svcap.estimation.flash import Flash
+from svcap.estimation.planes import Coded
+from svcap.estimation.series.lights import Lights
+from svcap.estimation.series.room import room_prior
+from svcap.estimation.series.views import INDEPENDENT_PHOTOS, Seen, Views, robust_error
+from svcap.estimation.tone import apply_tone, undo_tone
+from svcap.network.signals import MEAN_LEVEL
+from svcap.rendering.filters import blur
+
+ITERATIONS = 100
+CELLS = (1, 4, 16, 64)  # along the longer side, in each of the grids of corrections
+# The standard deviations of the corrections on each of those grids: in log diffuse, log specular, the tint of
+# specular, roughness, and slope. Broad blotches are what a wrong light would leave, so they are trusted least.
+CORRECTION_SIGMAS = (
+    (1, 1, 0.2, 0.2, 0.01),
+    (0.03, 0.03, 0.01, 0.005, 0.003),
+    (0.2, 0.2, 0.03, 0.02, 0.005),
+    (0.3, 0.3, 0.05, 0.04, 0.03),
+)
+CORRECTION_CHANNELS = (3, 1, 3, 1, 2)
+SURROUNDED = 0.1  # a factor on the first row's gloss, for a crop with a surround
+DRIFT_SCALES = (0.15, 0.4)  # on the sample, of the blur that gives `Lights.drift`; the second for a dome
+PHOTOS_AT_ONCE = 16  # of more photos than these, each iteration renders only some rows
+INDEPENDENT_PIXELS = 50  # in one photo: what the model misses is much the same in neighbouring pixels
+USUAL_VIGNETTE, VIGNETTE_SIGMA = 0.2, 0.1
+GAIN_SIGMA, BALANCE_SIGMA = 0.3, 0.05
+# Of the tone curve's deviations in the fit to one photo. Where many highlights have another shape than GGX's, a
+# freer curve would bend to explain them.
+TONE_CAUTION = 0.3
+
+
+class Placing(NamedTuple):
+    """The prior on where the lights are."""
+
+    # `lights`, moved by the unknowns of each light's place, (N, 3); of all lights' together, (3,); and of the camera's
+    # distance, (). Each is in standard deviations.
+    place: Callable[[Tensor, Tensor, Tensor], Lights]
+    misfit: Callable[[Tensor], Tensor] = lambda position: position.new_zeros(())  # by evidence besides the small maps
+    # Of a log gain on the prior's slopes. Under flashes it may only steepen them, as the networks err towards flatness.
+    # Under lamps, photometric stereo takes gloss for more relief.
+    relief_sigma: float = 0
+    dome: bool = False  # see `with_drift`
+
+
+class _Unknowns(NamedTuple):
+    """Each is in standard deviations of its prior."""
+
+    own_place: Tensor
+    shared_place: Tensor
+    camera_distance: Tensor
+    gain: Tensor
+    balance: Tensor
+    room: Tensor
+    aim: Tensor
+    vignette: Tensor
+    spill: Tensor
+    tone: Tensor
+    stretch: Tensor
+    relief: Tensor
+
+
+def first_lights(views: Views, position: Tensor, flashes: int) -> Lights:
+    """Lights at these places, with a first guess at the room's share, and each photo's mean level as its exposure."""
+    (photos, weight, room), share = views.read(views.joint), room_prior(views)[0]
+    pixels = (photos.pixels - share[..., None, None] * room).clamp(min=0)
+    level = (pixels * weight).sum((2, 3)) / weight.sum((2, 3))
+    brightness = (level.mean(1, keepdim=True) / MEAN_LEVEL).clamp(min=1e-4).expand(-1, 3)
+    first, still = views.captures[0], flashes < len(position)
+    camera = position.new_tensor([first.camera]) if still else position
+    aim = position.new_tensor([capture.aim for capture in views.captures[: len(camera)]])
+    vignette = position.new_tensor([[USUAL_VIGNETTE if first.vignette is None else first.vignette]])
+    flash = Flash(camera, aim, vignette, torch.zeros_like(vignette), brightness)
+    return Lights(flash, share, flashes, position if still else None)
+
+
+class _Camera:
+    """The camera model's parameters, from their unknowns. Their priors are those of the fit to one photo."""
+
+    def __init__(self, views: Views, start: Lights, placing: Placing) -> None:
+        self._first, self._start, self._placing = views.captures[0], start, placing
+        self._aimed, self._room_sigmas = views.aimed or start.lamps is not None, room_prior(views)[1]
+        self.no_room = (-start.room / (self._room_sigmas + 1e-9)).amax(1, keepdim=True)  # the least of that unknown
+        self._tone_sigmas = start.room.new_tensor([TONE_SPREADS]) * TONE_CAUTION
+        self._strongest_tone = start.room.new_tensor([BOUNDS[1][TONE]])
+
+    def __call__(self, free: _Unknowns) -> Lights:
+        start, flash = self._start, self._start.flash
+        lights = self._placing.place(free.own_place, free.shared_place, free.camera_distance)
+        # Only ratios between photos can be seen. They are relative to a measured exposure, or else to their mean.
+        gain = free.gain * GAIN_SIGMA + free.balance * BALANCE_SIGMA
+        gain = gain - (gain[:1] if self._first.exposure else gain.mean(0))
+        aim = flash.aim if self._aimed else LEVEL_SHARE * lights.flash.position[:, :2]
+        tone = (free.tone * self._tone_sigmas).minimum(self._strongest_tone)
+        vignette_sigma = VIGNETTE_SIGMA if self._first.vignette is None else MEASURED_VIGNETTE_SPREAD
+        room = start.room + free.room * self._room_sigmas
+        return lights._replace(room=room).with_flash(
+            aim=aim + free.aim * AIM_SPREADS[not self._aimed],
+            vignette=(flash.vignette + free.vignette * vignette_sigma).abs(),
+            spill=free.spill * USUAL_SPILL[1],
+            brightness=flash.brightness * gain.exp(),
+            tone=None if self._first.linear else tone,
+            stretch=free.stretch * STRETCH_SPREAD if start.lamps is None else None,
+        )
+
+
+def calibrate(
+    views: Views, prior: Coded, start: Lights, placing: Placing, tinted: bool = True, effort: float = 1
+) -> tuple[Lights, Coded]:
+    """The most probable lights and maps on `views.joint`. Unless `tinted`, specular keeps its colour."""
+    grid, count, camera = views.grids[views.joint], len(views.captures), _Camera(views, start, placing)
+    points, (photos, weight, room) = grid.points(views.device), views.read(views.joint)
+    shapes = [grid.scaled(min(cells / max(grid.shape), 1)).shape for cells in CELLS]
+
+    def zeros(*size: int) -> Tensor:
+        return torch.zeros(size, device=views.device, requires_grad=True)
+
+    per_photo = zeros(count, 1), zeros(count, 3), zeros(count, 1), zeros(*start.flash.aim.shape)
+    free = _Unknowns(
+        zeros(count, 3), zeros(3), zeros(), *per_photo, zeros(), zeros(1, 1), zeros(3), zeros(1, 2), zeros()
+    )
+    corrections = [zeros(1, sum(CORRECTION_CHANNELS), *shape) for shape in shapes]
+    unknowns, channels = [*free, *corrections], weight.new_tensor(CORRECTION_CHANNELS).long()
+    sigmas = weight.new_tensor(CORRECTION_SIGMAS).repeat_interleave(channels, 1)[..., None, None]
+    if views.surrounded:  # the crop may hold no highlight, and the networks' overall gloss rests on the whole frame's
+        for gloss in sigmas[0].split(CORRECTION_CHANNELS)[1:4]:
+            gloss *= SURROUNDED
+
+    def maps() -> Coded:
+        change = torch.zeros_like(corrections[0])
+        for correction, sigma in zip(corrections, sigmas, strict=True):
+            change = F.interpolate(change, correction.shape[-2:], mode="bilinear") + correction * sigma
+        change = F.interpolate(change, grid.shape, mode="bilinear")
+        diffuse, specular, tint, roughness, slope = change.split(CORRECTION_CHANNELS, 1)
+        slope = slope + prior.slope * (free.relief * placing.relief_sigma).expm1()
+        return Coded(prior.tensor + torch.cat([diffuse, specular + tint * tinted, roughness, slope], 1))
+
+    # The rendering is taken to the photos, and not the reverse, which would reward a model that compresses them.
+    scale = 1 / start.flash.brightness[..., None, None]
+    seen = Seen.of(photos.pixels * scale, photos.clipped, weight * start.weight)
+
+    def residuals(lights: Lights, rows: slice) -> tuple[Tensor, Tensor]:
+        tone, part = lights.flash.tone, Coded(maps().tensor[..., rows, :])
+        light = lights.at(points[:, rows]).shade(part.maps()).radiance * lights.flash.brightness[..., None, None]
+        if views.room:
+            light = (
+                light + lights.room[..., None, None] * (room if tone is None else undo_tone(room, tone))[..., rows, :]
+            )
+        pixels = light if tone is None else apply_tone(light, tone)
+        return Seen(*(image[..., rows, :] for image in seen)).residual(pixels * scale)
+
+    optimiser = torch.optim.Adam(unknowns, betas=(0.85, 0.98), foreach=True)
+    iterations, stride = round(ITERATIONS * effort), min(math.ceil(count / PHOTOS_AT_ONCE), grid.height)
+    for iteration in range(iterations):
+        optimiser.param_groups[0]["lr"] = 0.12 * min((iteration + 1) / 8, 1, 2 * (1 - iteration / iterations))
+        with torch.enable_grad():
+            error = robust_error(*residuals(lights := camera(free), slice(iteration % stride, None, stride)))
+            misfit = error.log() * count * INDEPENDENT_PIXELS / 2  # for residuals of unknown scale
+            optimiser.zero_grad()
+            of_lights, of_maps = (sum(each.square().sum() for each in group) / 2 for group in (free, corrections))
+            cost = misfit + placing.misfit(lights.position) + of_lights + of_maps * max(count / INDEPENDENT_PHOTOS, 1)
+            cost.backward()
+        optimiser.step()
+        for one_sided in (free.spill, free.tone, *([free.relief] if start.lamps is None else [])):
+            one_sided.clamp_(min=0)
+        free.room.clamp_(min=camera.no_room)
+    coded = maps()
+    return with_drift(views, camera(free), coded, placing.dome), coded
+
+
+def with_drift(views: Views, lights: Lights, coded: Coded, dome: bool = False) -> Lights:
+    """The lights, with the smooth part of what they and the maps, on `views.joint`, leave unexplained.
+
+    Under a `dome`, whose lamps are even, it is smoother still and has no ramp of its own, so broad slopes are kept.
+    """
+    grid, lights = views.grids[views.joint], lights._replace(drift=None)
+    radiance = lights.at(grid.points(views.device)).shade(coded.maps()).radiance
+    residual, confidence = views.observe(views.joint, lights).residual(radiance)
+    ramp = torch.zeros_like(residual) if dome else _plane(residual, confidence, grid.points(views.device))
+    images = (residual - ramp) * confidence, confidence
+    total, weights = (blur(image, DRIFT_SCALES[dome] / grid.dx) for image in images)
+    return lights._replace(drift=ramp + total / (weights + 0.01))
+
+
+def _plane(images: Tensor, weight: Tensor, points: Tensor) -> Tensor:
+    """The weighted least-squares plane through each of (N, C, H, W). A blur would flatten it towards the edges."""
+    terms = torch.cat([points[:2], torch.ones_like(points[:1])]).flatten(1)
+    weighted = weight.flatten(2)[:, :, None] * terms
+    normal = weighted @ terms.T + torch.eye(3, device=images.device)
+    return (torch.linalg.solve(normal, weighted @ images.flatten(2)[..., None]).mT @ terms).view_as(images)

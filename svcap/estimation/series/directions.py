@@ -1,0 +1,150 @@
+"""Which way the lamp stood in each photo, by what the user says and the relief shows.
+
+A ridge is shaded only by the part of the light that crosses it. So the relief gives every direction precisely, except
+that all lamps may be opposite and the relief inside out. The photos' order, or a file, decides that. The falloff
+across the sample does not: a hollow, or a torch that is aimed at the far edge, is brighter away from the lamp.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from svcap.errors import SvcapError
+from svcap.estimation.series.views import Views
+from svcap.photo.series import Lamps
+from svcap.rendering.filters import blur, grey
+
+RELIEF_SIDE = 384  # of the middle part of an octave, in which the relief is read
+RELIEF_PIXELS = 600_000  # at most, in that octave
+WAVES = (1 / 24, 1 / 4)  # the least and most cycles a pixel
+SECTORS = 12  # of the waves' directions
+RELIEF_WEIGHT = 4.0  # independent observations in each, for a photo
+FAINT_FALLOFF = 0.05  # in log brightness over half of the sample's width
+ASTRAY = math.radians(65)
+GRAZING, ENOUGH = math.sin(math.radians(20)), 8  # a lower lamp casts more shadow than shading; and a count of lamps
+OPPOSED = "brighter away from the lamp, as a hollow is; if bumps came out as dents, give edit --relief -1"
+
+
+class Relief(NamedTuple):
+    """How the photos' fine detail varies with the light, for waves in each direction."""
+
+    covariance: Tensor  # (SECTORS, L, L), each of unit trace
+    directions: Tensor  # (SECTORS, 2)
+    lamps: Tensor  # (L,): the indices of the lamps that it is read under
+
+    @classmethod
+    def of(cls, views: Views, first: int, lamps: Lamps) -> "Relief":
+        """Of the photos from `first` on. Those under grazing lamps are left out, if enough others remain."""
+        heights = lamps.directions[:, 2]
+        chosen = np.flatnonzero(heights >= min(GRAZING, np.sort(heights)[-min(ENOUGH, len(heights))]))
+        octave = views.pyramids[0].octave_within(RELIEF_PIXELS)
+        grid = views.grids[octave]
+        corner = (max(side - RELIEF_SIDE, 0) // 2 for side in grid.shape)
+        part = grid.crop(*corner, *(min(side, RELIEF_SIDE) for side in grid.shape))
+        photos = torch.cat([grey(views.pyramids[first + index].photo(octave, part).pixels) for index in chosen])
+        photos = photos / (blur(photos, 8) + 1e-6) + 0.05
+        ratios = torch.tanh(2 * (photos / photos.mean(0) - 1))[:, 0]  # albedo cancels; shadows and glints are damped
+        down, across = (torch.hann_window(side, False, device=views.device) ** 0.25 for side in part.shape)
+        if ratios.std(0).mean() < 1e-3:
+            raise SvcapError("these photos are all lit alike, so the lamp did not move")
+        spectra = torch.fft.rfft2((ratios - ratios.mean(0)) * down[:, None] * across)
+        up = -torch.fft.fftfreq(part.height, device=views.device)[:, None]
+        right = torch.fft.rfftfreq(part.width, device=views.device)
+        sector = (torch.atan2(up, right) * SECTORS / math.pi).round() % SECTORS
+        inside = (torch.hypot(up, right) > WAVES[0]) & (torch.hypot(up, right) < WAVES[1])
+        waves = (spectra[:, inside & (sector == n)] for n in range(SECTORS))
+        covariance = torch.stack([(each @ each.mH).real / (each.abs().square().sum() + 1e-12) for each in waves])
+        angles = torch.arange(SECTORS, device=views.device) * math.pi / SECTORS
+        return cls(covariance, torch.stack([angles.cos(), angles.sin()], 1), torch.from_numpy(chosen).to(views.device))
+
+    def explained(self, tilts: Tensor) -> Tensor:
+        """(SECTORS,): the share that a height can explain under lamps with these x / z and y / z, (L, 2)."""
+        shading = F.normalize(self.directions @ (tilts - tilts.mean(0)).T, dim=1)
+        return torch.einsum("si,sij,sj->s", shading, self.covariance, shading)
+
+    def misfit(self, position: Tensor) -> Tensor:
+        """A negative log likelihood of all lamps' places."""
+        left = 1.02 - self.explained(_tilts(position[self.lamps]))
+        return left.log().sum() * RELIEF_WEIGHT * len(self.lamps) / 2
+
+    def tilts(self) -> Tensor | None:
+        """Those that explain most, up to a factor of either sign; None if the relief is too faint or all one way."""
+        x, count = self.directions, self.covariance.shape[1]
+        form = torch.einsum("sij,sa,sb->iajb", self.covariance, x, x).reshape(2 * count, -1)
+        best = np.linalg.eigh(form.cpu().numpy())[1][:, -1].reshape(count, 2)  # Apple's GPU has no such kernels
+        chance, (most, least), tilts = 1 / (count - 1), np.linalg.svdvals(best), x.new_tensor(best)
+        clear = least > 0.5 * most and self.explained(tilts).median() > chance + 0.35 * (1 - chance)
+        return tilts if clear else None
+
+
+def _tilts(position: Tensor) -> Tensor:
+    return position[:, :2] / position[:, 2:]
+
+
+def falloff(views: Views, first: int) -> Tensor:
+    """(L, 2): the slope of each lamp's log brightness across the sample, less their mean."""
+    pixels, points = grey(views.read(0)[0].pixels[first:]), views.grids[0].points(views.device)
+    logs = (pixels / pixels.mean((2, 3), keepdim=True) + 0.02).log().flatten(1)
+    terms = torch.cat([points[:2], torch.ones_like(points[:1])]).flatten(1)
+    return torch.linalg.solve(terms @ terms.T, terms @ (logs - logs.mean(0)).T)[:2].T
+
+
+def _likeness(a: Tensor, b: Tensor) -> float:
+    """Of two sets of directions, from -1 to 1."""
+    return float((F.normalize(a, dim=1) * F.normalize(b, dim=1)).sum(1).mean())
+
+
+class Checked(NamedTuple):
+    directions: Tensor  # (L, 3)
+    notes: list[str]
+    warnings: list[str]  # if any direction was changed
+
+
+def checked(lamps: Lamps, falloffs: Tensor, relief: Relief) -> Checked:
+    """The lamps' directions as they were given, but for those that the relief contradicts."""
+    said, shown = falloffs.new_tensor(lamps.directions), relief.tilts()
+    if shown is not None:
+        tilts = _tilts(said[relief.lamps].clamp(min=said.new_tensor([-1, -1, 0.2])))
+        centred = tilts - tilts.mean(0)
+        shown = shown * (_sign(lamps, shown, centred, falloffs[relief.lamps]) * centred.norm() / shown.norm())
+        sideways = torch.minimum(centred.norm(dim=1), shown.norm(dim=1)) > 0.3 * centred.norm(dim=1).median()
+        astray = (F.cosine_similarity(shown, centred) < math.cos(ASTRAY)) & sideways
+        if astray.sum() > len(shown) // 16:
+            return _corrected(lamps, said, relief.lamps, shown + tilts.mean(0), astray)
+    opposed = falloffs.norm(dim=1).median() > FAINT_FALLOFF and _likeness(falloffs, said[:, :2]) < -0.5
+    return Checked(said, [OPPOSED] if opposed else [], [])
+
+
+def _sign(lamps: Lamps, shown: Tensor, given: Tensor, falloffs: Tensor) -> float:
+    """Whether the relief's own directions, `shown`, are the lamps' or their opposites.
+
+    Mirrored directions agree with both alike. An order is then taken to start at the top, and a file to have its x
+    right. Only directions that are a quarter turn off leave it to the falloff.
+    """
+    anchor = _likeness(shown[:, :1], given[:, :1]) if lamps.measured else _likeness(shown[:1], given[:1])
+    by_falloff = _likeness(shown, falloffs) * (falloffs.norm(dim=1).median() > FAINT_FALLOFF)
+    for likeness, least in ((_likeness(shown, given), 0.4), (anchor, 0.7), (float(by_falloff), 0.5)):
+        if abs(likeness) > least:
+            return math.copysign(1, likeness)
+    remedy = "its x must point right and its y up" if lamps.measured else "check their order, or give --lights"
+    raise SvcapError(f"{_wrong(lamps)}, and no falloff shows which way is up; {remedy}")
+
+
+def _corrected(lamps: Lamps, said: Tensor, read: Tensor, shown: Tensor, astray: Tensor) -> Checked:
+    """The lamps `read` get the azimuths `shown`. Grazing ones follow by the linear map that takes those there."""
+    given = said[read, :2]
+    azimuths = said[:, :2] @ (given.T @ given).inverse() @ given.T @ shown
+    azimuths[read] = shown
+    turned = torch.cat([F.normalize(azimuths, dim=1) * said[:, :2].norm(dim=1, keepdim=True), said[:, 2:]], 1)
+    hours = (((torch.atan2(*shown.T) * 6 / math.pi).round().int() - 1) % 12 + 1)[astray]
+    places = [f"{lamps.names[n]} from {hour}" for n, hour in zip(read[astray].tolist(), hours.tolist(), strict=True)]
+    listed = ", ".join(places[:4]) + " o'clock" + (f", and {len(places) - 4} more" if len(places) > 4 else "")
+    return Checked(turned, [], [f"{_wrong(lamps)}: the light is taken to come as the relief shows, in {listed}"])
+
+
+def _wrong(lamps: Lamps) -> str:
+    return "--lights does not fit the photos" if lamps.measured else "the photos' order is not clockwise from the top"

@@ -1,0 +1,106 @@
+"""Gloss as a function of how each pixel looks.
+
+A pixel shows its gloss only where a highlight passes over it. A small multilayer perceptron (MLP), fitted to each
+series, carries that over to all pixels of the same appearance. So foil and varnish keep the sharp edges of their print.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from svcap.estimation.planes import Coded, offset_log
+from svcap.estimation.series.per_pixel import Problem
+from svcap.estimation.series.views import Seen, robust_error
+from svcap.estimation.shading import Incidence, View
+from svcap.rendering.filters import chroma, grey
+
+STEPS, BATCH, LEARNING_RATE = 150, 4096, 0.02  # a batch is in pixels, of up to BATCH_PHOTOS photos
+BATCH_PHOTOS = 8
+HIDDEN = (24, 24)
+OUTPUTS = (1, 3, 1, 1)  # corrections of log specular, its tint, roughness and log diffuse
+TINT_GAIN, ROUGHNESS_GAIN = 0.5, 0.15
+CHROMA_GAIN = 3  # in the inputs: pigments differ less in hue than in lightness
+LEAST_SPREAD = 0.15  # of the inputs: standardising a plain sample's must not amplify its noise
+SPREAD_PENALTY, TINT_PENALTY = 0.002, 0.01  # on the outputs' variance and the tint's square, beside the log error
+ANCHOR_PENALTY = 0.2  # on the square of a change in gloss
+
+
+def appearance(problem: Problem, coded: Coded) -> Tensor:
+    """(9, H, W): each pixel's log colour in its darkest photos and in its median one, and its log diffuse.
+
+    Under lamps the darkest photos are shadows, so the brighter quartile takes their place.
+    """
+    incidence, count = problem.incidence, len(problem.seen.pixels)
+    levels = offset_log(problem.seen.pixels / (incidence.strength * incidence.wi[:, 2:].clamp(min=0.1)))
+    ordered = levels.gather(0, grey(levels).argsort(0).expand_as(levels))
+    extreme = ordered[: 1 + (count > 3)].mean(0) if incidence.view is None else ordered[3 * count // 4]
+    colours = extreme, ordered[(count - 1) // 2 : count // 2 + 1].mean(0), coded.log_diffuse[0]
+    return torch.cat([part for colour in colours for part in (grey(colour), CHROMA_GAIN * chroma(colour))])
+
+
+class GlossModel(NamedTuple):
+    mean: Tensor  # of the inputs
+    spread: Tensor
+    layers: list[tuple[Tensor, Tensor]]  # weights and biases
+
+    @classmethod
+    def untrained(cls, inputs: Tensor) -> "GlossModel":
+        """With outputs of zero. It is the same on every device and in every run."""
+        generator, layers = torch.Generator().manual_seed(0), []
+        for before, after in pairwise((len(inputs), *HIDDEN, sum(OUTPUTS))):
+            weights = torch.randn(after, before + 1, generator=generator, device="cpu").to(inputs.device)
+            layers.append((weights[:, 1:] * before**-0.5, weights[:, :1] * 0.5))
+        layers[-1] = torch.zeros_like(layers[-1][0]), torch.zeros_like(layers[-1][1])
+        return cls(inputs.mean((1, 2), keepdim=True), inputs.var((1, 2)).mean().sqrt() + LEAST_SPREAD, layers)
+
+    def outputs(self, inputs: Tensor) -> Tensor:
+        x = ((inputs - self.mean) / self.spread).flatten(1)
+        for index, (weights, bias) in enumerate(self.layers):
+            x = torch.addmm(bias, weights, F.silu(x) if index else x)
+        return x.unflatten(1, inputs.shape[1:])[None]
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """What to add to coded maps, for that `appearance`."""
+        return _as_change(self.outputs(inputs))
+
+
+def _as_change(outputs: Tensor) -> Tensor:
+    specular, tint, roughness, diffuse = outputs.split(OUTPUTS, 1)
+    planes = diffuse.expand_as(tint), specular + TINT_GAIN * chroma(tint), ROUGHNESS_GAIN * roughness
+    return F.pad(torch.cat(planes, 1), (0, 0, 0, 0, 0, 2))
+
+
+def fit_gloss(problem: Problem, coded: Coded, inputs: Tensor, anchored: bool = False) -> GlossModel:
+    """By Adam, on batches of pixels. The slopes are held, since free ones fit better the glossier the sample is.
+
+    If `anchored`, the maps' mean gloss is trusted, and is changed only on strong evidence.
+    """
+    model, (wi, strength, view, stretch) = GlossModel.untrained(inputs), problem.incidence
+    order = torch.randperm(inputs[0].numel(), generator=torch.Generator().manual_seed(0), device="cpu").to(wi.device)
+    images = inputs, coded.tensor, wi, strength, *problem.seen, *(view or ())
+    shuffled = [image.flatten(-2).index_select(-1, order)[..., None, :] for image in images]
+    size = min(BATCH * BATCH_PHOTOS // max(len(wi), BATCH_PHOTOS), len(order))
+    parameters = [each.requires_grad_() for layer in model.layers for each in layer]
+    optimiser = torch.optim.Adam(parameters, betas=(0.85, 0.98), foreach=True)
+    for step in range(STEPS):
+        optimiser.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 8, 1, 2 * (1 - step / STEPS))
+        start = step % (len(order) // size) * size
+        looks, maps, wi, strength, *rest = (image[..., start : start + size] for image in shuffled)
+        seen, incidence = Seen(*rest[:4]), Incidence(wi, strength, View(*rest[4:]) if view else None, stretch)
+        with torch.enable_grad():
+            outputs = model.outputs(looks)
+            error = robust_error(*seen.residual(incidence.shade(Coded(maps + _as_change(outputs)).maps()).radiance))
+            specular, tint, roughness, diffuse = outputs.split(OUTPUTS, 1)
+            penalty = SPREAD_PENALTY * (specular.var() + roughness.var() + diffuse.var())
+            penalty = penalty + TINT_PENALTY * tint.square().mean()
+            if view:  # under lamps, shadows and stray light can mimic gloss
+                penalty = penalty + ANCHOR_PENALTY * (specular.square() + roughness.square()).mean()
+            elif anchored:
+                penalty = penalty + ANCHOR_PENALTY * (specular.mean().square() + roughness.mean().square())
+            optimiser.zero_grad()
+            (error.log() + penalty).backward()
+        optimiser.step()
+    return model

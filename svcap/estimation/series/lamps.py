@@ -1,0 +1,152 @@
+"""From a still camera's photos under a moving lamp: photometric stereo, with the lamps found from the photos."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from svcap.errors import SvcapError
+from svcap.estimation.planes import Coded
+from svcap.estimation.series.calibration import Placing, calibrate, first_lights, with_drift
+from svcap.estimation.series.directions import Relief, checked, falloff
+from svcap.estimation.series.lamp_gloss import fit_overall_gloss, gloss_note, plain
+from svcap.estimation.series.lights import Lights
+from svcap.estimation.series.per_pixel import Sigmas
+from svcap.estimation.series.photometric_stereo import photometric_stereo
+from svcap.estimation.series.prior import Prior, fuse
+from svcap.estimation.series.reflectance import Small, solve_reflectance
+from svcap.estimation.series.result import Result, material_of
+from svcap.estimation.series.solver import Solver
+from svcap.estimation.series.views import Views
+from svcap.estimation.series.warp import find_warp
+from svcap.network.models import Backend
+from svcap.photo.series import Series
+from svcap.progress import Progress, quiet
+from svcap.rendering.filters import grey
+
+# A non-metal's gloss is not free in each pixel: shadows and interreflections would become gloss.
+SIGMAS = Sigmas(diffuse=1.0, slope=0.2, slope_share=0, gloss=None)
+METAL_SIGMAS = SIGMAS._replace(diffuse=0.3, gloss=(0.6, 0.04))
+# In azimuth, elevation and log distance: of each lamp, and of all together. By whether a file gives the directions.
+PLACE_SIGMAS = {False: ((0.2, 0.12, 0.25), (0.2, 0.01, 0.3)), True: ((0.03, 0.02, 0.1), (0.02, 0.005, 0.5))}
+FLASH_SIGMA, LENS_SIGMA = 0.05, 0.7  # in the flash's place; in the camera's log distance, if its lens is unknown
+LOWEST, NEAREST, FURTHEST = 0.05, 4, 30  # a lamp at first: in radians; in half-widths of the sample
+SHADING_SHARE = 0.8  # of the shifts along the lamps' directions, how much shading causes across them
+RELIEF_SIGMA = 0.2
+FEWEST_IN_A_DOME = 16
+MOST_BY_HAND = 64  # photos: more come from a rig, whose camera does not move
+STILL = 0.1  # pixels: shifts that are no larger are the error of finding them
+
+
+@torch.no_grad()
+def estimate_under_lamp(
+    series: Series, model: Backend, progress: Progress = quiet, metal: bool | None = None
+) -> Result:
+    if model.architecture.kind != "guided":
+        raise SvcapError("--lamp needs a guided model; the paper's takes one photo")
+    assert series.lamps
+    views = Views(series, model.architecture.size, model.device)
+    flashes = len(series.captures) - len(series.lamps.names)
+    progress("aligning", 0)
+    falloffs = falloff(views, flashes)
+    if len(views.captures) <= MOST_BY_HAND:
+        _steady(views, _first_lights(views, falloffs.new_tensor(series.lamps.directions), falloffs))
+    progress("finding the lamps", 0)
+    relief = Relief.of(views, flashes, series.lamps)
+    directions, notes, warnings = checked(series.lamps, falloffs, relief)
+    lights = _first_lights(views, directions, falloffs)
+    placing = _placing(views, lights, relief, series.lamps.measured and not warnings)
+
+    prior = fuse(model, views, lights, metal, None, progress) if flashes else Prior([], None)
+    for maps in prior.maps:
+        maps.slope.zero_()
+    start = prior.maps[0] if flashes else plain(views, lights, bool(metal))
+    lights, coded = _calibrated(views, start, lights, placing, bool(metal))
+    grain = torch.clone if metal else grey if flashes else torch.zeros_like
+    solver = Solver(views, lights, METAL_SIGMAS if metal else SIGMAS, prior.maps, grain=grain)
+    # Only once the slopes are known can gloss be told from relief that is too fine for the small maps.
+    small = Small.of(solver, coded, progress)
+    coded, sigma, margin = fit_overall_gloss(small)
+    solved = solve_reflectance(solver, small._replace(coded=coded), metal, prior.metal, sigma, progress)
+    material = material_of(series, solved)
+    if not flashes:
+        sparse = material.part(*[slice(None, None, max(max(material.shape) // 256, 1))] * 2)
+        notes.append(gloss_note(float(sparse.roughness.mean()), margin, bool(metal)))
+    return Result(material, notes, warnings)
+
+
+def _first_lights(views: Views, directions: Tensor, falloffs: Tensor) -> Lights:
+    """A bulb's log brightness falls across the sample at 3 cos(elevation) / distance, away from it."""
+    towards_lamp = (falloffs * F.normalize(directions[:, :2], dim=1)).sum(1).median().clamp(min=1e-6)
+    distance = 3 * directions[:, :2].norm(dim=1).median() / towards_lamp
+    raised = torch.cat([directions[:, :2], directions[:, 2:].clamp(min=LOWEST)], 1)
+    flashes = len(views.captures) - len(directions)
+    camera = directions.new_tensor([views.captures[0].camera])
+    return first_lights(views, torch.cat([camera[:flashes], raised * distance.clamp(NEAREST, FURTHEST)]), flashes)
+
+
+def _steady(views: Views, lights: Lights) -> None:
+    """Undo small shifts of the camera.
+
+    Shadows and glints make a photo seem to move along its lamp's direction. So that pattern of shifts counts only as
+    far as the rest, which only the camera can cause, makes it likely.
+    """
+    warp, pixel = find_warp(views, lights, plain(views, lights, metal=False), degree=1)
+    moves = warp.coefficients - warp.coefficients.mean(0)
+    pattern = F.normalize(lights.position, dim=1)[:, :2, None]
+    pattern = pattern - pattern.mean(0)
+    pattern = pattern / (pattern.norm() + 1e-12)
+    apparent = (moves * pattern).sum((0, 1))
+    rest = moves - apparent * pattern
+    constant, linear = rest.split((1, 2), -1)
+    moved = constant.norm() + linear.norm() / 2  # a turn or a zoom is less within the frame than at its edge
+    if moved > SHADING_SHARE * apparent.norm() + STILL * pixel * len(moves) ** 0.5:
+        likely = 3 * rest.norm(dim=(0, 1)) / (2 * len(moves) - 3) ** 0.5
+        moves = rest + apparent.clamp(-likely, likely) * pattern
+        views.straighten(warp._replace(coefficients=moves - moves.quantile(0.5, 0)).at(views.grids[0]))
+
+
+def _placing(views: Views, start: Lights, relief: Relief, measured: bool) -> Placing:
+    flashes, lamps = start.position[: start.flashes], start.position[start.flashes :]
+    (x, y, z), distance = lamps.T, lamps.norm(dim=1)
+    polar = torch.stack([torch.atan2(x, y), torch.asin(z / distance), distance.log()], 1)
+    own_sigmas, shared_sigmas = lamps.new_tensor(PLACE_SIGMAS[measured])
+    only_elevation = lamps.new_tensor([0, 1, 0])
+    lens_sigma = LENS_SIGMA * (views.captures[0].record["capture"]["fov_source"] == "assumed" and not start.flashes)
+
+    def place(own: Tensor, shared: Tensor, camera_distance: Tensor) -> Lights:
+        # The photos hardly show the lamps' mean elevation, so their own freedom must not add up to a change in it.
+        apart = own[start.flashes :] - own[start.flashes :].mean(0) * only_elevation
+        azimuth, elevation, log_distance = (polar + apart * own_sigmas + shared * shared_sigmas).T
+        across, up = elevation.cos(), elevation.clamp(min=LOWEST).sin()
+        moved = torch.stack([azimuth.sin() * across, azimuth.cos() * across, up], 1) * log_distance.exp()[:, None]
+        position = torch.cat([flashes + own[: start.flashes] * FLASH_SIGMA, moved])
+        camera = start.flash.position * (camera_distance * lens_sigma).exp()
+        return start._replace(lamps=position).with_flash(position=camera)
+
+    dome = measured and len(lamps) >= FEWEST_IN_A_DOME
+    return Placing(place, lambda position: relief.misfit(position[start.flashes :]), RELIEF_SIGMA, dome)
+
+
+def _calibrated(views: Views, start: Coded, lights: Lights, placing: Placing, metal: bool) -> tuple[Lights, Coded]:
+    """`calibrate`, from photometric stereo and from lamps under which `start` gives each photo's mean colour."""
+    seen, lamps = views.observe(views.joint, lights), slice(lights.flashes, None)
+    incidence = lights.at(views.grids[views.joint].points(views.device))
+    ours, theirs = (
+        (image * seen.weight).sum((2, 3)) + 1e-3 for image in (incidence.shade(start.maps()).radiance, seen.pixels)
+    )
+    brightness = lights.flash.brightness.clone()
+    brightness[lamps] *= (theirs / ours)[lamps]
+    lights = lights.with_flash(brightness=brightness)
+    if not metal:
+        seen = views.observe(views.joint, with_drift(views, lights, start, placing.dome))
+        seen.weight[: lights.flashes] = 0
+        lambertian = photometric_stereo(start, seen, incidence)
+        start = (
+            Coded.of(start.log_diffuse, start.log_specular, start.roughness, lambertian.slope)
+            if lights.flashes
+            else lambertian
+        )
+    lights, coded = calibrate(views, start, lights, placing, tinted=metal or bool(lights.flashes), effort=0.5)
+    assert lights.drift is not None
+    lights.drift[lamps] -= (lights.drift * lights.weight)[lamps].sum(0) / lights.weight[lamps].sum()  # that is albedo
+    return lights, coded

@@ -1,0 +1,131 @@
+"""The last steps for any series: gloss, the verdict on metal, exposure, and the single photo's finish."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from svcap.estimation.finish.constraints import dielectric
+from svcap.estimation.finish.contrast import contrast_correction
+from svcap.estimation.finish.exposure import Exposure, Gloss, estimate_exposure, flash_gloss
+from svcap.estimation.finish.steps import Finish
+from svcap.estimation.finish.store import Store
+from svcap.estimation.metal import SMALLEST_FOIL
+from svcap.estimation.planes import Coded, Linear, offset_log
+from svcap.estimation.pyramid import Field, resample
+from svcap.estimation.series.calibration import with_drift
+from svcap.estimation.series.gloss import appearance, fit_gloss
+from svcap.estimation.series.per_pixel import Problem, Sigmas, refine
+from svcap.estimation.series.solver import Solver
+from svcap.material.derived import METAL_RANGE
+from svcap.progress import Progress
+from svcap.rendering.brdf import MIN_ROUGHNESS
+from svcap.rendering.filters import blur, grey, ramp, resize
+
+GLOSS_PIXELS = 560_000  # at most, in all photos together, in the octave where gloss is fitted; as if there were 8
+FOIL_CONTRAST = (3, 6)  # specular over its lower quartile, between which a pixel stops counting as the non-metal
+FOIL_WIDTH = 1.5  # pixels: the blur that a patch of foil survives, and a glint does not
+
+
+class Small(NamedTuple):
+    """The octave on which gloss is fitted."""
+
+    octave: int
+    problem: Problem
+    sigmas: Sigmas
+    steps: int
+    coded: Coded  # with its diffuse and slopes refined once
+
+    @classmethod
+    def of(cls, solver: Solver, coded: Coded, progress: Progress) -> "Small":
+        """From maps on `views.joint`."""
+        views = solver.views
+        octave = max(views.pyramids[0].octave_within(GLOSS_PIXELS // max(len(views.captures), 8)), views.joint)
+        below = solver.climb(coded, range(views.joint, octave), progress)
+        progress("solving for gloss", 0)
+        problem, (sigmas, steps) = solver.upsampled(octave, below, views.grids[octave]), solver.effort(octave, below)
+        return cls(octave, problem, sigmas, steps, refine(problem, sigmas._replace(gloss=None), 1))
+
+
+class Solved(NamedTuple):
+    maps: dict[str, np.ndarray]  # the integers of the material's files
+    solver: Solver
+    exposure: Exposure
+
+
+def solve_reflectance(
+    solver: Solver, small: Small, metal: bool | None, likely_metal: Tensor | None, sigma: float, progress: Progress
+) -> Solved:
+    """`metal` is what the user knows, and `likely_metal` is each pixel's share of it by the networks, if they ran.
+
+    `sigma` is the standard deviation of the mean log specular, which is used if no photo has the flash.
+    """
+    views, octave, grid = solver.views, small.octave, solver.views.grids[small.octave]
+    # The drift holds all that the smooth gloss missed, such as the glow of foil. So the fit must see past it.
+    lights = solver.lights if solver.lights.lamps is not None else solver.lights._replace(drift=None)
+    problem = solver._replace(lights=lights).problem(octave, small.coded)
+    gloss = fit_gloss(problem, small.coded, looks := appearance(problem, small.coded), views.surrounded)
+    coded = Coded(small.coded.tensor + gloss(looks))
+    coded.roughness.clamp_(2 * MIN_ROUGHNESS, 1)
+
+    likely = float(bool(metal)) if likely_metal is None else resample(likely_metal, views.grids[views.joint], grid)
+    share = _metal_share(coded.linear(), likely) if metal is None else likely
+    exposure = _exposure(solver, problem, coded, share, sigma)
+    mask = _metal_mask(coded.linear(), exposure, likely) if metal is None else float(metal)
+    keep_tint = metal is None and lights.flashes > 1  # pearlescent and metallic inks have one
+    if not metal:  # diffuse is refined next, and takes the light that a non-metal's specular may not have
+        allowed = dielectric(coded.linear().specular / exposure.scale, keep_tint) * exposure.scale
+        coded.log_specular.lerp_(offset_log(allowed), 1 - mask)
+
+    if lights.drift is None:
+        lights = with_drift(views, lights, coded.map(lambda planes: resize(planes, views.grids[views.joint].shape)))
+    solver = solver._replace(lights=lights, gloss=gloss)
+    start = Coded.of(coded.log_diffuse, coded.log_specular, coded.roughness, small.problem.prior.slope)
+    coded = refine(solver.problem(octave, start), small.sigmas, small.steps)
+
+    corrections = []
+    if (tone := lights.flash.tone) is not None:
+        light = problem.incidence.shade(coded.maps()).radiance * lights.flash.brightness[..., None, None]
+        corrections.append(contrast_correction(coded.log_diffuse, light, tone))
+    finish = Finish(exposure, Field(mask, grid) if isinstance(mask, Tensor) else mask, corrections, keep_tint)
+    last, store = len(views.grids) - 1, Store(views.whole, views.device)
+    if octave == last:
+        store.put(finish(coded, grid), grid)
+    else:
+        for maps, tile in solver.tiles(last, solver.climb(coded, range(octave + 1, last), progress), progress):
+            store.put(finish(maps, tile), tile)
+    return Solved(store.arrays(), solver, exposure)
+
+
+def _metal_share(maps: Linear, likely: Tensor | float) -> Tensor:
+    """Before the exposure is known: what the networks take for metal, and what far outshines the rest of the sample."""
+    specular = grey(maps.specular)
+    contrast = ramp(specular / (specular.quantile(0.25) + 1e-6), *FOIL_CONTRAST)
+    return (contrast * (specular > grey(maps.diffuse))).clamp(min=likely)
+
+
+def _metal_mask(maps: Linear, exposure: Exposure, likely: Tensor | float) -> Tensor | float:
+    """Where specular may be a metal's: in and beside patches that outshine any non-metal. 0 if there are none."""
+    specular = grey(maps.specular)
+    metallic = ramp(specular / exposure.scale, *METAL_RANGE) * (specular > grey(maps.diffuse))
+    patches = blur(metallic, FOIL_WIDTH) > 0.75
+    if patches.float().mean() < SMALLEST_FOIL:
+        return 0.0
+    return F.max_pool2d(metallic.clamp(min=likely), 3, 1, 1)
+
+
+def _exposure(solver: Solver, problem: Problem, coded: Coded, metal: Tensor | float, sigma: float) -> Exposure:
+    views, lights, maps = solver.views, solver.lights, coded.linear()
+    measured = views.captures[0].exposure
+    level = float(torch.stack([pyramid.photo(0).pixels.mean() for pyramid in views.pyramids]).median())
+    if lights.flashes:
+        shading = problem.incidence.shade(coded.uniform())
+        lit = {name: getattr(shading, name)[: lights.flashes] for name in ("irradiance", "highlight", "radiance")}
+        gloss = flash_gloss(maps.roughness, shading._replace(**lit))
+    else:
+        gloss = Gloss(sigma)
+    return estimate_exposure(
+        maps, metal, level, gloss, measured and measured / float(lights.flash.brightness[0].mean())
+    )

@@ -1,0 +1,118 @@
+"""From small maps to full-size ones: each octave in turn is refined against the photos, in tiles."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from svcap.estimation.planes import MAP_CHANNELS, Coded, Observed, offset_log
+from svcap.estimation.pyramid import tiles
+from svcap.estimation.series.gloss import GlossModel, appearance
+from svcap.estimation.series.lights import Lights
+from svcap.estimation.series.per_pixel import Problem, Sigmas, photo_sigma, refine
+from svcap.estimation.series.views import Seen, Views
+from svcap.estimation.stages.lift import lift, needs_context
+from svcap.estimation.stages.strength import with_texture
+from svcap.estimation.upsampling import level
+from svcap.network.models import Backend
+from svcap.network.precision import computing_in, fast_cpu_precision
+from svcap.network.signals import TEXTURE_SHARE
+from svcap.progress import Progress
+from svcap.rendering.filters import double, finest, grey
+from svcap.rendering.grid import Grid
+from svcap.rendering.workers import side_by_side
+
+MARGIN = 10  # pixels around a tile: the reach of the per-pixel solver's filters
+SIGMA_SIDE = 128  # of the middle part of an octave, from which the photos' standard deviation is found
+# Pixels. Each octave starts closer to its solution than the last, so there is one step less above each of these.
+SMALL, LARGE = 70_000, 1_500_000  # above the second, gloss is held too
+STEPS = 3
+PRIOR_SLOPES = 0.6  # the share of the networks' fine slopes that an octave starts with; the photos add what they show
+
+
+class Solver(NamedTuple):
+    views: Views
+    lights: Lights
+    sigmas: Sigmas
+    priors: Sequence[Coded] = ()  # the networks' maps from `views.joint` up, whose detail each octave starts with
+    model: Backend | None = None  # whose detail network reads the first photo, on the octaves above those
+    gloss: GlossModel | None = None
+    grain: Callable[[Tensor], Tensor] = grey  # without a network: what specular gets of the photos' log detail
+
+    def problem(self, octave: int, prior: Coded, part: Grid | None = None) -> Problem:
+        views, lights = self.views, self.lights
+        part, no_slopes = part or views.grids[octave], 0 if lights.lamps is None else lights.flashes
+        incidence = lights.at(part.points(views.device))
+        return Problem(prior, views.observe(octave, lights, part), incidence, part.dx / views.whole.dx, no_slopes)
+
+    def upsampled(self, octave: int, below: Coded, part: Grid) -> Problem:
+        """A part of an octave, starting from the maps of the one below; or on `views.joint`, from its own."""
+        grid, above_joint = self.views.grids[octave], octave - self.views.joint
+        if not above_joint:
+            return self.problem(octave, below.map(lambda planes: planes[..., *grid.window(part)]), part)
+        coarse = below.map(lambda planes: planes[..., *grid.scaled(0.5).window(part)])
+        problem = self.problem(octave, coarse.map(double), part)
+        prior = problem.prior
+        if above_joint < len(self.priors):
+            detail = Coded(finest(self.priors[above_joint].tensor[..., *grid.window(part)]))
+            detail.slope.mul_(PRIOR_SLOPES)
+            prior.tensor.add_(detail.tensor)
+        elif self.model and not needs_context(self.model.architecture, level(self.model, part.scaled(0.5))):
+            prior.tensor.copy_(self._by_network(self.model, coarse, problem.seen, part.scaled(0.5)).tensor)
+        else:
+            mean = (problem.seen.pixels * problem.seen.weight).sum(0, keepdim=True) / (
+                problem.seen.weight.sum(0) + 1e-3
+            )
+            texture = TEXTURE_SHARE * finest(offset_log(mean))
+            prior.log_diffuse.add_(texture)
+            prior.log_specular.add_(self.grain(texture))
+        if self.gloss and grid.height * grid.width <= LARGE:
+            prior.tensor.add_(finest(self.gloss(appearance(problem, prior))))
+        return problem
+
+    def _by_network(self, model: Backend, coarse: Coded, seen: Seen, grid: Grid) -> Coded:
+        """The maps on `grid`, doubled by the detail network. `seen` has the camera's response undone already."""
+        flash, photo = self.lights.flash, Observed.of(seen.pixels[:1], 1 - seen.unclipped[:1].sqrt())
+        first = flash._replace(position=flash.position[:1], aim=flash.aim[:1], brightness=photo.tensor.new_ones(1, 1))
+        with computing_in(fast_cpu_precision(model.device), model.device):
+            points = grid.points(model.device)
+            maps, band = lift(model, coarse, None, photo, first._replace(tone=None), points, level(model, grid))
+        return with_texture(maps, band.missing_detail()) if band else maps
+
+    def effort(self, octave: int, below: Coded) -> tuple[Sigmas, int]:
+        """An octave's standard deviations, and its number of steps."""
+        grid = self.views.grids[octave]
+        small, large = (grid.height * grid.width > pixels for pixels in (SMALL, LARGE))
+        sigmas, steps = self.sigmas._replace(gloss=None) if large else self.sigmas, STEPS - small - large
+        corner = (max(side - SIGMA_SIDE, 0) // 4 * 2 for side in grid.shape)
+        middle = grid.crop(*corner, *(min(side, SIGMA_SIDE) for side in grid.shape))
+        return sigmas._replace(photo=photo_sigma(self.upsampled(octave, below, middle), sigmas, steps)), steps
+
+    def tiles(self, octave: int, below: Coded, progress: Progress) -> Iterator[tuple[Coded, Grid]]:
+        """An octave's refined maps, a tile at a time."""
+        grid, (sigmas, steps) = self.views.grids[octave], self.effort(octave, below)
+        # All photos' pixels of one tile should stay in the cache.
+        smaller = min(max(round(math.sqrt(len(self.views.captures) / 2)), 2), 8)
+        parts = [*tiles(grid, self.views.device, MARGIN, smaller)]
+
+        @torch.no_grad()  # which is set for each thread
+        def solve(part: tuple[Grid, Grid]) -> tuple[Coded, Grid]:
+            tile, padded = part
+            maps = refine(self.upsampled(octave, below, padded), sigmas, steps)
+            return Coded(maps.tensor[..., *padded.window(tile)]), tile
+
+        with side_by_side(solve, parts) as solved:
+            for count, result in enumerate(solved):
+                progress(f"refining at {max(grid.shape)} px", count / len(parts))
+                yield result
+
+    def climb(self, coded: Coded, octaves: range, progress: Progress) -> Coded:
+        """The maps on the last of these octaves."""
+        for octave in octaves:
+            grid, below = self.views.grids[octave], coded
+            coded = Coded(below.tensor.new_empty(1, sum(MAP_CHANNELS), *grid.shape))
+            for maps, tile in self.tiles(octave, below, progress):
+                coded.tensor[..., *grid.window(tile)] = maps.tensor
+        return coded
