@@ -1,16 +1,19 @@
+import cv2
 import numpy as np
 import pytest
 import torch
 from lamplit import Studio, agreement, by_hand, snap
-from PIL import Image
+from PIL import ExifTags, Image
 from scenes import Shot, sheet_frame, surface
 from support import procedural, save_photo, uniform
 
 import svcap as package
 from svcap import Material, SvcapError
-from svcap.estimation.together import joint
-from svcap.estimation.together.directions import Relief, checked, falloff
-from svcap.estimation.together.views import Views
+from svcap.estimation.series import calibration
+from svcap.estimation.series.directions import Relief, checked, falloff
+from svcap.estimation.series.views import Views
+from svcap.material.derived import metal_rough
+from svcap.photo import still
 from svcap.photo.prepare import Framing
 from svcap.photo.still import prepare_still
 from svcap.rendering.brdf import slope_to_normal
@@ -52,7 +55,7 @@ def photos(lit, tmp_path_factory):
 
 @pytest.fixture
 def hasty(monkeypatch):
-    monkeypatch.setattr(joint, "ITERATIONS", 10)
+    monkeypatch.setattr(calibration, "ITERATIONS", 10)
 
 
 def write_lights(path, photos, lamps):
@@ -68,7 +71,8 @@ def degrees_off(directions, truth):
 def directions_found(photos, lights=None):
     series = prepare_still(photos, WHOLE, lights)
     views = Views(series, 64, torch.device("cpu"))
-    return checked(series.lamps, falloff(views, 0), Relief.of(views, 0).tilts())
+    directions, notes, warnings = checked(series.lamps, falloff(views, 0), Relief.of(views, 0, series.lamps))
+    return directions, next(iter(warnings + notes), None)
 
 
 def test_a_folder_gives_normals_lamps_gloss_and_previews(studio, photos, svcap, tmp_path):
@@ -91,9 +95,7 @@ def test_four_photos_are_enough_and_tile(studio, photos, hasty):
     assert (max(tile.shape), tile.record["tileable"], tile.record["capture"]["crop"]) == (64, True, "corners")
 
 
-@pytest.mark.parametrize(
-    "order", [[4, 5, 6, 7, 0, 1, 2, 3], [0, 7, 6, 5, 4, 3, 2, 1], [2, 3, 4, 5, 6, 7, 0, 1], [0, 1, 5, 3, 4, 2, 6, 7]]
-)
+@pytest.mark.parametrize("order", [[0, 7, 6, 5, 4, 3, 2, 1], [2, 3, 4, 5, 6, 7, 0, 1], [0, 1, 5, 3, 4, 2, 6, 7]])
 def test_a_wrong_order_is_named_and_put_right(photos, order):
     directions, line = directions_found([photos[n] for n in order])
     assert "not clockwise from the top" in line
@@ -101,10 +103,22 @@ def test_a_wrong_order_is_named_and_put_right(photos, order):
     assert degrees_off(directions, LAMPS[order]) < 25
 
 
-def test_starting_at_the_bottom_does_not_turn_the_relief_inside_out(studio, photos, hasty):
-    with pytest.warns(UserWarning, match="4.jpg from 6"):
-        material = package.infer(photos[4:] + photos[:4], lamp=True)
-    assert agreement(material.normal, studio.normal)[0] > 0.93
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_a_torch_aimed_at_the_far_edge_does_not_invert_the_relief(studio, lit, tmp_path, estimator, hasty, in_a_file):
+    y, x = np.mgrid[0.75:-0.75:96j, -1:1:128j]
+    beams = [np.exp(-1.2 * (x * lamp[0] + y * lamp[1]) / np.hypot(*lamp[:2]))[..., None] for lamp in LAMPS]
+    photos = [snap(tmp_path / f"{n}.jpg", light * beam) for n, (light, beam) in enumerate(zip(lit, beams, strict=True))]
+    lights = write_lights(tmp_path / "dirs.lp", photos, LAMPS) if in_a_file else None
+    material, notes, warnings = estimator.together(prepare_still(photos, WHOLE, lights))
+    assert agreement(material.normal, studio.normal)[0] > 0.9
+    assert not warnings
+    assert "--relief -1" in notes[0]
+
+
+def test_starting_at_the_bottom_inverts_the_relief_and_the_printed_edit_restores_it(studio, photos, estimator, hasty):
+    material, notes, _ = estimator.together(prepare_still(photos[4:] + photos[:4], WHOLE))
+    assert "edit --relief -1" in notes[0]
+    assert agreement(package.edit(material, relief=-1).normal, studio.normal)[0] > 0.93
 
 
 def test_without_falloff_the_order_decides_and_an_unknowable_one_is_refused(tmp_path):
@@ -125,7 +139,7 @@ def test_a_file_gives_the_directions_in_any_order_and_is_checked(studio, photos,
     directions, line = directions_found(photos, write_lights(path, photos, LAMPS * [1, -1, 1]))
     assert "--lights does not fit" in line
     assert degrees_off(directions, LAMPS) < 25
-    assert "inside out" in directions_found(photos, write_lights(path, photos, LAMPS * [-1, -1, 1]))[1]
+    assert "--relief -1" in directions_found(photos, write_lights(path, photos, LAMPS * [-1, -1, 1]))[1]
 
 
 def test_small_shifts_are_undone_and_large_ones_and_strangers_named(studio, photos, estimator, tmp_path, hasty):
@@ -203,7 +217,7 @@ def test_bad_input_is_one_line_and_writes_nothing(photos, svcap, tmp_path):
     for copy in copies:
         copy.write_bytes(photos[0].read_bytes())
     for arguments, cause in [
-        (photos[:3], "takes 4 to 64 photos"),
+        (photos[:3], "takes 4 to 256 photos"),
         ([*photos, tmp_path / "gone.jpg"], "gone.jpg"),
         ([*photos, "--lights", tmp_path / "gone.lp"], "gone.lp"),
         ([*photos, "--lights", others], "names none of these photos"),
@@ -214,3 +228,68 @@ def test_bad_input_is_one_line_and_writes_nothing(photos, svcap, tmp_path):
         assert cause in result.output
     assert svcap("infer", *photos, "--lamp", "--together", "-o", tmp_path / "maps").exit_code == 2
     assert not (tmp_path / "maps").exists()
+
+
+@pytest.fixture(scope="module")
+def dome(studio, tmp_path_factory):
+    """Five rings of distant lamps, of which the lowest two mostly cast shadows. Its exposure is fixed."""
+    azimuth, up = np.arange(20) * 2.4, np.radians(np.repeat([6, 15, 35, 52, 70], 4))
+    lamps = 30 * np.stack([np.sin(azimuth) * np.cos(up), np.cos(azimuth) * np.cos(up), np.sin(up)], 1)
+    folder, lit = tmp_path_factory.mktemp("dome"), [studio.light(lamp) for lamp in lamps]
+    photos = [snap(folder / f"{n}.jpg", light, 0.3 / lit[-1].mean()) for n, light in enumerate(lit)]
+    return photos, write_lights(folder / "dirs.lp", photos, lamps)
+
+
+def test_low_lamps_leave_the_depth_and_the_colour(studio, dome, estimator):
+    material, _, warnings = estimator.together(prepare_still(dome[0], WHOLE, dome[1]))
+    correlation, strength = agreement(material.normal, studio.normal)
+    assert not warnings
+    assert correlation > 0.95
+    assert 0.9 < strength < 1.3  # the phone adds contrast, and sharpens
+    ours, true = material.diffuse.mean((0, 1)), to_array(speckled_bumps().diffuse).mean((0, 1))
+    assert ours / ours.mean() == pytest.approx(true / true.mean(), abs=0.12)
+
+
+def test_a_series_in_a_temporary_file_gives_the_same_maps(studio, photos, estimator, tmp_path, monkeypatch, hasty):
+    moved = [snap(tmp_path / f"{n}.jpg", studio.light(LAMPS[n], (1.5 * (-1) ** n, n % 3))) for n in range(8)]
+    expected = estimator.together(prepare_still(moved, WHOLE)).material
+    monkeypatch.setattr(still, "PIXELS_IN_MEMORY", 0)
+    series = prepare_still(moved, WHOLE)
+    assert not any(isinstance(capture.pixels, np.ndarray) for capture in series.captures)
+    assert np.array_equal(estimator.together(series).material.normal, expected.normal)
+
+
+def test_a_bare_metal_exports_as_metal_also_where_it_is_dark(photos, hasty):
+    material = package.infer(photos, lamp=True, metal="yes")
+    assert metal_rough(material.diffuse, material.specular).metallic.min() > 0.95
+
+
+def tagged(photo, folder, orientation):
+    exif = (image := Image.open(photo)).getexif()
+    exif[ExifTags.Base.Orientation] = orientation
+    image.save(folder / photo.name, exif=exif, quality="keep", subsampling="keep")
+    return folder / photo.name
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_files_axes_are_the_stored_pixels_whatever_the_tags(photos, tmp_path, orientation):
+    lights = write_lights(tmp_path / "dirs.lp", photos, LAMPS)
+    plain, turned = prepare_still(photos, WHOLE, lights), [tagged(photo, tmp_path, orientation) for photo in photos]
+    one = prepare_still([turned[0], *photos[1:]], WHOLE, lights)
+    assert one.lamps.directions == pytest.approx(plain.lamps.directions)
+    assert np.abs(one.captures[0].pixels - plain.captures[0].pixels).max() < 0.05
+    assert directions_found(turned, lights)[1] is None
+
+
+def test_corners_are_in_the_first_photo_as_it_is_shown(photos, tmp_path):
+    upside_down = [tagged(photos[0], tmp_path, 3), *photos[1:]]
+    series = prepare_still(upside_down, Framing(corners=[8, 8, 60, 8, 60, 40, 8, 40]))
+    assert sorted(series.captures[0].record["capture"]["corners"]) == [[68, 56], [68, 88], [120, 56], [120, 88]]
+
+
+@pytest.mark.parametrize("exif", [0, None])
+def test_a_lamp_photo_with_a_bright_middle_is_not_taken_for_the_flash(studio, lit, tmp_path, exif):
+    y, x = np.mgrid[0.75:-0.75:96j, -1:1:128j]
+    even = lit[0] / cv2.GaussianBlur(lit[0], (0, 0), 12) * np.exp(-0.8 * (x * x + y * y))[..., None]
+    photos = [snap(tmp_path / f"{n}.jpg", light, flash=exif) for n, light in enumerate([even, *lit[2::2]])]
+    assert len(prepare_still(photos, WHOLE).lamps.names) == 4
