@@ -26,7 +26,7 @@ from svcap.multiplex.decode import Decoding  # noqa: E402
 from svcap.multiplex.samples import brushed_metal  # noqa: E402
 from svcap.multiplex.simulate import simulate_flat  # noqa: E402
 from svcap.multiplex.weights import find_network  # noqa: E402
-from svcap.photo.prepare import Framing, crop_preview, prepare  # noqa: E402
+from svcap.photo.prepare import Framing, photo_previews, prepare  # noqa: E402
 from svcap.photo.read import read_photo  # noqa: E402
 from svcap.rendering.panorama import studio  # noqa: E402
 from svcap.rendering.relight import Stage, panorama_light, point_light  # noqa: E402
@@ -45,7 +45,7 @@ def albedo(kind, seed):
 
 
 def cropped(photo):
-    jpeg = crop_preview(photo, prepare(photo, Framing()).capture)
+    jpeg = photo_previews(photo, prepare(photo, Framing()).capture)["crop.jpg"]
     return cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)
 
 

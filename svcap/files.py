@@ -3,16 +3,17 @@
 import hashlib
 import itertools
 import json
+import logging
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Set
-from contextlib import AbstractContextManager
-from functools import cache
+from contextlib import contextmanager
 from pathlib import Path
 
 from svcap.errors import SvcapError
 
+PATIENCE = 3  # seconds of waiting for a lock, after which that is said
 STAGING = ".svcap-staging"
 JOURNAL = "journal.json"  # exists while files are being swapped: the hash of each new one, or null for one removed
 
@@ -41,10 +42,10 @@ def unused_path(path: Path) -> Path:
 def unchanged(folder: Path, hashes: Mapping[str, str | None]) -> set[str]:
     """The files in `folder` that still have the hashes recorded for them."""
     present = (name for name in hashes if (folder / name).is_file())
-    return {name for name in present if _file_sha256(folder / name) == hashes[name]}
+    return {name for name in present if file_sha256(folder / name) == hashes[name]}
 
 
-def _file_sha256(path: Path) -> str:
+def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -54,16 +55,26 @@ def is_inside(name: str) -> bool:
     return not Path(name).anchor and ".." not in Path(name).parts
 
 
-@cache
-def writing() -> AbstractContextManager:
-    """A re-entrant lock by which a user's svcap processes take turns to write.
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """A re-entrant lock by which a user's svcap processes take turns to write that file or folder.
 
-    Whoever holds it knows that half-written files are a dead process's, and that a record it has read is current.
+    Whoever holds it knows that half-written files there are a dead process's, and that a record it has read is current.
+    A folder's lock is taken before those of anything inside it.
     """
-    from filelock import FileLock
+    from filelock import FileLock, Timeout
 
-    user = sha256(os.fsencode(os.path.expanduser("~")))[:12]  # noqa: PTH111, since `Path.home` may raise
-    return FileLock(Path(tempfile.gettempdir(), f"svcap-{user}.lock"))
+    name = sha256(os.fsencode(f"{os.path.expanduser('~')} {real(path)}".casefold()))[:24]  # noqa: PTH111
+    lock = FileLock(Path(tempfile.gettempdir(), f"svcap-{name}.lock"), is_singleton=True)
+    try:
+        lock.acquire(PATIENCE)
+    except Timeout:
+        logging.getLogger("svcap").warning("waiting for another svcap, which is writing %s", path)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _beside(path: Path) -> Path:
@@ -81,7 +92,7 @@ def _write(path: Path, data: bytes) -> None:
 
 def write_atomically(path: Path, data: bytes) -> None:
     partial = _beside(path)
-    with writing():
+    with writing(path):
         try:
             _write(partial, data)
             partial.replace(path)
@@ -95,7 +106,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 def write_folder(folder: Path, files: Mapping[str, bytes], stale: Set[str] = frozenset()) -> None:
     """Write all of `files` and remove the `stale` ones, or do nothing."""
     try:
-        with writing():
+        with writing(folder):
             (_swap if folder.is_dir() else _create)(folder, files, stale)
     except OSError as error:
         raise SvcapError(f"cannot write {folder}: {error.strerror}") from error
@@ -146,7 +157,7 @@ def recover(folder: Path) -> None:
     staging = folder / STAGING
     if not staging.is_dir():
         return
-    with writing():
+    with writing(folder):
         if (staging / JOURNAL).exists():
             journal = {
                 name: new for name, new in json.loads((staging / JOURNAL).read_bytes()).items() if is_inside(name)

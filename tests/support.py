@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import ExifTags, Image
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from svcap import Material
 from svcap.estimation.tone import apply_tone
@@ -131,3 +132,18 @@ def bumpy(size=(96, 128)):
     maps.specular[:, (x < -0.3) & (y < 0)] = 0.075
     maps.roughness[:, x > 0.5] = 0.6
     return maps._replace(normal=slope_to_normal(0.25 * torch.stack([torch.sin(9 * x), torch.sin(11 * y)])))
+
+
+NOT_ON_MPS = {"_linalg_eigh", "_linalg_svd", "linalg_eig", "linalg_lstsq", "linalg_qr", "take", "_pdist_forward"}
+
+
+class Operations(TorchDispatchMode):
+    """The names of the kernels that this thread runs."""
+
+    def __init__(self):
+        super().__init__()
+        self.names = set()
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        self.names.add(function.overloadpacket.__name__)
+        return function(*arguments, **options or {})

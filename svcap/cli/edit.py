@@ -6,14 +6,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from svcap.cli.background import Background
-from svcap.cli.options import ForceOption, NoPreviewsOption, SizeOption, TileableOption, numbers, size_of
+from svcap.cli.options import ForceOption, NoPreviewsOption, SizeOption, TileableOption, WidthOption, numbers, size_of
 from svcap.cli.terminal import decoders_muted, say
 from svcap.errors import SvcapError
 from svcap.files import real
 
 
 def command(
-    folder: Annotated[Path, Argument(help="A material folder.")],
+    folder: Annotated[Path, Argument(help="A material folder, or any PBR set.")],
     output: Annotated[Path, Option("--output", "-o", help="The folder for the edited material.")],
     brightness: Annotated[float, Option(metavar="STOPS", help="Scale the albedo; 1 doubles it.")] = 0,
     colour: Annotated[
@@ -38,9 +38,7 @@ def command(
     planks: Annotated[str | None, Option(metavar="LxW", help="Lay a floor of planks of this size in cm.")] = None,
     herringbone: Annotated[bool, Option("--herringbone", help="Lay the planks as herringbone.")] = False,
     seed: Annotated[int, Option(metavar="N", help="Another gives another grown material or floor.")] = 0,
-    width_cm: Annotated[
-        float | None, Option(metavar="W", help="The real width of the material as it is given.")
-    ] = None,
+    width_cm: WidthOption = None,
     size: SizeOption = None,
     no_previews: NoPreviewsOption = False,
     force: ForceOption = False,
@@ -83,7 +81,8 @@ def command(
             from svcap.network.device import tune_cpu
 
             tune_cpu()
-    material, previews = editing.result(), read_photos(folder)
+    material = editing.result()
+    previews = read_photos(folder, material.record)
     previews |= {} if no_previews else rendered_previews(material, previews)
     material.save(output, previews=previews, force=force)
     real_size = ", {:.4g}x{:.4g} cm".format(*size_cm) if (size_cm := material.record.get("size_cm")) else ""

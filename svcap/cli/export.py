@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from svcap.cli.options import ForceOption, SizeOption, size_of
+from svcap.cli.options import ForceOption, SizeOption, WidthOption, size_of
 from svcap.cli.terminal import decoders_muted, say
 
 FILE_SUFFIXES = (".glb", ".gltf", ".usd", ".usda", ".usdc", ".usdz", ".mtlx", ".tres", ".png", ".blend")
@@ -30,7 +30,7 @@ class Bits(StrEnum):
 
 
 def command(
-    folder: Annotated[Path, Argument(help="A material folder.")],
+    folder: Annotated[Path, Argument(help="A material folder, or any PBR set.")],
     to: Annotated[Target, Option(case_sensitive=False, help="The tool or format.")],
     output: Annotated[Path, Option("--output", "-o", help="A folder; for gltf, a .glb file or a folder to put it in.")],
     size: SizeOption = None,
@@ -38,6 +38,7 @@ def command(
     occlusion: Annotated[
         float, Option(metavar="STRENGTH", help="Occlusion as of a relief this many times as deep; 0 for none.")
     ] = 1,
+    width_cm: WidthOption = None,
     force: ForceOption = False,
 ) -> None:
     """Write a material for Blender, a game engine or an interchange format."""
@@ -51,5 +52,5 @@ def command(
     from svcap.export import export
 
     with decoders_muted():
-        written = export(folder, to, output, force, pixels, int(bits) if bits else None, occlusion, say)
+        written = export(folder, to, output, force, pixels, int(bits) if bits else None, occlusion, say, width_cm)
     say(str(written))

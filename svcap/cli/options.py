@@ -41,12 +41,14 @@ Bfloat16Option = Annotated[
 CompileOption = Annotated[
     bool | None,
     typer.Option(
-        "--compile/--eager", help="Compiling takes minutes, and on a CPU a C++ compiler. A GPU does by default."
+        "--compile/--eager",
+        help="Compiling takes minutes, and on a CPU a C++ compiler. A GPU with Triton does by default.",
     ),
 ]
 SizeOption = Annotated[
     str | None, typer.Option(metavar="N|WxH", help="The longer side, or the exact size, which is reached by cropping.")
 ]
+WidthOption = Annotated[float | None, typer.Option(metavar="W", help="The real width of the material as it is given.")]
 TileableOption = Annotated[bool, typer.Option("--tileable", help="Cut the maps so that they repeat without a seam.")]
 NoPreviewsOption = Annotated[bool, typer.Option("--no-previews", help="Render no pictures, and write no viewer.")]
 WeightsOption = Annotated[Path | None, typer.Option(help="A weights file, in place of the shipped one.")]

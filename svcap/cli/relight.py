@@ -27,7 +27,7 @@ class Shape(StrEnum):
 
 
 def command(
-    folder: Annotated[Path, Argument(help="A material folder.")],
+    folder: Annotated[Path, Argument(help="A material folder, or any PBR set.")],
     env: Annotated[Path | None, Option(help="An .exr or .hdr panorama, in place of the built-in studio.")] = None,
     light: Annotated[
         str | None, Option(metavar="X,Y,Z", help="A point light; the sample's longer side spans -1 to 1.")
@@ -55,7 +55,6 @@ def command(
     if animate and not (env or rotate or position):
         position = CIRCLING_LIGHT
 
-    from svcap.material.folder import identity
     from svcap.material.material import Material
 
     with decoders_muted(), Background() as background:
@@ -71,7 +70,9 @@ def command(
     output = output or unused_path(folder / "previews" / name)
     if real(output) in {real(folder / f"{name}.png") for name in material.stored}:
         raise SvcapError(f"{output} is one of the material's maps; choose another -o")
-    source = identity(folder, material.record)
+    for warning in material.warnings:
+        say(warning)
+    source = str(material.origin)
     check_file(output, source, force, ANOTHER)  # writing checks too; this spares the wait
 
     with progress_bar(shown=animate) as bar:

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -82,5 +83,6 @@ def command(
         notes.append(f"{init} gave {inherited.share:.0%} of the parameters{afresh}")
     for line in notes if parallel.RANK == 0 else ():
         say(line)
-    compiled = where.type == "cuda" if compiled is None else compiled
+    if compiled is None:  # for a GPU it needs Triton, which PyTorch does not bring on Windows
+        compiled = where.type == "cuda" and find_spec("triton") is not None
     watch(run, task, minutes, compiled, f"svcap train --resume -o {output}", lambda terms: f"loss {terms['loss']:.3f}")

@@ -13,14 +13,14 @@ from svcap.files import real
 
 
 def command(
-    folder: Annotated[Path, Argument(help="A material folder.")],
+    folder: Annotated[Path, Argument(help="A material folder, or any PBR set.")],
     no_open: Annotated[bool, Option("--no-open", help="Only write the files.")] = False,
     force: ForceOption = False,
 ) -> None:
     """Rebuild the viewer and the previews from the maps as they now are, and open the viewer."""
     from svcap.material.folder import write_previews
     from svcap.material.material import Material
-    from svcap.material.photos import VIEWER, read_photos
+    from svcap.material.photos import CROP, PHOTO, SAMPLE, VIEWER, read_photos
 
     with decoders_muted(), Background() as background:
         loading = background.submit(Material.load, folder)
@@ -28,8 +28,11 @@ def command(
         from svcap.network.device import tune_cpu
 
     tune_cpu()
-    material, photos = loading.result(), read_photos(folder)
-    write_previews(folder, photos | rendered_previews(material, photos), force)
+    material = loading.result()
+    photos = read_photos(folder, material.record)
+    write_previews(folder, photos | rendered_previews(material, photos), force, {PHOTO, CROP, SAMPLE} - photos.keys())
+    for warning in material.warnings:
+        say(warning)
     say(str(viewer := folder / "previews" / VIEWER))
     if not no_open:
         webbrowser.open(real(viewer).as_uri())

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from svcap import outputs
 from svcap.editing import geometry, tone
 from svcap.editing.grow import grown
 from svcap.editing.heal import healed
@@ -18,6 +19,7 @@ from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError
 from svcap.files import sha256
 from svcap.material.colour import srgb_to_linear
+from svcap.material.edits import same_shape
 from svcap.material.folder import source_of
 from svcap.material.material import Material
 from svcap.material.size import parse_size
@@ -69,22 +71,24 @@ def edit(
         raise SvcapError("herringbone is a way to lay planks; give their size with --planks")
     plank_cm = None if planks is None else _plank_size(planks)
     target, pixels = None if colour is None else _linear(colour), None if size is None else parse_size(size)
-    material = material if isinstance(material, Material) else Material.load(material)
+    # What was assumed in reading a folder is said with the result; a given material's own warnings have been seen.
+    material = replace(material, warnings=()) if isinstance(material, Material) else Material.load(material)
     box = None if crop is None else geometry.checked_box(crop, material.shape)
     metal = {"yes": True, "no": False}.get(metal, metal) if isinstance(metal, str) else metal
-    mask = None if metal is None or isinstance(metal, bool) else read_mask(metal, material.shape)
-    holes = None if heal is None else read_mask(heal, material.shape)
+    mask = None if metal is None or isinstance(metal, bool) else read_mask(metal, material)
+    holes = None if heal is None else read_mask(heal, material)
 
     done: dict[str, Any] = {name: float(value) for name, value in numbers.items()}
     done |= {"colour": colour, "metal": metal if mask is None else _described(mask), "crop": box and list(box)}
     done |= {"heal": None if holes is None else _described(holes), "tileable": bool(tileable), "size": pixels}
     done |= {"planks": plank_cm and list(plank_cm), "herringbone": bool(herringbone), "seed": int(seed)}
-    done |= {"width_cm": width_cm}
+    reshaped = isinstance(pixels, tuple) and not same_shape(material.shape[::-1], pixels)
+    done |= {"width_cm": width_cm, "cut": True if reshaped and not (box or tileable or grow or planks) else None}
     done = {name: value for name, value in done.items() if value != NEUTRAL.get(name)}
     history = [*material.record.get("edits", []), done | {"source": _as_source(material)}]
 
-    material = replace(material if width_cm is None else geometry.with_width(material, width_cm), warnings=())
-    material = material if holes is None else healed(material, holes[..., 0] > 127)
+    material = material if width_cm is None else geometry.with_width(material, width_cm)
+    material = material if holes is None else healed(material, holes[..., 0] > holes.max() // 2)
     if mask is not None:
         material = replace(
             material, stored={**material.stored, MASK: mask}, encodings={**material.encodings, MASK: "linear"}
@@ -138,5 +142,9 @@ def _described(mask: np.ndarray) -> dict[str, str]:
 
 def _as_source(material: Material) -> str | None:
     """It differs from the material's own source, so that an edit never passes for its input's earlier output."""
-    known = [part for part in (material.origin, source_of(material.record)) if part]
-    return sha256(os.fsencode(" ".join(["edit of", *known]))) if known else None
+    if material.origin:
+        return outputs.digest(outputs.qualified(material.origin, "edited"))
+    if earlier := source_of(material.record):  # each half of a digest stands for one of its names
+        middle = len(earlier) // 2
+        return outputs.digest(outputs.qualified(outputs.either(earlier[:middle], earlier[middle:]), "edited"))
+    return None

@@ -1,5 +1,6 @@
-"""Masks, as people paint them: white on black, or any one colour on a transparent layer."""
+"""Masks, as people paint them: white on black, any colour on a transparent layer, or straight onto one of the maps."""
 
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 
@@ -7,35 +8,104 @@ import cv2
 import numpy as np
 
 from svcap.errors import SvcapError
+from svcap.material.derived import metal_rough
 from svcap.material.edits import read_map, same_shape
-from svcap.material.images import decode_plain, to_float, to_integers
+from svcap.material.encodings import REQUIRED, encode
+from svcap.material.headers import open_header
+from svcap.material.images import at_depth, decode_plain, fit_within, to_float, to_integers
+from svcap.material.material import Material
 
 Mask = str | PathLike[str] | np.ndarray
 DARK = 0.25
+NOISE = 10  # of 255: a difference that compression or a change of depth can make
+TWO_TONE = 0.9  # the share of a plain mask's pixels that are black or at its brightest, unless it is soft
+COMPARED_SIZE = 256  # pixels, at which a picture is held against the maps
 
 
-def read_mask(mask: Mask, shape: tuple[int, int]) -> np.ndarray:
-    """uint8 (H, W, 1), at the maps' `shape`. The mask may be of any size that has their proportions."""
+def read_mask(mask: Mask, material: Material) -> np.ndarray:
+    """uint8 (H, W, 1), at the maps' size. The mask may be of any size that has their proportions.
+
+    A file or an array of integers is scaled so that its strongest stroke selects fully. Floats are taken as they are.
+    """
+    shape, name = material.shape, "the mask" if isinstance(mask, np.ndarray) else str(mask)
     if isinstance(mask, np.ndarray):
         if mask.ndim not in (2, 3) or not mask.size:
             raise SvcapError("a mask must be an array of (H, W) or (H, W, 1)")
-        name, values = "the mask", np.nan_to_num(to_float(np.atleast_3d(mask))).max(2)
+        values = np.nan_to_num(np.atleast_3d(mask).max(2).astype(np.float32))
+        _check_shape(name, values, shape)
     else:
-        name, values = str(mask), _painted(Path(mask))
-    if not same_shape(shape[::-1], values.shape[::-1]):
-        its, theirs = ("{1}×{0}".format(*sides) for sides in (values.shape, shape))
+        values = _painted(Path(mask), material)
+    if (strongest := float(values.max())) <= (0 if isinstance(mask, np.ndarray) else NOISE / 255):
+        raise SvcapError(f"{name} selects nothing; paint it white on black, or on a transparent layer")
+    if not (isinstance(mask, np.ndarray) and mask.dtype.kind == "f"):
+        values = values / strongest
+    return _resized(to_integers(values), shape)
+
+
+def _check_shape(name: str, image: np.ndarray, shape: tuple[int, int]) -> None:
+    if not same_shape(shape[::-1], image.shape[1::-1]):
+        its, theirs = ("{1}×{0}".format(*sides) for sides in (image.shape, shape))
         raise SvcapError(f"{name} is {its}, and the maps are {theirs}; paint it over one of them")
-    how = cv2.INTER_AREA if len(values) > shape[0] else cv2.INTER_LINEAR
-    return cv2.resize(to_integers(values), shape[::-1], interpolation=how)[..., None]
 
 
-def _painted(path: Path) -> np.ndarray:
+def _resized(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    how = cv2.INTER_AREA if len(image) > shape[0] else cv2.INTER_LINEAR
+    return np.atleast_3d(cv2.resize(image, shape[1::-1], interpolation=how))
+
+
+def _painted(path: Path, material: Material) -> np.ndarray:
+    """(H, W) floats, at the file's own size."""
     if not path.is_file():
         raise SvcapError(f"there is no mask file {path}")
-    paint, layers = to_float(read_map(path, "linear").max(2)), decode_plain(path.read_bytes())
-    if layers is None or layers.shape[2] not in (2, 4) or (alpha := to_float(layers[..., -1])).min() > 0.5:
+    picture = at_depth(read_map(path, "srgb"), np.uint8)
+    _check_shape(str(path), picture, material.shape)
+    paint, alpha = to_float(picture.max(2)), _alpha(path.read_bytes())
+    if alpha is not None and alpha.shape == paint.shape and alpha.min() <= 0.5:
+        strokes = paint[alpha > alpha.max() / 2]
+        black_and_white = strokes.size and strokes.min() < DARK and strokes.max() > 1 - DARK
+        return alpha * paint if black_and_white else alpha
+    sparse = paint[:: max(len(paint) // COMPARED_SIZE, 1)]
+    black, brightest = (float(share.mean()) for share in (sparse < NOISE / 255, sparse >= sparse.max() - 2 / 255))
+    small = fit_within(picture, COMPARED_SIZE)
+    is_grey = np.ptp(small, axis=2).mean() < NOISE
+    if is_grey and black > 0 and black + brightest > TWO_TONE:
         return paint
-    paint = to_float(layers[..., :-1].max(2))
-    strokes = paint[alpha > 0.5]
-    black_and_white = strokes.size and strokes.min() < DARK and strokes.max() > 1 - DARK
-    return alpha * paint if black_and_white else alpha
+    shares = {name: (_difference(small, image) < NOISE / 2).mean() for name, image in _maps(material, COMPARED_SIZE)}
+    if shares[name := max(shares, key=shares.__getitem__)] > max(black, 0.2):
+        return _strokes(picture, next(image for each, image in _maps(material, None, name) if each == name))
+    if black < 0.05 and not is_grey:
+        raise SvcapError(f"{path} is neither white on black, nor painted over one of this material's maps")
+    return paint
+
+
+def _alpha(data: bytes) -> np.ndarray | None:
+    """(H, W) floats, from an alpha channel or from a PNG's one transparent grey."""
+    layers, image = decode_plain(data), open_header(data)
+    if layers is not None and layers.shape[2] in (2, 4):
+        return to_float(layers[..., -1])
+    if layers is None or image is None or not image.has_transparency_data:
+        return None
+    if layers.dtype == np.uint16:  # Pillow's conversion clips 16-bit greys
+        return (layers[..., 0] != image.info["transparency"]).astype(np.float32)
+    return to_float(np.asarray(image.convert("RGBA"))[..., 3])
+
+
+def _maps(material: Material, longest: int | None, only: str | None = None) -> Iterator[tuple[str, np.ndarray]]:
+    """The pictures that someone may have painted on, in 8 bits."""
+    material = material.with_each(lambda image: fit_within(image, longest)) if longest else material
+    yield from ((name, at_depth(material.stored[name], np.uint8)) for name in REQUIRED if only in (None, name))
+    yield "base colour", encode(metal_rough(material.diffuse, material.specular).base_colour, "srgb")
+
+
+def _difference(picture: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """(H, W): the largest in any channel."""
+    return np.abs(picture.astype(np.int16) - _resized(image, picture.shape)).max(2).astype(np.uint8)
+
+
+def _strokes(picture: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """Where a flattened picture differs from the map that it was painted on, by more than its compression does."""
+    difference = _difference(picture, image)
+    if noise := float(np.quantile(difference[::4, ::4], 0.3)):  # saved with loss, or at another size
+        difference = cv2.medianBlur(difference, 3)
+    tolerance = NOISE + 4 * noise if noise else 2
+    return (difference.astype(np.float32) / tolerance - 1).clip(0, 1)

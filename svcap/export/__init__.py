@@ -5,12 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from svcap import outputs
+from svcap.editing.geometry import with_width
 from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError
 from svcap.export import blender, engines, gltf, godot, graphs, library, unity
 from svcap.export.textures import Textures
 from svcap.files import numbered, real, writing
-from svcap.material.folder import MANIFEST, identity
+from svcap.material.folder import has_own_maps
 from svcap.material.material import Material
 from svcap.material.size import Size
 
@@ -37,15 +38,16 @@ def export(
     bits: int | None = None,
     occlusion: float = 1,
     warn: Callable[[str], None] = warnings.warn,
+    width_cm: float | None = None,
 ) -> Path:
     """Write the material folder `source` for another tool, and return the file or the folder that holds it.
 
     The options are those of `svcap export`. Without `force`, nothing is replaced but an untouched earlier export
-    of the same material. `warn` is told of an enlargement or a seam.
+    of the same material. `warn` is told of an enlargement, a seam, or what was assumed of a PBR set.
     """
     material = Material.load(source)
-    origin = identity(source, material.record)
-    material = at_size(material, size)
+    origin = str(material.origin)
+    material = at_size(material if width_cm is None else with_width(material, width_cm), size)
     for warning in material.warnings:
         warn(warning)
     textures = Textures(material, real(source).name, bits, occlusion)
@@ -54,13 +56,13 @@ def export(
         data, name = gltf.glb(textures, seal=outputs.blank_seal(origin)), textures.name
         del textures
         return _export_glb(data, name, origin, output, force)
-    if real(output) == real(source) or (output / MANIFEST).exists():
+    if real(output) == real(source) or has_own_maps(output):
         raise SvcapError(f"{output} is a material's own folder; export into another")
     return library.add(output, target, textures, origin, FOLDER_TARGETS[target](textures), force)
 
 
 def _export_glb(data: bytes, name: str, origin: str, output: Path, force: bool) -> Path:
-    with writing():
+    with writing(output):
         if output.suffix.lower() != ".glb":
             outputs.open_folder(output)
             names = numbered(output / f"{name}.glb", "_")

@@ -22,6 +22,7 @@ class Export(Document):
     target: str
     size_cm: tuple[float, float] | None = None
     height_range_over_width: float | None = None
+    pixels: tuple[int, int] | None = None  # for Unity
     name: str | None = None
     source: str | None = None  # None in a record from before folders held several
     files: dict[FileName, str]
@@ -30,7 +31,7 @@ class Export(Document):
         if self.target != new.target:
             return False
         if self.source:
-            return self.source == new.source
+            return outputs.same_source(self.source, new.source)
         return self.target not in WITHOUT_NAMES and bool(self.files.keys() & new.files.keys())
 
     def in_the_way_of(self, new: "Export", folder: Path) -> bool:
@@ -73,6 +74,10 @@ def _place(output: Path, new: Export, force: bool) -> Path:
     return next(folder for folder in numbered(output / str(new.name), "_") if folder not in used)
 
 
+def _values(export: Export) -> unity.Values:
+    return unity.Values(export.height_range_over_width, export.pixels)
+
+
 def add(output: Path, target: str, t: Textures, origin: str, files: Files, force: bool) -> Path:
     """Write one material's `files`, and return the folder that they are in."""
     height = {} if target in WITHOUT_HEIGHT else {"height_range_over_width": t.height_range_over_width}
@@ -81,22 +86,26 @@ def add(output: Path, target: str, t: Textures, origin: str, files: Files, force
         "size_cm": t.size_cm,
         **height,
         "name": t.name,
-        "source": sha256(os.fsencode(origin)),
+        "source": outputs.digest(origin),
     }
     new = Export.model_validate(described | {"files": {name: sha256(data) for name, data in files.items()}})
-    with writing():
-        folder = _place(output, new, force)
+    if target == "unity":
+        new.pixels = t.material.shape[::-1]
+    with writing(output), writing(folder := _place(output, new, force)):
         exports = _exports(folder, force)
         others = [export for export in exports if not export.same_as(new)]
         before = {name: digest for export in exports if export.same_as(new) for name, digest in export.files.items()}
         ours = unchanged(folder, before) | unchanged(folder, new.files)
+        updated: Files = {}  # the user's files, which stay theirs
         if target == "unity":
-            files = unity.within_project(files, folder, set(files) if force else ours)
+            files, updated = unity.within_project(files, folder, set(files) if force else ours)
+            earlier = next((export for export in exports if export.same_as(new)), None)
+            updated = unity.with_new_values(updated, _values(earlier) if earlier else None, _values(new))
             new.files = before | {name: sha256(data) for name, data in files.items()}
         if not force:
             outputs.check(folder, files, new.source, outputs.Earlier(new.source, ours), ANOTHER)
         for export in others:  # whose files `force` may have replaced
             export.files = {name: digest for name, digest in export.files.items() if name not in files}
         record = Record(format=1, **new.model_dump(exclude_unset=True), others=[e for e in others if e.files])
-        write_folder(folder, files | {RECORD: record.model_dump_json(indent=2, exclude_unset=True).encode()})
+        write_folder(folder, files | updated | {RECORD: record.model_dump_json(indent=2, exclude_unset=True).encode()})
     return folder

@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from svcap import outputs
 from svcap.errors import SvcapError
-from svcap.files import real, recover, sha256, unchanged, write_folder, writing
+from svcap.files import file_sha256, real, recover, sha256, unchanged, write_folder, writing
 from svcap.material.encodings import ANISOTROPIC, KNOWN, REQUIRED
 from svcap.material.images import encode_image
 from svcap.material.strips import side_by_side
@@ -26,10 +26,12 @@ def is_material(folder: Path) -> bool:
     return (folder / MANIFEST).is_file() or all((folder / f"{name}.png").is_file() for name in REQUIRED)
 
 
-def identity(folder: Path, record: Mapping[str, Any]) -> str:
-    """A material as the source of other outputs. It outlasts edits of the maps, and moves if the photo is known."""
-    photo = _photo_hash(record)
-    return f"{real(folder).name} {photo}" if photo else str(real(folder))
+def _identity(folder: Path, record: Mapping[str, Any], maps: Iterable[Path]) -> str:
+    """A material as a source of outputs: by its place, which outlasts edits, or by its maps, which outlast a move."""
+    contents = " ".join(side_by_side(file_sha256, [*maps]))
+    return outputs.either(
+        f"{real(folder)} {_photo_hash(record)}", f"{real(folder).name} {record.get('size_cm')} {contents}"
+    )
 
 
 def _photo_hash(record: Mapping[str, Any]) -> str | None:
@@ -53,13 +55,27 @@ def _read_manifest(folder: Path) -> dict[str, Any] | None:
     return read_manifest(folder / MANIFEST)
 
 
-def read(folder: Path) -> tuple[dict[str, np.ndarray], dict[str, str], dict[str, Any]]:
-    """The stored maps, their encodings, and the record."""
-    from svcap.material import edits
+class Contents(NamedTuple):
+    """The fields of a `Material`."""
+
+    stored: dict[str, np.ndarray]
+    encodings: dict[str, str]
+    record: dict[str, Any]
+    origin: str
+    warnings: tuple[str, ...] = ()
+
+
+def read(folder: Path) -> Contents:
+    """One of svcap's own folders, or any PBR set."""
+    from svcap.material import edits, sets
 
     if not folder.is_dir():
         raise SvcapError(f"{folder} is not a material folder")
     recover(folder)
+    if not is_material(folder):
+        files = sets.find_set(folder).files
+        stored, notes = sets.read_set(files)
+        return Contents(stored, dict(REQUIRED), {}, _identity(folder, {}, files.values()), tuple(notes))
     manifest = _read_manifest(folder) or {"maps": _entries(REQUIRED)}
     paths = {entry["name"]: folder / entry["file"] for entry in manifest["maps"]}
     if missing := [entry["file"] for entry in manifest["maps"] if not (folder / entry["file"]).is_file()]:
@@ -81,7 +97,8 @@ def read(folder: Path) -> tuple[dict[str, np.ndarray], dict[str, str], dict[str,
     written, now = manifest.get("pixels"), list(stored["diffuse"].shape[1::-1])
     if record.get("size_cm") and now != written and (written or not _maps_are_as_written(folder, manifest)):
         record["size_cm"] = edits.size_after_editing(record["size_cm"], written, now)
-    return stored, {entry["name"]: entry["encoding"] for entry in manifest["maps"]}, record
+    encodings = {entry["name"]: entry["encoding"] for entry in manifest["maps"]}
+    return Contents(stored, encodings, record, _identity(folder, record, paths.values()))
 
 
 def _maps_are_as_written(folder: Path, manifest: dict[str, Any]) -> bool:
@@ -125,7 +142,7 @@ def write(
     manifest = {"format": FORMAT, "maps": entries, "pixels": stored["diffuse"].shape[1::-1], **record}
     manifest["files"] = dict(zip(files, side_by_side(sha256, files.values()), strict=True))
     files[MANIFEST] = _as_file(manifest | {"checksum": _checksum(manifest)})
-    with writing():
+    with writing(folder):
         earlier = _earlier_of_any_photo(folder) if force else check_replaceable(folder, source_of(record), files)
         write_folder(folder, files, stale=earlier.files - files.keys())  # so that no preview outlives its material
 
@@ -134,21 +151,32 @@ def _as_file(manifest: dict[str, Any]) -> bytes:
     return json.dumps(manifest, indent=2).encode() + b"\n"
 
 
-def write_previews(folder: Path, previews: Mapping[str, bytes], force: bool) -> None:
-    """Replace these previews and nothing else. Whatever was edited in the folder is still known as edited."""
+def write_previews(folder: Path, previews: Mapping[str, bytes], force: bool, dropped: Iterable[str] = ()) -> None:
+    """Replace these previews, remove the `dropped` ones if they are untouched, and change nothing else.
+
+    Whatever was edited in the folder is still known as edited. A folder that has no manifest is not given one.
+    """
     files = {f"previews/{name}": data for name, data in previews.items()}
-    with writing():
-        earlier, manifest = _earlier(folder), _read_manifest(folder)
+    with writing(folder):
+        if (manifest := _read_manifest(folder)) is None:
+            return outputs.write_own_folder(folder / "previews", previews, "previews", force, shared=True)
+        earlier = _earlier(folder)
         files = {n: data for n, data in files.items() if not unchanged(folder, {n: sha256(data)})}
-        if not files:
-            return
+        stale = {f"previews/{name}" for name in dropped} & earlier.files
+        if not (files or stale):
+            return None
         if not force:
             outputs.check(folder, files, "previews", earlier._replace(source="previews"), ANOTHER)
-        manifest = manifest or {"format": FORMAT, "maps": _entries(REQUIRED), "files": {}}
+        manifest["files"] = {name: digest for name, digest in manifest["files"].items() if name not in stale}
         manifest["files"] |= {name: sha256(data) for name, data in files.items()}
         if MANIFEST in earlier.files:
             manifest["checksum"] = _checksum(manifest)
-        write_folder(folder, files | {MANIFEST: _as_file(manifest)})
+        return write_folder(folder, files | {MANIFEST: _as_file(manifest)}, stale)
+
+
+def has_own_maps(folder: Path) -> bool:
+    """Whether it has a manifest that lists maps, and not only the previews of another tool's."""
+    return (manifest := _read_manifest(folder)) is not None and bool(manifest["files"].keys() & MAP_FILES)
 
 
 def _earlier_of_any_photo(folder: Path) -> outputs.Earlier:

@@ -2,6 +2,7 @@
 
 import io
 import struct
+from typing import Any
 
 import cv2
 import numpy as np
@@ -17,7 +18,7 @@ from PIL import (
     WebPImagePlugin,
 )
 
-from svcap.material import colour_space
+from svcap.material import colour_space, png
 from svcap.material.colour import to_srgb_primaries
 from svcap.material.colour_space import ColourSpace
 
@@ -56,14 +57,21 @@ def profile_space(profile: bytes | None, cmyk: bool = False) -> ColourSpace | No
     return ColourSpace()
 
 
+def primary_image_info(data: bytes) -> dict[str, Any]:
+    """What libheif reads of a HEIF or AVIF file's main image, as against its thumbnails and gain maps."""
+    import pillow_heif
+
+    return pillow_heif.open_heif(io.BytesIO(data)).info
+
+
 def declared_space(image: Image.Image, data: bytes, exif: Image.Exif) -> ColourSpace | None:
     """As `profile_space`, from whichever of a file's statements its format ranks highest."""
-    if image.format == "PNG" and (at := data.find(b"\0\0\0\4cICP", 0, data.find(b"IDAT"))) > 0:
-        return colour_space.from_codes(data[at + 8], data[at + 9], narrow=not data[at + 11])
+    if image.format == "PNG" and len(codes := png.leading_chunks(data).get(b"cICP", b"")) == 4:
+        return colour_space.from_codes(codes[0], codes[1], narrow=not codes[3])
     if profile := image.info.get("icc_profile"):
         return profile_space(profile, image.mode == "CMYK")
-    if image.format in ("HEIF", "AVIF") and (at := data.find(b"colrnclx", 0, 1 << 16)) > 0:
-        return colour_space.from_codes(*struct.unpack_from(">HH", data, at + 8))
+    if image.format in ("HEIF", "AVIF") and (nclx := primary_image_info(data).get("nclx_profile")):
+        return colour_space.from_codes(nclx["color_primaries"], nclx["transfer_characteristics"])
     if "srgb" in image.info:
         return ColourSpace()
     if _says_adobe_rgb(exif):

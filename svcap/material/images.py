@@ -40,9 +40,12 @@ def decode_plain(data: bytes) -> np.ndarray | None:
         return _decode_tiff(data)
     if (own := png.decode_own(data)) is not None:
         return own
-    if not data or (image := cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
+    if data and (image := cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)) is not None:
+        return _swap_red_and_blue(np.atleast_3d(image))
+    try:  # OpenCV has no TGA, and on some systems no AVIF
+        return np.array(Image.open(io.BytesIO(data), formats=["AVIF", "TGA"]).convert("RGBA"))
+    except (OSError, SyntaxError, ValueError):
         return None
-    return _swap_red_and_blue(np.atleast_3d(image))
 
 
 def _decode_tiff(data: bytes) -> np.ndarray | None:

@@ -24,8 +24,8 @@ class Material:
     stored: Mapping[str, np.ndarray]  # by name, (H, W, C)
     encodings: Mapping[str, str] = field(default_factory=lambda: dict(encodings.REQUIRED))
     record: dict[str, Any] = field(default_factory=dict)  # where it came from; see docs/formats.md
-    origin: str | None = None  # the `identity` of the folder that it was loaded from; never saved
-    warnings: tuple[str, ...] = ()  # what the user should know of how it was just made; never saved
+    origin: str | None = None  # the folder that it was loaded from, as a source in `svcap.outputs`; never saved
+    warnings: tuple[str, ...] = ()  # what the user should know of how it was just made or read; never saved
 
     @classmethod
     def from_maps(cls, diffuse: np.ndarray, specular: np.ndarray, roughness: np.ndarray, normal: np.ndarray) -> Self:
@@ -113,6 +113,5 @@ class Material:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """Read a material folder: svcap's, or any that has the four PNGs."""
-        stored, kinds, record = folder.read(Path(path))
-        return cls(stored, kinds, record, folder.identity(Path(path), record))
+        """Read a material folder: svcap's, or another tool's PBR set."""
+        return cls(*folder.read(Path(path)))

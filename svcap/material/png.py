@@ -7,6 +7,7 @@ are deflated side by side and joined into one stream, as pigz does.
 import io
 import struct
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 
 import numpy as np
 from isal import isal_zlib
@@ -86,6 +87,11 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
             return
         yield data[at + 4 : at + 8], view[at + 8 : end]
         at = end + 4
+
+
+def leading_chunks(data: bytes) -> dict[bytes, memoryview]:
+    """The chunks before the pixels, by kind. Pillow skips those that it does not know."""
+    return dict(takewhile(lambda each: each[0] != b"IDAT", _chunks(data)))
 
 
 def decode_own(data: bytes) -> np.ndarray | None:

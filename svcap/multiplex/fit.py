@@ -45,7 +45,7 @@ class LumitexelFit:
         choices = (choose_emitters(network.specular(code, middles), EMITTERS) for code in codes)
         which, counts = map(torch.cat, zip(*choices, strict=True))
         within = torch.arange(which.shape[1], device=which.device) * 7 % side**2  # a block chosen often is covered
-        chosen = blocks.take(which * side**2 + within)
+        chosen = blocks[which, within]
         self.incidence = incidence(network.rig, chart.position, network.emitters(chosen))
         self.target = network.specular(decoded.specular_code, chosen).log1p()
         # Errors count relative to the lumitexel, unless it is too faint to be trusted.

@@ -10,7 +10,7 @@ from svcap.errors import SvcapError
 from svcap.material import colour_space
 from svcap.material.colour import linear_to_srgb
 from svcap.material.colour_space import ColourSpace
-from svcap.material.headers import declared_space, open_header, profile_space, upright
+from svcap.material.headers import declared_space, open_header, primary_image_info, profile_space, upright
 from svcap.material.images import TIFF_COLOURS, TIFF_MAGIC, decode_plain, sixteen_bits, to_float, to_integers
 from svcap.photo.decoded import Decoded, Tags, check_size, clipping, tags_of
 
@@ -88,15 +88,11 @@ def _check_complete(data: bytes) -> None:
             raise EOFError
 
 
-def _avif_bits(data: bytes) -> int:
-    return {0x40: 10, 0x60: 12}.get(data[data.find(b"av1C") + 6] & 0x60, 8)
-
-
 def _is_deep(image: Image.Image, data: bytes) -> bool:
     """Whether the file has more than 8 bits a channel, which Pillow would cut off."""
     if image.format == "PNG":
         return data[24] > 8
-    return (_avif_bits(data) if image.format == "AVIF" else image.info.get("bit_depth", 8)) > 8
+    return (primary_image_info(data) if image.format == "AVIF" else image.info).get("bit_depth", 8) > 8
 
 
 def _deep_pixels(image: Image.Image, data: bytes) -> np.ndarray:
@@ -108,7 +104,9 @@ def _deep_pixels(image: Image.Image, data: bytes) -> np.ndarray:
     if image.format == "AVIF":
         import imagecodecs
 
-        return sixteen_bits(np.atleast_3d(imagecodecs.avif_decode(data, index=0)), _avif_bits(data))
+        return sixteen_bits(
+            np.atleast_3d(imagecodecs.avif_decode(data, index=0)), primary_image_info(data)["bit_depth"]
+        )
     if (stored := decode_plain(data)) is None:
         raise ValueError
     return stored

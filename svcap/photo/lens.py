@@ -18,6 +18,8 @@ SCREEN_SHAPES = (1.98, 2.35)  # a phone's "full" mode
 SAME_SHAPE = 0.02  # in the logarithm of the sides' ratio
 LEAST_CROP = 0.4  # of the longer side: a smaller picture was more likely resized as well
 CROPPED = "the photo was cropped after it was taken"
+LEAST_ZOOM = 1.05
+ZOOM_IS_INCLUDED = {"apple": True, "google": False}  # by maker: whether the 35 mm equivalent includes digital zoom
 Tag = ExifTags.Base
 
 
@@ -28,6 +30,18 @@ class Lens(NamedTuple):
 
 def read_lens(tags: Tags, shape: tuple[int, ...], raw: bool = False) -> Lens:
     """`shape` starts with the picture's height and width. A `raw` file is as the camera wrote it."""
+    lens, zoom = _without_zoom(tags, shape, raw), number(tags, Tag.DigitalZoomRatio)
+    if lens.focal_length is None or zoom < LEAST_ZOOM:
+        return lens
+    included = ZOOM_IS_INCLUDED.get(str(tags.get(Tag.Make, "")).strip("\0 ").casefold())
+    if included and Tag.FocalLengthIn35mmFilm in tags:
+        return lens
+    if included is False and not raw:
+        return lens._replace(focal_length=lens.focal_length * zoom)
+    return lens._replace(doubt=lens.doubt or f"EXIF may leave out the {zoom:.2g}× digital zoom")
+
+
+def _without_zoom(tags: Tags, shape: tuple[int, ...], raw: bool) -> Lens:
     short, long = sorted(shape[:2])
     stated = sorted((number(tags, Tag.ExifImageHeight), number(tags, Tag.ExifImageWidth)))
     was_short, was_long = stated if all(stated) else (short, long)

@@ -11,7 +11,8 @@ import numpy as np
 from svcap.editing.geometry import ENLARGED, enlargement_notice
 from svcap.errors import SvcapError
 from svcap.material.encodings import encode
-from svcap.material.images import encode_image, fit_within
+from svcap.material.images import fit_within
+from svcap.material.photos import framed_photos
 from svcap.material.size import Size, parse_size, pixels_for
 from svcap.photo import markers
 from svcap.photo.advice import advise, unevenness
@@ -167,16 +168,4 @@ def _resized(capture: Capture, framing: Framing) -> Capture:
 
 
 def photo_previews(photo: Photo, capture: Capture) -> dict[str, bytes]:
-    """The crop drawn on the photo, and the bare photo for the viewer. Neither has any metadata."""
-    bare = encode(fit_within(photo.pixels, PREVIEW_SIZE), "srgb")
-    return {"photo.jpg": encode_image(bare, ".jpg"), "crop.jpg": crop_preview(photo, capture, bare)}
-
-
-def crop_preview(photo: Photo, capture: Capture, bare: np.ndarray | None = None) -> bytes:
-    """The whole photo as a JPEG, with the crop drawn on it. `bare` is its small 8-bit copy, if there is one."""
-    image = encode(fit_within(photo.pixels, PREVIEW_SIZE), "srgb") if bare is None else bare.copy()
-    height, width = photo.pixels.shape[:2]
-    corners = capture.record["capture"]["corners"] or [[0, 0], [width, 0], [width, height], [0, height]]
-    outline = np.rint(np.multiply(corners, image.shape[1] / width)).astype(np.int32)
-    cv2.polylines(image, [outline], True, (0, 255, 80), 3, cv2.LINE_AA)
-    return encode_image(image, ".jpg")
+    return framed_photos(encode(fit_within(photo.pixels, PREVIEW_SIZE), "srgb"), capture.record["capture"])

@@ -15,6 +15,7 @@ from svcap.material.headers import upright
 from svcap.material.images import to_float
 from svcap.photo import dng
 from svcap.photo.decoded import Decoded, Tags, check_size, clipping, tags_of
+from svcap.photo.jpeg_xl import without_jpeg_xl
 
 BLACK = 64 / 65535
 ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # EXIF's, by LibRaw's "flip"
@@ -25,7 +26,7 @@ EMBEDDED_EXIF = re.compile(rb"(?:\xff\xe1..Exif\0\0|CMT[12])(?=II\*\0|MM\0\*)", 
 
 def decode_raw(data: bytes) -> Decoded:
     try:
-        with rawpy.imread(io.BytesIO(data)) as raw:
+        with rawpy.imread(io.BytesIO(without_jpeg_xl(data))) as raw:
             sizes = raw.sizes
             check_size(sizes.width, sizes.height)
             corrections = dng.read_corrections(data)

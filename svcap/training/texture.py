@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from svcap.estimation.planes import Linear
+from svcap.material.sets import DIELECTRIC
 from svcap.rendering.brdf import Maps
 from svcap.rendering.filters import gradient, grey
-
-DIELECTRIC = 0.04  # reflectance at normal incidence of a non-metal
 
 
 class Facts(NamedTuple):

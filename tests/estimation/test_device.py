@@ -2,14 +2,20 @@
 
 import pytest
 import torch
-from support import largest_difference, photograph, procedural
+from support import NOT_ON_MPS, Operations, largest_difference, photograph, procedural, save_photo
 from torch.overrides import TorchFunctionMode
 
 from svcap.errors import SvcapError
 from svcap.estimation import pyramid, upsampling
 from svcap.estimation.infer import Estimator
+from svcap.estimation.series import calibration, gloss
 from svcap.network import device
-from svcap.rendering.tensors import _uploaded
+from svcap.photo.prepare import Framing
+from svcap.photo.series import prepare_series
+from svcap.photo.still import prepare_still
+from svcap.rendering.grid import Grid
+from svcap.rendering.point import render_point
+from svcap.rendering.tensors import _uploaded, to_array
 
 READS = {"__bool__", "__float__", "__int__", "__index__", "item", "tolist", "cpu", "nonzero"}
 UPLOADS = {"tensor", "new_tensor", "as_tensor"}
@@ -64,3 +70,18 @@ def test_apples_gpu_is_taken_only_by_name(monkeypatch):
     monkeypatch.setitem(device.GPUS, "mps", lambda: False)
     with pytest.raises(SvcapError, match="MPS was asked for"):
         Estimator(device="mps")
+
+
+def test_a_series_needs_no_kernel_that_apples_gpu_lacks(estimator, tmp_path, monkeypatch):
+    monkeypatch.setattr(calibration, "ITERATIONS", 2)
+    monkeypatch.setattr(gloss, "STEPS", 2)
+    maps, points = procedural("leather", 1, 96), Grid.whole(96, 96).points()
+    places = [(0, 2, 2.0), (2, 0, 2.0), (0, -2, 2.0), (-2, 0, 2.0)]
+    lit = [render_point(maps, points, torch.tensor(place), torch.tensor([0, 0, 4.0])) for place in places]
+    photos = [save_photo(tmp_path / f"{n}.jpg", to_array(light) * 3) for n, light in enumerate(lit)]
+    flashes = [save_photo(tmp_path / f"flash{x}.jpg", photograph(maps, (x, 0, 3)).pixels) for x in (0, 0.5)]
+    with Operations() as operations:
+        estimator.together(prepare_still(photos, Framing(crop="none")))
+        estimator.together(prepare_series(flashes, Framing(crop="none")))
+    assert "addcmul" in operations.names
+    assert not operations.names & NOT_ON_MPS

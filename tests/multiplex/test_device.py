@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import needs_cuda
+from support import NOT_ON_MPS, Operations, needs_cuda
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -54,7 +54,16 @@ def test_solving_never_waits_for_the_device_and_uploads_nothing(monkeypatch, nam
     assert counts[2] == counts[1]
 
 
-def test_nor_does_decoding_for_stereo(cube):
+def test_solving_needs_no_kernel_that_apples_gpu_lacks(cube, monkeypatch):
+    monkeypatch.setattr("svcap.multiplex.fit.ITERATIONS", 1)
+    solver = Solver(cube, "cpu")
+    with Operations() as operations:
+        solver.solve(torch.rand(2, 3, 32), torch.rand(2, 3), torch.rand(2, len(solver.tree.roots)))
+    assert operations.names
+    assert not operations.names & NOT_ON_MPS
+
+
+def test_decoding_for_stereo_keeps_nothing_on_the_host(cube):
 
     network = Solver(cube, "meta").network
     for _ in range(2):

@@ -41,3 +41,15 @@ def test_the_field_of_view_is_right_or_doubted(tmp_path, size, tags, degrees, do
     found = photo.focal_length and math.degrees(2 * math.atan(max(size) / 2 / math.hypot(*size) / photo.focal_length))
     assert found == (degrees and pytest.approx(degrees, abs=0.1))
     assert doubt in photo.lens_doubt if doubt else photo.lens_doubt is None
+
+
+@pytest.mark.parametrize(
+    ("maker", "zoom", "equivalent", "doubtful"),
+    [("Google", 2, 48, False), ("Apple", 2, 24, False), ("samsung", 2, 24, True), ("samsung", 1, 24, False)],
+)
+def test_digital_zoom_is_applied_for_known_makers_and_otherwise_doubted(tmp_path, maker, zoom, equivalent, doubtful):
+    (exif := Image.Exif()).update({271: maker, ExifTags.IFD.Exif: {41989: 24, 41988: float(zoom)}})
+    Image.new("RGB", (400, 300), "grey").save(tmp_path / "a.jpg", exif=exif)
+    photo = read_photo(tmp_path / "a.jpg")
+    assert photo.focal_length * 43.27 == pytest.approx(equivalent)
+    assert ("digital zoom" in (photo.lens_doubt or "")) == doubtful

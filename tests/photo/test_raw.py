@@ -1,8 +1,10 @@
 import io
 import struct
 
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from awkward import write_dng
 from PIL import ExifTags, Image
 
@@ -91,3 +93,34 @@ def test_exif_is_found_where_each_maker_keeps_it(start, equivalent):
     tags = raw_tags(start)
     assert read_lens(tags, (4020, 6024), raw=True) == (pytest.approx(equivalent / 43.27, rel=1e-3), None)
     assert tags[ExifTags.Base.Flash] == 9
+
+
+@pytest.mark.parametrize("byteorder", "<>")
+@pytest.mark.parametrize("layout", [{"tile": (64, 80)}, {"rowsperstrip": 40}], ids=["tiles", "strips"])
+@pytest.mark.parametrize("bits", [16, 10])
+def test_a_jpeg_xl_dng_is_read_as_its_uncompressed_twin(tmp_path, byteorder, layout, bits):
+    matrix = [
+        v
+        for each in (3.2406, -1.5372, -0.4986, -0.9689, 1.8758, 0.0415, 0.0557, -0.204, 1.057)
+        for v in (round(each * 1e4), 10000)
+    ]
+    tags = [
+        (50706, 1, 4, (1, 7, 0, 0)),
+        (50721, 10, 9, matrix),
+        (50728, 5, 3, (1, 1) * 3),
+        (50778, 3, 1, 21),
+        (274, 3, 1, 6),
+    ]
+    scene = COLOUR / TINTED
+    with tifffile.TiffWriter(tmp_path / "a.dng", byteorder=byteorder) as file:
+        file.write(np.zeros((8, 8, 3), np.uint8), subfiletype=1, subifds=1, extratags=tags)
+        stored = np.rint(scene * (2**bits - 1)).astype(np.uint16)
+        if "tile" in layout:
+            padded = np.pad(stored, ((0, 32), (0, 32), (0, 0)))
+            parts = [tile for row in np.split(padded, 2) for tile in np.split(row, 2, 1)]
+        else:
+            parts = np.split(stored, (40, 80))
+        encoded = (imagecodecs.jpegxl_encode(part.copy(), lossless=True, bitspersample=bits) for part in parts)
+        kind = {"photometric": "linear_raw", "planarconfig": "contig", "extrasamples": (), "bitspersample": bits}
+        file.write(encoded, shape=stored.shape, dtype=stored.dtype, compression=52546, **kind, **layout)
+    assert read_photo(tmp_path / "a.dng", as_shot=True).pixels == pytest.approx(np.rot90(scene, -1), abs=0.003)

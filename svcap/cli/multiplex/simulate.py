@@ -10,7 +10,7 @@ from svcap.cli.options import ForceOption, RigOption, WeightsOption
 from svcap.cli.terminal import decoders_muted, progress, say
 from svcap.errors import SvcapError, needs_extra
 from svcap.files import real, sha256
-from svcap.outputs import check_own_folder, write_own_folder
+from svcap.outputs import check_own_folder, qualified, write_own_folder
 
 
 def command(
@@ -35,7 +35,7 @@ def command(
     if views and not mesh:
         raise typer.BadParameter("needs --mesh", param_hint="--views")
 
-    from svcap.material.folder import identity, is_material
+    from svcap.material.folder import is_material
     from svcap.material.material import Material
     from svcap.multiplex.one_light import find_lights_file, photos_by_emitter, sum_photos
     from svcap.multiplex.patterns import fingerprint
@@ -60,8 +60,9 @@ def command(
 
     with decoders_muted():
         given = Material.load(material) if material else None
-    sample = identity(material, given.record) if material and given else seed
-    source = f"{sample} on {mesh if mesh in (None, 'sample') else real(Path(mesh))} under {fingerprint(network)}"
+    sample = str(given.origin if given else seed)
+    scene = f"on {mesh if mesh in (None, 'sample') else real(Path(mesh))} under {fingerprint(network)}"
+    source = qualified(sample, scene)
     check_own_folder(output, source, force)  # writing checks too; this spares the wait
     with progress() as show:
         if mesh:

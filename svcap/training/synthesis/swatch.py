@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 
 from svcap.estimation.planes import Linear
+from svcap.material.sets import DIELECTRIC
 from svcap.rendering.brdf import dot
 from svcap.rendering.filters import grey
 from svcap.rendering.tensors import constant
 from svcap.training.synthesis.bank import Bank, Placement, turning
 from svcap.training.synthesis.dice import Dice
 from svcap.training.synthesis.library import Stock
-from svcap.training.texture import DIELECTRIC, FACT_CHANNELS, Facts
+from svcap.training.texture import FACT_CHANNELS, Facts
 
 USUAL_SIDE = 256  # the photo's pixels that a texture spans, give or take; a larger photo shows more of it
 MOST_SHEEN = 0.04  # of reflectance, that a non-metal's gloss takes from its colour

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from svcap.estimation.flash import Flash, shade
 from svcap.estimation.planes import Coded, Linear, Observed, offset_log
+from svcap.material.sets import DIELECTRIC
 from svcap.network.signals import MEAN_LEVEL
 from svcap.rendering.filters import blur, grey
 from svcap.rendering.grid import Grid
@@ -18,7 +19,6 @@ from svcap.training.synthesis.dice import Dice
 from svcap.training.synthesis.library import Stock
 from svcap.training.synthesis.processing import Processing, spread
 from svcap.training.synthesis.swatch import USUAL_SIDE, Shares, Swatch
-from svcap.training.texture import DIELECTRIC
 
 PHOTO_SIDES = (512, 5000)  # pixels
 LINE_SIGMA = 9.0  # pixels: how tightly lines of pigment bend

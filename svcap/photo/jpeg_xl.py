@@ -1,0 +1,42 @@
+"""DNG files whose pixels are JPEG XL, such as recent iPhones' ProRAW. LibRaw's usual build cannot decode those."""
+
+import io
+
+import numpy as np
+import tifffile
+
+from svcap.material.images import TIFF_MAGIC, sixteen_bits
+from svcap.photo.decoded import check_size
+
+JPEG_XL = (tifffile.COMPRESSION.JPEGXL, tifffile.COMPRESSION.JPEGXL_DNG)
+
+
+def without_jpeg_xl(data: bytes) -> bytes:
+    """The same file, with such tiles or strips replaced by uncompressed ones at its end. Any other is unchanged."""
+    if not data.startswith(TIFF_MAGIC):
+        return data
+    buffer = io.BytesIO(data)
+    with tifffile.TiffFile(buffer, mode="r+") as file:
+        first = file.pages.first
+        pages = [page.aspage() for page in (first, *(first.pages or ()))] if first.is_dng else []
+        compressed = [page for page in pages if page.subfiletype == 0 and page.compression in JPEG_XL]
+        for page in compressed:
+            check_size(page.imagewidth, page.imagelength)
+            _decompress(page, buffer, file.byteorder)
+    return buffer.getvalue() if compressed else data
+
+
+def _decompress(page: tifffile.TiffPage, buffer: io.BytesIO, byte_order: str) -> None:
+    # Without these tags, white is the largest value of the file's depth.
+    rescale = not {"WhiteLevel", "LinearizationTable"} & {tag.name for tag in page.tags} and page.bitspersample < 16
+    segments = [np.asarray(segment) for segment, *_ in page.segments()]
+    offsets, counts = [], []
+    while segments:
+        values = sixteen_bits(segments.pop(0), page.bitspersample) if rescale else segments.pop(0)
+        offsets.append(buffer.seek(0, io.SEEK_END))
+        counts.append(buffer.write(values.astype(f"{byte_order}u2").tobytes()))
+    kind = "Tile" if page.is_tiled else "Strip"
+    page.tags[f"{kind}Offsets"].overwrite(offsets, dtype="I")
+    page.tags[f"{kind}ByteCounts"].overwrite(counts, dtype="I")
+    page.tags["BitsPerSample"].overwrite([16] * page.samplesperpixel)
+    page.tags["Compression"].overwrite(1)
