@@ -1,12 +1,16 @@
 """Makes the pictures in docs/images, all from procedural materials. Needs the test dependencies."""
 
+import os
+import shutil
 import sys
 import tempfile
+import threading
 from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
+from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path += [str(ROOT / "examples"), str(ROOT / "tests")]
@@ -31,6 +35,8 @@ from svcap.photo.read import read_photo  # noqa: E402
 from svcap.rendering.panorama import studio  # noqa: E402
 from svcap.rendering.relight import Stage, panorama_light, point_light  # noqa: E402
 from svcap.rendering.tensors import to_array  # noqa: E402
+from svcap.ui.server import listen  # noqa: E402
+from svcap.ui.session import Session  # noqa: E402
 
 IMAGES = ROOT / "docs/images"
 
@@ -95,3 +101,17 @@ with tempfile.TemporaryDirectory() as scratch:
     panels = {"photo 3 of 32": encode(read_photo(folder / "03.png").pixels, "srgb")}
 panels |= {name: to_integers(to_float(plate.stored[name])) for name in ("specular", "roughness", "tangent")}
 save_row("multiplex.jpg", panels | {"relit": Stage(plate, 384, "sphere").picture(panorama_light(studio(), "sphere"))})
+
+with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+    os.chdir(scratch)
+    server, address = listen(Session([Path(shutil.copy(ROOT / "examples/synthetic-photo.jpg", "leather.jpg"))]))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--enable-unsafe-swiftshader"])
+    page = browser.new_page(viewport={"width": 1280, "height": 800})
+    page.goto(address)
+    page.get_by_role("button", name="Tile").click()
+    page.wait_for_selector("body:not(.busy) [value=floor]:checked", state="attached")
+    page.locator("#controls").evaluate("panel => panel.scrollTop = 0")
+    page.wait_for_timeout(2000)
+    page.screenshot(path=IMAGES / "ui.jpg", quality=80)
+    os.chdir(ROOT)

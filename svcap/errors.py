@@ -12,6 +12,13 @@ class SvcapError(Exception):
     """Bad input or a refused action. The message is one line that names the cause."""
 
 
+def describe(error: Exception) -> str:
+    """An error's one line, for a user."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
 @contextmanager
 def needs_extra(name: str) -> Iterator[None]:
     """Around imports that an optional extra serves."""

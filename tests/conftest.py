@@ -1,5 +1,8 @@
+import shutil
+
 import pytest
 import torch
+from playwright.sync_api import sync_playwright
 from support import photograph, procedural, save_photo
 from typer.testing import CliRunner
 
@@ -38,3 +41,11 @@ def photo(tmp_path):
 def svcap():
     """Runs the command line, and lets no exception pass for an exit status."""
     return lambda *arguments: CliRunner().invoke(app, [str(a) for a in arguments], catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])

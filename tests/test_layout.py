@@ -4,7 +4,7 @@ from support import ROOT
 
 LAYERS = [
     {"cli"},
-    {"benchmark"},
+    {"benchmark", "ui"},
     {"multiplex"},
     {"training", "export"},
     {"estimation"},

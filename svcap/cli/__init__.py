@@ -8,10 +8,10 @@ from typing import Any
 
 import typer
 
-from svcap.cli import bench, edit, evaluate, export, export_onnx, infer, multiplex, relight, sheet, train, view
+from svcap.cli import bench, edit, evaluate, export, export_onnx, infer, multiplex, relight, sheet, train, ui, view
 from svcap.cli.memory import tune_allocator
-from svcap.cli.terminal import complain, describe
-from svcap.errors import SvcapError, needs_memory
+from svcap.cli.terminal import complain
+from svcap.errors import SvcapError, describe, needs_memory
 
 app = typer.Typer(
     help="Diffuse, specular, roughness and normal maps from one flash photo.",
@@ -38,6 +38,7 @@ def _one_line_errors(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _name, _module in {
+    "ui": ui,
     "infer": infer,
     "edit": edit,
     "view": view,

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import typer
 
-from svcap.cli.decisions import COULD_BE_METAL, describe_material
 from svcap.cli.reading import ReadAhead
-from svcap.cli.terminal import complain, decoders_muted, describe, printable, progress, progress_bar, say
+from svcap.cli.terminal import complain, decoders_muted, printable, progress, progress_bar, say
 from svcap.editing.sizing import at_size
-from svcap.errors import SvcapError, needs_memory
+from svcap.errors import SvcapError, describe, needs_memory
 from svcap.estimation.infer import Estimator
 from svcap.estimation.previews import rendered_previews, sample_preview, series_previews
+from svcap.material.decisions import COULD_BE_METAL, Decisions
 from svcap.material.folder import check_replaceable
 from svcap.material.material import Material
 from svcap.network.device import tune_cpu
@@ -107,7 +107,7 @@ class Conversion:
         previews |= rendered_previews(material, previews) if self.previews else {}
         material.save(folder, previews=previews, force=self.force)
         say(f"{source} -> {folder}: {material.shape[1]}x{material.shape[0]}, {'; '.join(notes)}")
-        say(f"  {describe_material(material)}")
+        say(f"  {Decisions.of(material).in_words()}")
         for line in (*advice, *(f"{folder}: {warning}" for warning in material.warnings)):
             say(line)
 

@@ -27,6 +27,12 @@ def command(
     metal: Annotated[
         str | None, Option(metavar="yes|no|MASK", help="Make it bare metal, or a non-metal, or metal where white.")
     ] = None,
+    specular: Annotated[
+        float | None, Option(metavar="LEVEL", help="A non-metal's specular level, from 0 to 1; 0.5 reflects 4%.")
+    ] = None,
+    where: Annotated[
+        str | None, Option(metavar="MASK|HEX", help="Limit the options above to a mask, or to about this colour.")
+    ] = None,
     crop: Annotated[str | None, Option(metavar="X0,Y0,X1,Y1", help="Keep these pixels; y runs down.")] = None,
     rotate: Annotated[float, Option(metavar="DEG", help="Turn anticlockwise, after any crop.")] = 0,
     heal: Annotated[Path | None, Option(metavar="MASK", help="Patch all maps where this picture is white.")] = None,
@@ -61,6 +67,8 @@ def command(
             roughness_contrast=roughness_contrast,
             relief=relief,
             metal=metal,
+            specular=specular,
+            where=where,
             crop=box,
             rotate=rotate,
             heal=heal,

@@ -28,12 +28,6 @@ def complain(text: str) -> None:
     err.print(printable(f"svcap: {text}"), style="red")
 
 
-def describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return str(error)
-
-
 def progress_bar(shown: bool = True) -> Progress:
     columns = BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("{task.description}", markup=False)
     return Progress(*columns, console=out, transient=True, disable=not (shown and out.is_terminal))

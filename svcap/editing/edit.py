@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,13 @@ from svcap.material.material import Material
 from svcap.material.size import parse_size
 
 RANGES = {"brightness": (-10, 10), "roughness": (-1, 1), "roughness_contrast": (0, 20), "relief": (-20, 20)}
-RANGES |= {"even": (0, 1), "grow": (1, 32), "seed": (0, 2**32)}
+RANGES |= {"even": (0, 1), "grow": (1, 32), "seed": (0, 2**32), "specular": (0, 1)}
 NEUTRAL = {"brightness": 0, "roughness": 0, "roughness_contrast": 1, "relief": 1, "rotate": 0, "even": 0, "seed": 0}
 NEUTRAL |= {"tileable": False, "herringbone": False}
 MOVES = ("crop", "rotate", "tileable", "grow", "planks")  # after these, the maps do not line up with the photo
 LONGEST_PLANK = 100  # in its own widths
-MASK = "\0metal"  # the name under which a mask is cropped and turned with the maps
+TONE = {"brightness", "colour", "roughness", "roughness_contrast", "relief", "metal", "specular"}  # what `where` limits
+HEX = re.compile("#?([0-9a-f]{3}|[0-9a-f]{6})", re.IGNORECASE)
 
 
 def edit(
@@ -53,15 +55,17 @@ def edit(
     herringbone: bool = False,
     seed: int = 0,
     width_cm: float | None = None,
+    where: Mask | None = None,
+    specular: float | None = None,
 ) -> Material:
-    """A changed copy. The arguments are the options of `svcap edit`; a mask may also be an array in [0, 1].
+    """A changed copy. The arguments are the options of `svcap edit`; a mask may also be an array.
 
     Masks, `crop` and `width_cm` refer to the material as it is given. Raises `SvcapError` for bad input.
     Given a folder, it loads the material itself, and can then free the original maps as it goes.
     """
     numbers = {"brightness": brightness, "roughness": roughness, "roughness_contrast": roughness_contrast}
     numbers |= {"relief": relief, "rotate": rotate, "even": even, "seed": seed}
-    numbers |= {} if grow is None else {"grow": grow}
+    numbers |= {name: value for name, value in (("grow", grow), ("specular", specular)) if value is not None}
     for name, (low, high) in RANGES.items():
         if not low <= numbers.get(name, low) <= high:
             raise SvcapError(f"{name.replace('_', ' ')} must be between {low} and {high}")
@@ -76,6 +80,8 @@ def edit(
     box = None if crop is None else geometry.checked_box(crop, material.shape)
     metal = {"yes": True, "no": False}.get(metal, metal) if isinstance(metal, str) else metal
     mask = None if metal is None or isinstance(metal, bool) else read_mask(metal, material)
+    like = where if isinstance(where, str) and HEX.fullmatch(where.strip()) and not Path(where).is_file() else None
+    selection = None if where is None or like else read_mask(where, material)
     holes = None if heal is None else read_mask(heal, material)
 
     done: dict[str, Any] = {name: float(value) for name, value in numbers.items()}
@@ -84,25 +90,28 @@ def edit(
     done |= {"planks": plank_cm and list(plank_cm), "herringbone": bool(herringbone), "seed": int(seed)}
     reshaped = isinstance(pixels, tuple) and not same_shape(material.shape[::-1], pixels)
     done |= {"width_cm": width_cm, "cut": True if reshaped and not (box or tileable or grow or planks) else None}
+    done |= {"where": like if selection is None else _described(selection)}
     done = {name: value for name, value in done.items() if value != NEUTRAL.get(name)}
+    if where is not None and not TONE & done.keys():
+        raise SvcapError(
+            "--where limits a change of colour, brightness, roughness, specular, relief or metal; give one"
+        )
     history = [*material.record.get("edits", []), done | {"source": _as_source(material)}]
 
     material = material if width_cm is None else geometry.with_width(material, width_cm)
     material = material if holes is None else healed(material, holes[..., 0] > holes.max() // 2)
-    if mask is not None:
-        material = replace(
-            material, stored={**material.stored, MASK: mask}, encodings={**material.encodings, MASK: "linear"}
+    material, (mask, selection) = _cropped_and_turned(material, box, rotate, mask, selection)
+    selection = tone.similar_to(material, _linear(like)) if like else selection
+    if selection is not None and not selection.any():
+        raise SvcapError(
+            f"no pixel has about the colour {like}" if like else "the crop leaves nothing of --where's mask"
         )
-    material = geometry.rotated(geometry.cropped(material, box) if box else material, rotate)
-    if mask is not None:
-        stored, encodings = dict(material.stored), dict(material.encodings)
-        mask, _ = stored.pop(MASK), encodings.pop(MASK)
-        material = replace(material, stored=stored, encodings=encodings)
-        del stored  # or these maps would outlive their edits
-    elif metal is not None:
+    keep_gloss = mask is not None or selection is not None
+    if isinstance(metal, bool):
         mask = np.broadcast_to(np.uint8(255 if metal else 0), (*material.shape, 1))
-    material = tone.with_albedo(material, brightness, target, mask)
-    material = tone.with_relief(tone.with_roughness(material, roughness, roughness_contrast), relief)
+    material = tone.with_albedo(material, tone.Albedo(mask, keep_gloss, specular, target, brightness), selection)
+    material = tone.with_roughness(material, roughness, roughness_contrast, selection)
+    material = tone.with_relief(material, relief, selection)
     if plank_cm:
         material = plank_floor(material, plank_cm, herringbone, grow or 1, pixels, int(seed), even)
     elif grow:
@@ -112,6 +121,20 @@ def edit(
     return replace(material, record=material.record | {"edits": history}, origin=None)
 
 
+def _cropped_and_turned(
+    material: Material, box: Sequence[int] | None, degrees: float, *masks: np.ndarray | None
+) -> tuple[Material, list[np.ndarray | None]]:
+    """The material, and its masks with it."""
+
+    def moved(maps: Material) -> Material:
+        return geometry.rotated(geometry.cropped(maps, box) if box else maps, degrees)
+
+    return moved(material), [
+        None if mask is None else moved(Material({"diffuse": mask}, {"diffuse": "linear"})).stored["diffuse"]
+        for mask in masks
+    ]
+
+
 def has_moved(material: Material) -> bool:
     """Whether svcap has cut or turned the maps since they were estimated."""
     edits = material.record.get("edits", [])
@@ -119,7 +142,7 @@ def has_moved(material: Material) -> bool:
 
 
 def _linear(colour: str) -> np.ndarray:
-    if not (match := re.fullmatch("#?([0-9a-f]{3}|[0-9a-f]{6})", colour.strip(), re.IGNORECASE)):
+    if not (match := HEX.fullmatch(colour.strip())):
         raise SvcapError(f"the colour must be in hex, as in 8a5a3c, not '{colour}'")
     digits = match[1] if len(match[1]) == 6 else "".join(digit * 2 for digit in match[1])
     return srgb_to_linear(np.array(list(bytes.fromhex(digits))) / 255)

@@ -66,11 +66,12 @@ def infer(
     weights: str | PathLike[str] | None = None,
     backend: str = "auto",
     device: str = "auto",
+    progress: Progress = quiet,
 ) -> Material:
     """The material in one flash photo, or in a list of them as with `--together`, or in photos under a `lamp`.
 
     The arguments are the options of `svcap infer`. Raises `SvcapError` for bad input, and warns of
-    a photo that is left out or out of order.
+    a photo that is left out or out of order. `progress` is told what is being done, and how much of it is.
     """
     if metal not in METAL:
         raise SvcapError("metal must be auto, yes or no")
@@ -80,21 +81,22 @@ def infer(
     estimator = Estimator(weights, device, backend)
     if lamp or lights:
         paths = list_photos([*map(Path, [photo] if isinstance(photo, str | PathLike) else photo)])
-        material = _of_series(estimator, prepare_still(paths, framing, Path(lights) if lights else None), METAL[metal])
+        series = prepare_still(paths, framing, Path(lights) if lights else None, progress)
+        material = _of_series(estimator, series, METAL[metal], progress)
     elif isinstance(photo, str | PathLike):
         if poses:
             raise SvcapError("poses need a list of photos")
         with naming(photo):
-            material = estimator(prepare(read_photo(Path(photo)), framing).capture, metal=METAL[metal])
+            material = estimator(prepare(read_photo(Path(photo)), framing).capture, progress, METAL[metal])
     else:
-        series = prepare_series(list_photos([*map(Path, photo)]), framing, Path(poses) if poses else None)
-        material = _of_series(estimator, series, METAL[metal])
+        series = prepare_series(list_photos([*map(Path, photo)]), framing, Path(poses) if poses else None, progress)
+        material = _of_series(estimator, series, METAL[metal], progress)
     return at_size(material, framing.size, tileable)
 
 
-def _of_series(estimator: Estimator, series: Series, metal: bool | None) -> Material:
+def _of_series(estimator: Estimator, series: Series, metal: bool | None, progress: Progress) -> Material:
     """A series' material, with what is wrong with its photos raised as warnings."""
-    result = estimator.together(series, metal=metal)
+    result = estimator.together(series, progress, metal)
     for line in series.warnings + result.warnings:
         warnings.warn(line, stacklevel=3)
     return result.material

@@ -26,12 +26,15 @@ def is_material(folder: Path) -> bool:
     return (folder / MANIFEST).is_file() or all((folder / f"{name}.png").is_file() for name in REQUIRED)
 
 
+def place(folder: Path, record: Mapping[str, Any]) -> str:
+    """A material in that folder as a source of outputs, whatever its maps."""
+    return f"{real(folder)} {_photo_hash(record)}"
+
+
 def _identity(folder: Path, record: Mapping[str, Any], maps: Iterable[Path]) -> str:
     """A material as a source of outputs: by its place, which outlasts edits, or by its maps, which outlast a move."""
     contents = " ".join(side_by_side(file_sha256, [*maps]))
-    return outputs.either(
-        f"{real(folder)} {_photo_hash(record)}", f"{real(folder).name} {record.get('size_cm')} {contents}"
-    )
+    return outputs.either(place(folder, record), f"{real(folder).name} {record.get('size_cm')} {contents}")
 
 
 def _photo_hash(record: Mapping[str, Any]) -> str | None:

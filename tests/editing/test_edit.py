@@ -209,3 +209,63 @@ def test_a_maps_name_cannot_lead_out_of_the_folder(svcap, tmp_path):
 def test_without_previews_it_needs_no_torch():
     command = "-X", "importtime", "-m", "svcap", "edit", "m", "-o", "out", "--tileable", "--no-previews"
     assert "torch" not in subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True).stderr
+
+
+def test_where_limits_tone_edits_to_a_colour_and_takes_their_means_there():
+    paint = "#{:02x}{:02x}{:02x}".format(*MATERIAL.stored["diffuse"][PAINT].tolist())
+    result = edit(MATERIAL, where=paint, colour="804020", roughness=0.2, relief=0)
+    selected = MATERIAL.diffuse.any(2)
+    assert all(
+        np.array_equal(result.stored[name][~selected], MATERIAL.stored[name][~selected]) for name in result.stored
+    )
+    assert result.diffuse[selected].mean(0) == pytest.approx(srgb_to_linear(np.array([128, 64, 32]) / 255), rel=0.02)
+    assert result.roughness[selected] == pytest.approx(MATERIAL.roughness[selected] + 0.2, abs=1e-3)
+    assert np.abs(result.normal[selected][:, :2]).max() < 1e-3
+
+
+def test_a_where_mask_is_cropped_and_turned_and_leaves_other_metal_alone(svcap):
+    (mask := Image.new("L", (128, 96))).paste(255, (0, 48, 64, 96))
+    mask.save("mask.png")
+    svcap("edit", "m", "-o", "out", "--metal", "yes", "--where", "mask.png", "--crop", "32,0,128,96", "--rotate", 180)
+    result = Material.load("out")
+    metallic = metal_rough(result.diffuse, result.specular).metallic[..., 0].round()
+    assert metallic[9].tolist() == [0] * 64 + [1] * 32
+    assert metallic[-3].all()
+
+
+def test_specular_sets_a_non_metals_level_and_leaves_metal():
+    result = edit(MATERIAL, specular=0.25)
+    assert result.specular[PAINT] == pytest.approx(0.02, abs=0.001)
+    assert result.specular[GOLD] == pytest.approx(MATERIAL.specular[GOLD], abs=0.005)
+    assert changed(result) == {"specular"}
+
+
+@pytest.mark.parametrize("options", [{"metal": np.ones((8, 8))}, {"metal": "yes", "where": "604820"}])
+def test_metal_made_by_a_mask_has_the_hue_of_all_that_was_reflected(options):
+    foil = as_material(uniform((8, 8), (0.12, 0.065, 0.015), specular=0.06))
+    shown, metal = (foil.diffuse + foil.specular)[0, 0], edit(foil, **options).specular[0, 0]
+    assert metal / metal.mean() == pytest.approx(shown / shown.mean(), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"where": "00ff00", "relief": 2}, "no pixel has about"),
+        ({"where": "123", "rotate": 90}, "give one"),
+        ({"where": "gone.png", "relief": 2}, "no mask file"),
+        ({"specular": 1.5}, "between 0 and 1"),
+    ],
+)
+def test_a_selection_that_changes_nothing_is_an_error(options, cause):
+    with pytest.raises(SvcapError, match=cause):
+        edit(MATERIAL, **options)
+
+
+@pytest.mark.parametrize("chosen", [0, 1])
+def test_a_colour_tells_grout_from_tiles_that_are_much_like_it(chosen):
+    maps, grout = uniform((64, 64), 0.07), np.arange(64) % 8 == 0
+    maps.diffuse[..., grout] = 0.13
+    tiles = as_material(maps)
+    colour = bytes(tiles.stored["diffuse"][0, 1 - chosen]).hex()
+    rougher = edit(tiles, where=colour, roughness=0.3).roughness[0, :, 0] - 0.35
+    assert rougher == pytest.approx(0.3 * (grout == chosen), abs=0.001)

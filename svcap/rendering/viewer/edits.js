@@ -1,18 +1,26 @@
-// The form of edits, as the shader's uniforms and as the `svcap edit` command that makes them.
+// The form of edits: as the shader's uniforms, as the options of `svcap.edit`, and as its command.
+const $ = selector => document.querySelector(selector);
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const toLinear = v => v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4;
 const toSrgb = v => v <= 0.0031308 ? v * 12.92 : 1.055 * v ** (1 / 2.4) - 0.055;
+const toHex = bytes => `#${bytes.map(byte => Math.round(byte).toString(16).padStart(2, "0")).join("")}`;
+const fromHex = hex => hex.match(/\w\w/g).map(digits => parseInt(digits, 16) / 255);
 const meanOf = (shares, f) => shares.reduce((sum, share, value) => sum + share * f(value / 255), 0);
-const form = document.querySelector("#edits"), fields = form.elements;
-const CROP = ["left", "top", "right", "bottom"], WHOLE = [0, 0, ...data.pixels];
-CROP.forEach((side, at) => Object.assign(fields[side], { max: data.pixels[at % 2], defaultValue: WHOLE[at] }));
+const form = $("#edits"), fields = form.elements;
+const SLIDERS = ["brightness", "roughness", "roughness_contrast", "relief"], WHERE = { "": 0, mask: 1, colour: 2 };
 
-function cropBox() {
-  const [left, top, right, bottom] = CROP.map(side => +fields[side].value);
-  return [Math.min(left, right - 1), Math.min(top, bottom - 1), right, bottom];
-}
+let material = null;  // what `material_data` in page.py gives
+// What the form's own fields do not hold: the crop's left, top, right and bottom; whether the colour and the colour to
+// select by were chosen; and a count of the changes to the mask, which is 0 while that is empty.
+const NO_DRAFT = { crop: null, colourChosen: false, likeChosen: false, maskVersion: 0 }, draft = { ...NO_DRAFT };
 
-function geometry() {
-  const [left, top, right, bottom] = cropBox(), degrees = +fields.rotate.value, quarters = Math.floor(degrees / 90 + 0.5);
+const cropBox = () => draft.crop ?? [0, 0, ...material.pixels];
+const hasSelection = () => ({ mask: draft.maskVersion > 0, colour: draft.likeChosen })[fields.where.value] ?? false;
+
+// The crop and the turn; or with `whole`, neither.
+function geometry(whole = false) {
+  const [left, top, right, bottom] = whole ? [0, 0, ...material.pixels] : cropBox();
+  const degrees = whole ? 0 : +fields.rotate.value, quarters = Math.floor(degrees / 90 + 0.5);
   const [width, height] = quarters % 2 ? [bottom - top, right - left] : [right - left, bottom - top];
   const direction = angle => [Math.cos(angle * Math.PI / 180), Math.sin(angle * Math.PI / 180)];
   const [cos, sin] = direction(Math.abs(degrees - 90 * quarters));
@@ -21,30 +29,61 @@ function geometry() {
   return { cropCentre: [(left + right) / 2, (top + bottom) / 2], kept, turn: direction(degrees) };
 }
 
+// As `similar_to` in svcap/editing/tone.py, from the histogram of the distances.
+function toleranceOf(shares) {
+  const { TOLERANCE_SHARE, TOLERANCE_QUANTILE, LEAST_TOLERANCE, MOST_TOLERANCE } = data.constants;
+  let sum = 0;
+  return clamp(TOLERANCE_SHARE * shares.findIndex(share => (sum += share) >= TOLERANCE_QUANTILE) / 255, LEAST_TOLERANCE, MOST_TOLERANCE);
+}
+
 let surveyed = {};
 
 function editUniforms(renderer) {
-  const subject = { ...geometry(), metal: { "": -1, no: 0, yes: 1 }[fields.metal.value] }, key = JSON.stringify(subject);
+  const where = { where: hasSelection() ? WHERE[fields.where.value] : 0, whereColour: fromHex(fields.like.value) };
+  const subject = { ...geometry(), ...where, metal: { "": -1, no: 0, yes: 1 }[fields.metal.value] };
+  const key = JSON.stringify([subject, draft.maskVersion]);
   if (surveyed.key !== key) {
-    const [albedo, roughness] = ["albedoSurvey", "roughnessSurvey"].map(view => renderer.survey(view, subject));
-    surveyed = { key, albedo, meanRoughness: roughness.slice(0, 2).map(shares => meanOf(shares, v => v)) };
+    const tolerance = subject.where === WHERE.colour ? toleranceOf(renderer.survey("roughnessSurvey", { ...subject, where: 0 })[2]) : 0;
+    const [albedo, roughness] = ["albedoSurvey", "roughnessSurvey"].map(view => renderer.survey(view, { ...subject, tolerance }));
+    surveyed = { key, tolerance, albedo, meanRoughness: roughness.slice(0, 2).map(shares => meanOf(shares, v => v)) };
   }
-  const mean = (channel, gain) => meanOf(surveyed.albedo[channel], v => Math.min(Math.max(toLinear(v), data.black) * gain, 1));
-  const hex = channel => Math.round(255 * toSrgb(mean(channel, 1))).toString(16).padStart(2, "0");
-  if (!fields.recolour.checked) fields.colour.value = `#${[0, 1, 2].map(hex).join("")}`;
-  const albedoGain = fields.colour.value.match(/\w\w/g).map((digits, channel) => {
-    const target = toLinear(parseInt(digits, 16) / 255);
+  const mean = (channel, gain) => meanOf(surveyed.albedo[channel], v => Math.min(Math.max(toLinear(v), data.constants.BLACK) * gain, 1));
+  if (!fields.recolour.checked && !draft.colourChosen) fields.colour.value = toHex([0, 1, 2].map(channel => 255 * toSrgb(mean(channel, 1))));
+  const albedoGain = fromHex(fields.colour.value).map(toLinear).map((target, channel) => {
     let gain = 1;
     for (let step = 0; step < 20 && fields.recolour.checked; step++) gain *= target / (mean(channel, gain) + 1e-9);
     return gain * 2 ** fields.brightness.value;
   });
   return {
-    ...subject, albedoGain, recolour: fields.recolour.checked, meanRoughness: surveyed.meanRoughness,
-    relief: fields.relief.value, roughnessAdd: fields.roughness.value, contrast: fields["roughness-contrast"].value,
+    ...subject, albedoGain, recolour: fields.recolour.checked, meanRoughness: surveyed.meanRoughness, tolerance: surveyed.tolerance,
+    relief: fields.relief.value, roughnessAdd: fields.roughness.value, contrast: fields.roughness_contrast.value,
+    specularLevel: fields.respecular.checked ? fields.specular.value : -1,
+    unedited: Boolean(fields.where.value) && !hasSelection(),
   };
 }
 
-// The page holds no path. It knows its folder from where it was opened.
+// The changes that a selection limits.
+function toneOptions() {
+  const moved = SLIDERS.filter(name => +fields[name].value !== +fields[name].defaultValue);
+  const options = Object.fromEntries(moved.map(name => [name, +fields[name].value]));
+  if (fields.recolour.checked) options.colour = fields.colour.value.slice(1);
+  if (fields.respecular.checked) options.specular = +fields.specular.value;
+  if (fields.metal.value) options.metal = fields.metal.value;
+  return options;
+}
+
+// Keywords of `svcap.edit`. With nothing selected yet, no tone changes; and a mask is only named here.
+function editOptions() {
+  const options = fields.where.value && !hasSelection() ? {} : toneOptions();
+  if (fields.where.value && Object.keys(options).length) options.where = fields.where.value === "mask" ? "MASK" : fields.like.value.slice(1);
+  if (+fields.rotate.value) options.rotate = +fields.rotate.value;
+  if (`${cropBox()}` !== `${[0, 0, ...material.pixels]}`) options.crop = cropBox();
+  return options;
+}
+
+const asFlags = options => Object.entries(options).map(([name, value]) => `--${name.replace("_", "-")} ${value}`).join(" ");
+
+// The page holds no path. It knows its folder from where it was opened, if that is a file.
 function quotedFolder(suffix) {
   const own = location.protocol === "file:" && location.pathname.match(/^(.+)\/previews\/[^/]+$/);
   let path = "DIR";
@@ -54,10 +93,6 @@ function quotedFolder(suffix) {
 }
 
 function editCommand() {
-  const sliders = ["brightness", "roughness", "roughness-contrast", "relief", "rotate"].map(name => fields[name]);
-  const options = sliders.filter(({ value, defaultValue }) => +value !== +defaultValue).map(({ name, value }) => `--${name} ${value}`);
-  if (fields.recolour.checked) options.push(`--colour ${fields.colour.value.slice(1)}`);
-  if (fields.metal.value) options.push(`--metal ${fields.metal.value}`);
-  if (`${cropBox()}` !== `${WHOLE}`) options.push(`--crop ${cropBox()}`);
-  return ["svcap edit", quotedFolder(""), "-o", quotedFolder("-edited"), ...options].join(" ");
+  const command = `svcap edit ${quotedFolder("")} -o ${quotedFolder("-edited")} ${asFlags(editOptions())}`.trim();
+  return quotedFolder("") === "DIR" ? `${command}\n# Put this material's folder in place of DIR.` : command;
 }

@@ -1,137 +1,199 @@
-// The controls, the camera, and drawing when either changes.
-const $ = selector => document.querySelector(selector);
-const canvas = $("canvas"), scene = $("#scene").elements;
-const EYE = [0, 0, 3], FAR = 1000, GRAZING_RISE = 0.3, LARGEST_TEXEL = 8;
+// The controls, and drawing when they or the camera change.
 const HINTS = {
   point: "Drag, or use the arrow keys, to move the light.",
   grazing: "A distant, low light shows seams most. Drag, or use the arrow keys, to turn it.",
   studio: "Drag, or use the arrow keys, to turn the panorama.",
   compare: "Drag to wipe: the photo is on the left, its re-rendering on the right.",
-  corners: "Drag the corners, or use Tab and the arrow keys, and give this to svcap infer.",
+  corners: "Drag the corners, or use Tab and the arrow keys. Scroll to zoom.",
+  crop: "Drag the corners of the part to keep, or use Tab and the arrow keys.",
 };
-const spots = { point: [-0.5, 0.3], grazing: [-0.6, 0.8], studio: [0, 0], compare: [0, 0] };  // where each was dragged to
-const camera = { zoom: 1, centre: [0, 0] };
+// What a page with a server behind it adds or replaces.
+const host = {
+  command: () => scene.view.value === "corners" ? `--corners ${photoFrame.get()}` : editCommand(),
+  toHideSeams: "Add --tileable to hide the seams.",
+  brush: () => null,  // while one is in use: its `hint`, and `move(point, event)` and `end()` for a stroke
+  drawn() {},
+  kept: {},  // more to be remembered with the edits
+};
 
 const renderer = await makeRenderer(canvas).catch(error => {
   $("#hint").textContent = `The material cannot be shown: ${error.message ?? "a picture in this page is damaged"}.`;
   throw error;
 });
-if (!data.pictures.sample) $("[value=compare]").parentElement.remove();
-const hasPhoto = data.photo && data.shot.photo_pixels, cornersOption = hasPhoto && makeCorners($("figure"), draw);
-if (!hasPhoto) $("[value=corners]").parentElement.remove();
+const showHandles = makeHandles($("figure"), draw);
+const isPicking = () => fields.where.value === "colour" && shape() === "plane" && !isFlat();
 
-function subject() { return scene.view.value === "lit" ? scene.light.value : scene.view.value; }
-function isSphere() { return scene.shape.value === "sphere" && scene.view.value !== "compare"; }
-function copies() { return scene.view.value === "compare" ? 1 : +scene.copies.value; }
-
-// Half the width and height of what is shown, a screen pixel's width in the scene, and a texel's width on the screen.
-function framing() {
-  const { kept } = geometry(), extent = isSphere() ? [1, 1] : kept.map(side => side / Math.max(...kept));
-  const unit = 2 * Math.max(extent[0] / canvas.width, extent[1] / canvas.height) / camera.zoom;
-  return { extent, unit, texel: 2 / Math.max(...kept) / copies() / unit };
+// Settings outlast a reload. Edits are kept under a key, and hold only for the material that has it.
+const valuesOf = each => [...each.elements].filter(input => input.matches("input")).map(input => [input.value, input.checked]);
+function setValues(each, values) {
+  const inputs = [...each.elements].filter(input => input.matches("input"));
+  if (values?.length !== inputs.length) return;
+  inputs.forEach((input, at) => Object.assign(input, /radio|checkbox/.test(input.type) ? { checked: values[at][1] } : { value: values[at][0] }));
 }
 
-function lighting() {
-  const { position, aim, vignette, spill, gain } = data.shot, [x, y] = spots[subject()] ?? [0, 0];
-  // The photo's gain makes up for its dark corners, which a bare light does not have.
-  const exposure = gain * 2 ** (scene.stops.value - 0.2 * vignette), heading = Math.atan2(y, x);
-  const usual = { light: [x, y, scene.height.value], eye: EYE, exposure, aim, vignette: 0, spill, panorama: false };
-  return {
-    ...usual,
-    ...{
-      compare: { light: position, eye: position, exposure: gain, vignette, wipe: x },
-      studio: { panorama: true, swing: x * Math.PI },
-      grazing: {
-        light: [Math.cos(heading) * FAR, Math.sin(heading) * FAR, GRAZING_RISE * FAR], eye: [0, 0, FAR],
-        exposure: exposure * (1 + GRAZING_RISE ** -2) ** (isSphere() ? 1 : 1.4),
-      },
-    }[subject()],
-  };
+let editsKey = null;
+
+function remember() {
+  const edits = { key: editsKey, values: valuesOf(form), draft, corners: photoFrame.corners, kept: host.kept };
+  try {
+    localStorage.setItem(`svcap ${location.pathname}`, JSON.stringify({ scene: valuesOf($("#scene")), camera, edits }));
+  } catch { /* the browser keeps nothing for this page */ }
 }
 
-function render() {
-  const corners = scene.view.value === "corners";
-  $("figure").hidden = !(canvas.hidden = corners);
-  form.hidden = $("#zoom").hidden = corners;
-  $("#command").value = corners ? cornersOption() : editCommand();
-  const seams = copies() > 1 && !corners && !(data.tileable && !/--(crop|rotate)/.test($("#command").value));
-  $("#hint").textContent = `${HINTS[subject()] ?? "Drag to pan."}${seams ? " Add --tileable to hide the seams." : ""}`;
-  for (const output of document.querySelectorAll("input + output")) output.value = output.previousElementSibling.value;
-  scene.height.disabled = subject() !== "point";
-  scene.stops.disabled = scene.view.value !== "lit";
-  if (corners) return;
-
-  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map(side => Math.max(Math.round(side * devicePixelRatio), 1));
-  if (width !== canvas.width || height !== canvas.height) Object.assign(canvas, { width, height });
-  const { extent, unit, texel } = framing(), spare = [width, height].map((side, axis) => Math.max(extent[axis] - side * unit / 2, 0));
-  camera.centre = camera.centre.map((value, axis) => clamp(value, -spare[axis], spare[axis]));
-  $("#scale").value = `${Math.round(100 * texel)}%`;
-  const placing = { unit, centre: camera.centre, sphere: isSphere(), copies: copies() };
-  renderer.draw(scene.view.value, { ...editUniforms(renderer), ...lighting(), ...placing });
+function recall(key) {
+  let stored;
+  try { stored = JSON.parse(localStorage.getItem(`svcap ${location.pathname}`)); } catch { /* as above */ }
+  if (!stored) return;
+  setValues($("#scene"), stored.scene);
+  Object.assign(camera, stored.camera);
+  if (stored.edits.key !== key) return;
+  setValues(form, stored.edits.values);
+  Object.assign(draft, stored.edits.draft);
+  Object.assign(host.kept, stored.edits.kept);
+  photoFrame.corners = stored.edits.corners;
 }
 
-function draw() {
-  if (canvas.ariaBusy === "true") return;
-  canvas.ariaBusy = "true";
-  requestAnimationFrame(() => { render(); canvas.ariaBusy = "false"; });
-}
-
-function inScene({ clientX, clientY }) {
-  const box = canvas.getBoundingClientRect(), unit = framing().unit * canvas.width / box.width;
-  return [clientX - box.left - box.width / 2, box.top + box.height / 2 - clientY].map((v, axis) => camera.centre[axis] + v * unit);
-}
-
-function pan(step) {
-  camera.centre = camera.centre.map((value, axis) => value + step[axis]);
+async function show(next, key) {
+  await renderer.load(next);
+  if (!material) recall(key);
+  [material, editsKey, surveyed] = [next, key, {}];
+  const offered = { compare: next.pictures.sample, corners: next.photo && next.shot.photo_pixels };
+  for (const [view, present] of Object.entries(offered)) $(`[value=${view}]`).parentElement.hidden = !present;
+  if (scene.view.value in offered && !offered[scene.view.value]) scene.view.value = "lit";
+  if (next.photo) $("figure img").src = next.photo;
   draw();
 }
 
-function zoom(factor, about = camera.centre) {
-  const before = camera.zoom;
-  camera.zoom = clamp(before * factor, 1, Math.max(before * LARGEST_TEXEL / framing().texel, 1));
-  pan(about.map((value, axis) => (value - camera.centre[axis]) * (1 - before / camera.zoom)));
+function hint() {
+  if (host.brush()) return host.brush().hint;
+  if (isPicking()) return "Click the colour to change.";
+  const wraps = material.tileable && !editOptions().crop && fields.rotate.value % 90 === 0;
+  return `${HINTS[subject()] ?? "Drag to pan."}${copies() > 1 && !wraps ? ` ${host.toHideSeams}` : ""}`;
 }
 
-const ZOOMS = { "+": () => zoom(1.5), "=": () => zoom(1.5), "-": () => zoom(1 / 1.5), 0: () => zoom(0), 1: () => zoom(1 / framing().texel) };
-for (const button of document.querySelectorAll("#zoom button")) button.onclick = ZOOMS[button.value];
+function updateControls() {
+  const view = scene.view.value, command = $("#command");
+  $("#hint").textContent = hint();
+  if (command.value !== (command.value = host.command())) {
+    command.style.height = "auto";
+    command.style.height = `${command.scrollHeight + 4}px`;
+    command.scrollTop = command.scrollHeight;
+  }
+  for (const output of document.querySelectorAll("input + output")) output.value = output.previousElementSibling.value;
+  form.hidden = view === "corners";
+  fields.like.hidden = fields.where.value !== "colour";
+  scene.shapes.disabled = isFlat();
+  scene.counts.disabled = isFlat() || shape() === "floor";
+  scene.lights.disabled = scene.stops.disabled = view !== "lit";
+  scene.height.disabled = subject() !== "point";
+  $("#zoom [value=r]").disabled = !(subject() in camera.spots);
+  $("#zoom [value='1']").disabled = shape() === "floor";
+}
+
+function updateOverlays({ extent, texel }) {
+  $("#scale").value = shape() === "floor" ? "" : `${Math.round(100 * texel)}%`;
+  $("figure img").hidden = frameShown() !== photoFrame;
+  if (!($("figure").hidden = !frameShown())) {
+    const [[left, top], [right, bottom]] = [[-extent[0], extent[1]], [extent[0], -extent[1]]].map(onScreen);
+    showHandles(frameShown(), { left, top, width: right - left, height: bottom - top });
+  }
+  if (!($("#marker").hidden = !["point", "grazing"].includes(subject()) || shape() === "floor")) {
+    const [x, y] = onScreen(camera.spots[subject()]);
+    Object.assign($("#marker").style, { left: `${clamp(x, 8, canvas.clientWidth - 8)}px`, top: `${clamp(y, 8, canvas.clientHeight - 8)}px` });
+  }
+}
+
+function uniforms() {
+  const placing = { unit: framing().unit, centre: viewCentre(), sphere: shape() === "sphere", onFloor: shape() === "floor", copies: copies() };
+  const edits = editUniforms(renderer), marked = hasSelection() && !Object.keys(toneOptions()).length;
+  return { ...edits, marked, ...(frameShown() && geometry(true)), ...lighting(), ...placing, ...host.brush()?.uniforms };
+}
+
+function render() {
+  updateControls();
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map(side => Math.max(Math.round(side * devicePixelRatio), 1));
+  if (width !== canvas.width || height !== canvas.height) Object.assign(canvas, { width, height });
+  const values = uniforms();
+  canvas.style.opacity = frameShown() === photoFrame ? 0 : 1;  // it still takes the pointer, to pan and zoom
+  if (frameShown() !== photoFrame) renderer.draw(frameShown() ? "lit" : scene.view.value, values);
+  updateOverlays(framing());
+  remember();
+  host.drawn();
+}
+
+function draw() {
+  if (canvas.ariaBusy === "true" || !material) return;
+  canvas.ariaBusy = "true";
+  requestAnimationFrame(() => { canvas.ariaBusy = "false"; render(); });
+}
+
+const KEYS = {
+  "+": () => zoom(1.5), "=": () => zoom(1.5), "-": () => zoom(1 / 1.5), 0: () => camera.zoom = 1,
+  1: () => zoom(1 / framing().texel), r: () => camera.spots = firstSpots(),
+};
+for (const button of document.querySelectorAll("#zoom button")) button.onclick = () => { KEYS[button.value](); draw(); };
 
 const fingers = new Map();
+let moved = false;
 canvas.onpointerdown = event => {
+  if (!material) return;
   canvas.setPointerCapture(event.pointerId);
   fingers.set(event.pointerId, event);
+  moved = fingers.size > 1;
+  if (!moved && !event.button && !event.shiftKey) host.brush()?.move(inScene(event), event);
 };
 canvas.onpointermove = event => {
   const last = fingers.get(event.pointerId), other = [...fingers.values()].find(each => each !== last);
-  if (!last) return;
+  if (!last || (!moved && Math.hypot(event.clientX - last.clientX, event.clientY - last.clientY) < 3)) return;
   fingers.set(event.pointerId, event);
-  const [from, to] = [last, event].map(inScene);
+  moved = true;
+  const [from, to] = [last, event].map(inScene), panning = other || event.shiftKey || event.buttons > 1;
   if (other) {
     const gap = ({ clientX, clientY }) => Math.hypot(clientX - other.clientX, clientY - other.clientY) + 1;
     zoom(gap(event) / gap(last), inScene(other));
   }
-  if (other || event.shiftKey || event.buttons > 1 || !(subject() in spots)) pan(from.map((v, axis) => (v - to[axis]) / fingers.size));
-  else spots[subject()] = to;
+  if (host.brush() && !panning) host.brush().move(to, event);
+  else if (panning || !(subject() in camera.spots)) pan(from.map((v, axis) => (v - to[axis]) / fingers.size));
+  else moveSpot(to);
   draw();
 };
-canvas.onpointerup = canvas.onpointercancel = event => fingers.delete(event.pointerId);
+canvas.onpointerup = canvas.onpointercancel = event => {
+  if (!fingers.delete(event.pointerId)) return;
+  if (host.brush()) host.brush().end();
+  else if (!moved && isPicking() && event.type === "pointerup") {
+    fields.like.value = toHex(renderer.baseColour({ ...uniforms(), centre: inScene(event) }));
+    draft.likeChosen = true;
+  }
+  draw();
+};
 canvas.oncontextmenu = event => event.preventDefault();
-canvas.onwheel = event => {
+$("main").addEventListener("wheel", event => {
   event.preventDefault();
-  zoom(Math.exp(-event.deltaY / (event.deltaMode ? 15 : 400)), inScene(event));
-};
-canvas.onkeydown = event => {
-  if (event.ctrlKey || event.metaKey || event.altKey || !(event.key in ARROWS || event.key in ZOOMS)) return;
-  event.preventDefault();
-  if (event.key in ZOOMS) return ZOOMS[event.key]();
-  const step = ARROWS[event.key].map((value, axis) => (axis ? -value : value) / 10 / camera.zoom);
-  if (event.shiftKey || !(subject() in spots)) return pan(step);
-  spots[subject()] = spots[subject()].map((value, axis) => value + step[axis]);
+  if (material) zoom(Math.exp(-event.deltaY / (event.deltaMode ? 15 : 400)), inScene(event));
   draw();
-};
+}, { passive: false });
 
-fields.colour.oninput = () => fields.recolour.checked = true;
+// The keys work anywhere but in a control that has its own use for them. A radio button has none after a click.
+document.addEventListener("pointerup", ({ target }) => target.type === "radio" && setTimeout(() => target.blur()));
+document.addEventListener("keydown", event => {
+  const inUse = event.target.matches("textarea, select, [type=text], [type=number]") || (event.key in ARROWS && event.target.matches("input"));
+  if (!material || inUse || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.key in KEYS) KEYS[event.key]();
+  else if (event.key in ARROWS) {
+    const step = ARROWS[event.key].map((value, axis) => (axis ? -value : value) / 10 / camera.zoom);
+    if (event.shiftKey || !(subject() in camera.spots)) pan(step);
+    else moveSpot(camera.spots[subject()].map((value, axis) => value + step[axis]));
+  } else return;
+  event.preventDefault();
+  draw();
+});
+
+fields.colour.oninput = () => fields.recolour.checked = draft.colourChosen = true;
+fields.like.oninput = () => draft.likeChosen = true;
+fields.specular.oninput = () => fields.respecular.checked = true;
+form.addEventListener("reset", () => { Object.assign(draft, NO_DRAFT); draw(); });
 $("#copy").onclick = () => { $("#command").select(); document.execCommand("copy"); };
-document.oninput = form.onreset = draw;
+document.addEventListener("input", draw);
 canvas.addEventListener("webglcontextlost", () => $("#hint").textContent = "The browser dropped the picture. Reload the page.");
 new ResizeObserver(draw).observe(canvas);
-draw();
+if (data.material) await show(data.material, `${data.material.pixels} ${data.material.pictures.diffuse.length}`);

@@ -1,12 +1,16 @@
 // Reading the maps, and the edits of svcap/editing/tone.py and geometry.py.
-uniform sampler2D diffuse, specular, roughness, roughness_2, tangent, normalX, normalY, normalZ;
+uniform sampler2D diffuse, specular, roughness, roughness_2, tangent, normalX, normalY, normalZ, mask;
 uniform bool anisotropic, recolour;
 uniform float steepest, relief, roughnessAdd, contrast;
-uniform float metal;  // below 0 for as it is
+uniform float metal, specularLevel;  // below 0 for as it is
+const int EVERYWHERE = 0, BY_MASK = 1, BY_COLOUR = 2;
+uniform int where;
+uniform vec3 whereColour;  // in sRGB
+uniform float tolerance;
 uniform vec2 pixels, cropCentre, kept, turn, meanRoughness;  // `turn` is a cosine and a sine
 uniform vec3 albedoGain;
 
-struct Texel { vec3 diffuse, specular, normal, tangent; vec2 roughness; };
+struct Texel { vec3 diffuse, specular, normal, tangent; vec2 roughness; float mask; };
 
 vec3 toLinear(vec3 v) { return mix(v / 12.92, pow((v + 0.055) / 1.055, vec3(2.4)), step(0.04045, v)); }
 vec3 toSrgb(vec3 v) {
@@ -25,8 +29,9 @@ Texel stored(vec2 at, vec2 dx, vec2 dy) {
   t.diffuse = toLinear(READ(diffuse).rgb);
   t.specular = toLinear(READ(specular).rgb);
   t.roughness = vec2(READ(roughness).r, anisotropic ? READ(roughness_2).r : READ(roughness).r);
+  t.mask = where == BY_MASK ? READ(mask).r : 1.0;
   vec3 n = vec3(READ(normalX).r, READ(normalY).r, READ(normalZ).r) * 2.0 - 1.0;
-  t.normal = normalize(vec3(turned(n.xy, 1.0) * steepest * relief, max(n.z, 1e-4)));
+  t.normal = normalize(vec3(turned(n.xy, 1.0) * steepest, max(n.z, 1e-4)));
   vec2 doubled = anisotropic ? READ(tangent).rg - 0.5 : vec2(1, 0);
   float angle = atan(doubled.y, doubled.x) / 2.0;
   t.tangent = vec3(turned(vec2(cos(angle), sin(angle)), 1.0), 0);
@@ -45,24 +50,35 @@ MetalRough metalRough(Texel t) {
   return MetalRough(min(t.diffuse + mix(inHue, surplus, smoothstep(0.0, 0.25, metallic)), 1.0), metallic, dielectric);
 }
 
-struct Layers { vec3 diffuse, metal, coat; float darkest; };
+float colourDistance(Texel t) {
+  vec3 offset = toSrgb(metalRough(t).base) - whereColour, hue = offset - grey(offset);
+  return sqrt(grey(offset) * grey(offset) + CHROMA_WEIGHT * dot(hue, hue));
+}
+
+float selected(Texel t) { return where == BY_COLOUR ? 1.0 - smoothstep(tolerance / 2.0, tolerance, colourDistance(t)) : t.mask; }
+
+struct Layers { vec3 diffuse, metal, coat; float darkest, share; };
 
 Layers layers(Texel t) {
   MetalRough m = metalRough(t);
   if (metal < 0.0) {
     vec3 own = t.specular * m.metallic;
-    return Layers(t.diffuse, own, t.specular - own, min(grey(own), DARKEST_METAL * m.metallic));
+    return Layers(t.diffuse, own, t.specular - own, min(grey(own), DARKEST_METAL * m.metallic), m.metallic);
   }
   vec3 coat = grey(t.specular) > MAX_DIELECTRIC ? vec3(m.dielectric) : t.specular;
-  return Layers(m.base * (1.0 - metal), (m.base + BLACK) * metal, coat * (1.0 - metal), DARKEST_METAL * metal);
+  vec3 colour = m.base + BLACK + coat * (1.0 - m.metallic) * float(where != EVERYWHERE);
+  return Layers(m.base * (1.0 - metal), colour * metal, coat * (1.0 - metal), DARKEST_METAL * metal, metal);
 }
 
 Texel edited(Texel t) {
   Layers l = layers(t);
+  float share = selected(t);
   if (recolour) l.diffuse += max(BLACK - l.diffuse - l.metal, 0.0);
+  if (specularLevel >= 0.0) l.coat = vec3(specularLevel * MAX_DIELECTRIC * (1.0 - l.share));
   vec3 own = min(l.metal * albedoGain, 1.0) + 1e-6;
-  t.diffuse = min(l.diffuse * albedoGain, 1.0);
-  t.specular = min(l.coat + own * max(l.darkest / grey(own), 1.0), 1.0);
-  t.roughness = clamp((t.roughness - meanRoughness) * contrast + meanRoughness + roughnessAdd, 0.0, 1.0);
+  t.diffuse = mix(t.diffuse, min(l.diffuse * albedoGain, 1.0), share);
+  t.specular = mix(t.specular, min(l.coat + own * max(l.darkest / grey(own), 1.0), 1.0), share);
+  t.roughness = mix(t.roughness, clamp((t.roughness - meanRoughness) * contrast + meanRoughness + roughnessAdd, 0.0, 1.0), share);
+  t.normal = normalize(mix(t.normal, normalize(t.normal * vec3(relief, relief, 1)), share));
   return t;
 }

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -23,7 +24,7 @@ from svcap.rendering.tensors import to_array
 LONGEST = 8192  # what browsers' textures can be relied on to hold
 LOSSLESS_PIXELS = 1024 * 1024  # larger maps go in as JPEG, or the page would be as large as the material
 JPEG_STEP = 10
-SCRIPTS = "renderer.js", "edits.js", "corners.js", "main.js"
+SCRIPTS = "renderer.js", "edits.js", "handles.js", "camera.js", "main.js"
 STUDIO_HEIGHT = 128
 CONSTANTS = {
     "MIN_ROUGHNESS": MIN_ROUGHNESS,
@@ -43,27 +44,50 @@ CONSTANTS = {
     "METAL_TO": derived.METAL_RANGE[1],
     "DARKEST_METAL": tone.DARKEST_METAL,
     "BLACK": tone.BLACK,
+    "TOLERANCE_SHARE": tone.TOLERANCE_SHARE,
+    "TOLERANCE_QUANTILE": tone.TOLERANCE_QUANTILE,
+    "LEAST_TOLERANCE": tone.TOLERANCES[0],
+    "MOST_TOLERANCE": tone.TOLERANCES[1],
+    "CHROMA_WEIGHT": tone.CHROMA_WEIGHT,
 }
 
 
 def page(material: Material, sample: bytes | None, photo: bytes | None) -> bytes:
-    """`sample` is the rectified photo, if it lines up with the maps, and `photo` the whole one. Both are JPEGs."""
+    """`viewer.html`. The arguments are those of `material_data`."""
+    return document(material_data(material, sample, photo))
+
+
+def material_data(material: Material, sample: bytes | None, photo: bytes | None) -> dict[str, Any]:
+    """What the page shows, for JSON.
+
+    `sample` is the rectified photo, if it lines up with the maps, and `photo` the whole one. Both are JPEGs.
+    """
     pictures, steepest = _maps(material)
-    pictures |= {"sample": _url(sample)} if sample else {}
-    shader = "".join(f"const float {name} = {float(value)!r};\n" for name, value in CONSTANTS.items())
-    data = {
-        "pictures": pictures,
+    return {
+        "pictures": pictures | ({"sample": _url(sample)} if sample else {}),
         "steepest": steepest,
         "pixels": material.shape[::-1],
         "tileable": bool(material.record.get("tileable")),
         "shot": Shot.of(material.record).model_dump(),
         "photo": photo and _url(photo),
+    }
+
+
+def document(material: dict[str, Any] | None, controls: str = "", script: str = "") -> bytes:
+    """The page. With no `material` it may talk to its server, for which it gets more `controls` and a `script`."""
+    shader = "".join(f"const float {name} = {float(value)!r};\n" for name, value in CONSTANTS.items())
+    data = {
+        "material": material,
         "studio": _studio(),
-        "black": tone.BLACK,
+        "constants": CONSTANTS,
         "shader": shader + "".join(map(_source, ("material.glsl", "light.glsl", "scene.glsl"))),
     }
-    script = f"const data = {json.dumps(data)};\n" + "".join(map(_source, SCRIPTS))
-    return _source("page.html").replace("SCRIPT", script).encode()
+    parts = {
+        "CONNECT": "'none'" if material else "'self'",
+        "CONTROLS": controls,
+        "SCRIPT": f"const data = {json.dumps(data)};\n" + "".join(map(_source, SCRIPTS)) + script,
+    }
+    return re.sub("|".join(parts), lambda name: parts[name[0]], _source("page.html")).encode()
 
 
 def _source(name: str) -> str:

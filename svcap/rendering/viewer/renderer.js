@@ -1,6 +1,7 @@
 // WebGL: one triangle over the canvas, with all the work in its fragment shader.
 const VIEWS = ["lit", "compare", "diffuse", "specular", "roughness", "normal", "base", "metallic", "albedoSurvey", "roughnessSurvey"];
-const SURVEY_SIZE = 256;
+const SLOTS = ["diffuse", "specular", "roughness", "roughness_2", "tangent", "normalX", "normalY", "normalZ", "sample", "mask", "studio"];
+const SURVEY_SIZE = 256, textures = {};
 
 async function loaded(url) {
   const image = new Image();
@@ -40,37 +41,42 @@ function uniformSetter(gl, program) {
   return values => Object.entries(values).forEach(([name, value]) => setters[name](value));
 }
 
-function bindTexture(gl, target, slot, minify, wrap) {
-  gl.activeTexture(gl.TEXTURE0 + slot);
-  gl.bindTexture(target, gl.createTexture());
+function bindTexture(gl, target, name, minify, wrap) {
+  gl.activeTexture(gl.TEXTURE0 + SLOTS.indexOf(name));
+  gl.bindTexture(target, textures[name] ??= gl.createTexture());
   gl.texParameteri(target, gl.TEXTURE_MIN_FILTER, minify);
   for (const axis of [gl.TEXTURE_WRAP_S, gl.TEXTURE_WRAP_T, gl.TEXTURE_WRAP_R]) gl.texParameteri(target, axis, wrap);
 }
 
-async function upload(gl, set) {
-  let slot = 0;
-  for (const [name, url] of Object.entries(data.pictures)) {
-    const image = await loaded(url), fit = gl.getParameter(gl.MAX_TEXTURE_SIZE) / Math.max(image.width, image.height);
-    const format = /^(roughness|normal)/.test(name) ? [gl.R8, gl.RED] : [gl.RGBA8, gl.RGBA];
-    bindTexture(gl, gl.TEXTURE_2D, slot, gl.LINEAR_MIPMAP_LINEAR, data.tileable ? gl.REPEAT : gl.CLAMP_TO_EDGE);
-    const source = fit < 1 ? onCanvas(image, image.width * fit | 0, image.height * fit | 0) : image;
-    gl.texImage2D(gl.TEXTURE_2D, 0, ...format, gl.UNSIGNED_BYTE, source);
-    gl.generateMipmap(gl.TEXTURE_2D);
-    set({ [name]: slot++ });
-  }
+function uploadPicture(gl, name, image, wraps) {
+  const fit = gl.getParameter(gl.MAX_TEXTURE_SIZE) / Math.max(image.width, image.height);
+  const format = /^(roughness|normal|mask)/.test(name) ? [gl.R8, gl.RED] : [gl.RGBA8, gl.RGBA];
+  bindTexture(gl, gl.TEXTURE_2D, name, gl.LINEAR_MIPMAP_LINEAR, wraps ? gl.REPEAT : gl.CLAMP_TO_EDGE);
+  const source = fit < 1 ? onCanvas(image, image.width * fit | 0, image.height * fit | 0) : image;
+  gl.texImage2D(gl.TEXTURE_2D, 0, ...format, gl.UNSIGNED_BYTE, source);
+  gl.generateMipmap(gl.TEXTURE_2D);
+}
+
+async function uploadStudio(gl, set) {
   const { layers, brightest, directions, powers } = data.studio, image = await loaded(layers), { width } = image;
   const radiance = Float32Array.from(onCanvas(image, width, image.height).data, root => (root / 255) ** 2 * brightest);
-  bindTexture(gl, gl.TEXTURE_3D, slot, gl.LINEAR, gl.CLAMP_TO_EDGE);
+  bindTexture(gl, gl.TEXTURE_3D, "studio", gl.LINEAR, gl.CLAMP_TO_EDGE);
   gl.texImage3D(gl.TEXTURE_3D, 0, gl.RGBA16F, width, width / 2, 2 * image.height / width, 0, gl.RGBA, gl.FLOAT, radiance);
-  set({ studio: slot, lampDirections: directions, lampPowers: powers });
+  set({ lampDirections: directions, lampPowers: powers });
 }
 
 async function makeRenderer(canvas) {
   const gl = canvas.getContext("webgl2", { preserveDrawingBuffer: true, antialias: false, alpha: false });
   if (!gl) throw new Error("this browser has no WebGL 2, or it is turned off");
   const set = uniformSetter(gl, compile(gl));
-  await upload(gl, set);
-  set({ pixels: data.pixels, steepest: data.steepest, anisotropic: "tangent" in data.pictures });
+  set(Object.fromEntries(SLOTS.map((name, slot) => [name, slot])));
+  await uploadStudio(gl, set);
+
+  async function load({ pictures, tileable, pixels, steepest }) {
+    const images = await Promise.all(Object.values(pictures).map(loaded));
+    Object.keys(pictures).forEach((name, at) => uploadPicture(gl, name, images[at], tileable));
+    set({ pixels, steepest, anisotropic: "tangent" in pictures });
+  }
 
   const offscreen = gl.createFramebuffer(), surface = gl.createRenderbuffer();
   gl.bindRenderbuffer(gl.RENDERBUFFER, surface);
@@ -85,13 +91,25 @@ async function makeRenderer(canvas) {
     gl.drawArrays(gl.TRIANGLES, 0, 3);
   }
 
-  // For red, green and blue, the share of the pixels that have each of the 256 values.
+  // For red, green and blue, the share of the selected pixels that have each of the 256 values.
   function survey(view, uniforms) {
     draw(view, uniforms, offscreen, [SURVEY_SIZE, SURVEY_SIZE]);
-    const values = new Uint8Array(4 * SURVEY_SIZE ** 2), shares = [0, 1, 2, 3].map(() => new Array(256).fill(0));
+    const values = new Uint8Array(4 * SURVEY_SIZE ** 2), counts = [0, 1, 2].map(() => new Array(256).fill(0));
     gl.readPixels(0, 0, SURVEY_SIZE, SURVEY_SIZE, gl.RGBA, gl.UNSIGNED_BYTE, values);
-    values.forEach((value, at) => shares[at % 4][value] += 1 / SURVEY_SIZE ** 2);
-    return shares.slice(0, 3);
+    let total = 1e-9;
+    for (let at = 0; at < values.length; at += 4) {
+      counts.forEach((count, channel) => count[values[at + channel]] += values[at + 3]);
+      total += values[at + 3];
+    }
+    return counts.map(count => count.map(each => each / total));
   }
-  return { draw, survey };
+
+  // The mean unedited base colour of 3×3 pixels about the middle of the view that the uniforms give, from 0 to 255.
+  function baseColour(uniforms) {
+    draw("base", { ...uniforms, marked: false, unedited: true }, offscreen, [3, 3]);
+    const values = new Uint8Array(4 * 9);
+    gl.readPixels(0, 0, 3, 3, gl.RGBA, gl.UNSIGNED_BYTE, values);
+    return [0, 1, 2].map(channel => values.reduce((sum, value, at) => sum + (at % 4 === channel) * value / 9, 0));
+  }
+  return { load, draw, survey, baseColour, setMask: image => uploadPicture(gl, "mask", image, false) };
 }

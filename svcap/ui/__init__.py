@@ -1,0 +1,1 @@
+"""`svcap ui`: the viewer, with svcap's Python API behind it."""
