@@ -1,14 +1,12 @@
 import base64
 import json
 import shlex
-import shutil
 from contextlib import contextmanager
 from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 from support import as_material, bumpy
 
 from svcap import Material
@@ -18,10 +16,9 @@ from svcap.material.encodings import ANISOTROPIC, encode
 from svcap.material.images import encode_image, to_float
 from svcap.rendering.panorama import studio
 from svcap.rendering.relight import Stage, panorama_light, point_light, white_level
+from svcap.rendering.shapes import SPHERE_RADIUS
 from svcap.rendering.viewer import page as viewer
 
-CHROMIUM = shutil.which("chromium")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
 MATERIAL = as_material(
     bumpy(),
     flash={"position": [0.2, 0.1, 2.5], "vignette": 1.0, "aim": [0.3, -0.2], "spill": 0.5},
@@ -38,12 +35,6 @@ def folder(tmp_path_factory):
     photos = dict.fromkeys(("photo.jpg", "sample.jpg"), encode_image(PHOTO, ".jpg"))
     MATERIAL.save(folder, previews=rendered_previews(MATERIAL, photos))
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--enable-unsafe-swiftshader"])
 
 
 @contextmanager
@@ -69,6 +60,9 @@ def shared_page(browser, folder):
 @pytest.fixture
 def page(shared_page):
     shared_page.evaluate("() => [...document.forms].forEach(form => form.reset())")
+    shown(shared_page)
+    for name in ("Fit", "Reset light"):
+        shared_page.get_by_text(name, exact=True).dispatch_event("click")
     shown(shared_page, (96, 128))
     return shared_page
 
@@ -103,6 +97,29 @@ def drag_to(page, across, down):
     page.mouse.up()
 
 
+def drag_corner(page, number, x, y, sides, grip=(0, 0)):
+    """To those pixels of what the handles frame, holding the handle that far from its centre."""
+    handle, box = page.get_by_label(f"Corner {number}").bounding_box(), page.locator("figure").bounding_box()
+    page.mouse.move(handle["x"] + 20 + grip[0], handle["y"] + 20 + grip[1])
+    page.mouse.down()
+    page.mouse.move(box["x"] + x / sides[0] * box["width"] + grip[0], box["y"] + y / sides[1] * box["height"] + grip[1])
+    page.mouse.up()
+    shown(page)
+
+
+def crop(page, box, then="Lit"):
+    choose(page, "Crop")
+    shown(page, (296, 328))
+    drag_corner(page, 1, *box[:2], (128, 96))
+    drag_corner(page, 3, *box[2:], (128, 96))
+    choose(page, then)
+
+
+def command(page):
+    shown(page)
+    return page.get_by_label("Command").input_value()
+
+
 def test_dragging_and_keys_move_the_light_and_give_the_python_renderers_pixels(page):
     for across, down, light in ((0.75, 0.25, (0.5, 0.375, 2)), (0.1, 0.9, (-0.8, -0.6, 2))):
         drag_to(page, across, down)
@@ -128,10 +145,10 @@ def test_base_colour_and_metallic_are_those_of_the_exports(page):
 @pytest.mark.parametrize(("shape", "light"), [("sphere", "Point"), ("plane", "Studio"), ("sphere", "Studio")])
 def test_shapes_and_the_studio_match_relight(page, shape, light):
     choose(page, shape.title(), light)
-    source = point_light(LIGHT) if light == "Point" else panorama_light(studio(), shape)
-    expected = Stage(MATERIAL, 256 if shape == "sphere" else 128, shape).picture(
-        source, GAIN / (1 if light == "Point" else white_level(source))
-    )
+    above_the_sphere = (*LIGHT[:2], LIGHT[2] + SPHERE_RADIUS)
+    source = point_light(above_the_sphere) if light == "Point" else panorama_light(studio(), shape)
+    gain = GAIN * (LIGHT[2] / above_the_sphere[2]) ** 2 if light == "Point" else GAIN / white_level(source)
+    expected = Stage(MATERIAL, 256 if shape == "sphere" else 128, shape).picture(source, gain)
     assert rmse(shown(page, expected.shape[:2]), expected) < 2
 
 
@@ -139,20 +156,33 @@ def test_shapes_and_the_studio_match_relight(page, shape, light):
     "settings",
     [
         {"brightness": "1.2", "roughness": "-0.15", "relief": "2"},
-        {"colour": "#c08040", "roughness-contrast": "2.5", "brightness": "-1"},
+        {"colour": "#c08040", "roughness_contrast": "2.5", "brightness": "-1"},
         {"metal": "Yes", "colour": "#d0b060"},
         {"metal": "No", "relief": "0.3"},
-        {"rotate": "90", "left": "32", "bottom": "80", "colour": "#808080"},
-        {"rotate": "-20", "right": "100"},
+        {"rotate": "90", "crop": (32, 0, 128, 80), "colour": "#808080"},
+        {"rotate": "-20", "crop": (0, 0, 100, 96)},
+        {"specular": "0.9", "relief": "-1"},
+        {"where": (0.5, 0.7), "colour": "#c08040", "roughness_contrast": "3", "relief": "2"},
+        {"where": (0.5, 0.7), "metal": "Yes", "roughness": "-0.1"},
+        {"where": (0.5, 0.1), "metal": "No", "specular": "0.2", "brightness": "-1"},
     ],
     ids=lambda settings: " ".join(settings),
 )
 def test_the_sliders_show_what_their_command_makes(page, svcap, folder, settings):
     for name, value in settings.items():
-        choose(page, value) if name == "metal" else page.locator(f"#edits [name={name}]").fill(value)
+        if name == "where":
+            choose(page, "One colour")
+            page.locator("canvas").click(position={"x": value[0] * 128, "y": value[1] * 96})
+        elif name == "crop":
+            crop(page, value)
+        elif name == "metal":
+            choose(page, value)
+        else:
+            page.locator(f"#edits [name={name}]").fill(value)
     shown(page)
     program, *arguments = shlex.split(page.get_by_label("Command").input_value())
     assert [program, *arguments[:4]] == ["svcap", "edit", str(folder), "-o", f"{folder}-edited"]
+    assert {f"--{name}".replace("_", "-") for name in settings} == set(arguments[4::2])
     assert svcap(*arguments, "--no-previews").exit_code == 0
     edited = Material.load(arguments[3])
     assert rmse(shown(page, edited.shape), Stage(edited, max(edited.shape)).picture(point_light(LIGHT), GAIN)) < 2
@@ -173,11 +203,8 @@ def test_the_wipe_has_the_photo_on_one_side_and_its_re_rendering_on_the_other(pa
 
 def test_corners_move_by_pointer_and_by_key(page):
     choose(page, "Corners")
-    page.get_by_label("Corner 1").hover()
-    box = page.locator("figure").bounding_box()
-    page.mouse.down()
-    page.mouse.move(box["x"] + box["width"] / 4, box["y"] + box["height"] / 2)
-    page.mouse.up()
+    shown(page, (300, 330))
+    drag_corner(page, 1, 1000, 1500, (4000, 3000), grip=(9, -7))
     page.get_by_label("Corner 3").press("Shift+ArrowLeft")
     shown(page)
     option, numbers = page.get_by_label("Command").input_value().split()
@@ -199,7 +226,7 @@ def test_zooming_and_panning_reach_every_texel_of_a_large_material(browser, tmp_
         assert rmse(shown(page), noise[525:675, 700:900]) < 5
         page.locator("canvas").press("Shift+ArrowRight")
         assert rmse(shown(page), noise[525:675, 710:910]) < 5
-        assert page.get_by_text("Compare").count() == page.get_by_text("Corners").count() == 0
+        assert page.get_by_text("Compare").is_hidden() and page.get_by_text("Corners").is_hidden()
 
 
 def test_a_brushed_material_is_shown_brushed(browser, tmp_path):
@@ -213,7 +240,7 @@ def test_a_brushed_material_is_shown_brushed(browser, tmp_path):
 def test_it_fits_a_phone_and_zooms_by_pinching(browser, folder):
     phone = {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True}
     with opened(browser, folder / "previews/viewer.html", **phone) as page:
-        for control in page.locator("aside input, aside button, textarea").all():
+        for control in page.locator("aside input:visible, aside button:visible, textarea").all():
             box = control.bounding_box()
             assert 0 <= box["x"] < box["x"] + box["width"] <= 360
         assert shown(page).shape == (320, 360, 3)
@@ -223,3 +250,105 @@ def test_it_fits_a_phone_and_zooms_by_pinching(browser, folder):
             touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
         shown(page)
         assert int(page.locator("#scale").text_content()[:-1]) == pytest.approx(200 * 360 / 128, rel=0.02)
+
+
+@pytest.mark.parametrize("ratio", [1, 2])
+def test_one_to_one_shows_a_small_materials_own_texels(browser, folder, ratio):
+    with opened(browser, folder / "previews/viewer.html", device_scale_factor=ratio) as page:
+        choose(page, "Diffuse")
+        shown(page, (151.5, 200.5) if ratio == 2 else (151, 201))
+        page.keyboard.press("1")
+        picture = shown(page)
+        assert page.locator("#scale").text_content() == "100%"
+        top, left = np.argwhere((picture != picture[0, 0]).any(2)).min(0)
+        assert np.abs(picture[top : top + 96, left : left + 128] - MATERIAL.stored["diffuse"]).max() <= 1
+
+
+def test_the_flash_follows_a_crop_and_a_turn(page):
+    choose(page, "Compare with photo")
+    drag_to(page, 0, 0.5)
+    whole = shown(page)
+    crop(page, (48, 16, 128, 80), "Compare with photo")
+    page.locator("#edits [name=rotate]").fill("90")
+    shown(page, (80, 64))
+    drag_to(page, 0, 0.5)
+    assert rmse(shown(page)[:, 2:], np.rot90(whole[16:80, 48:])[:, 2:]) < 1.5
+
+
+def test_a_crop_cannot_be_crossed(page):
+    crop(page, (100, 70, 10, 10))
+    assert "--crop 100,70,116,86" in command(page)
+
+
+def test_a_reload_keeps_the_settings_and_unticking_keeps_the_colour(browser, folder):
+    with opened(browser, folder / "previews/viewer.html") as page:
+        choose(page, "Sphere", "Yes")
+        page.locator("#edits [name=colour]").fill("#123456")
+        page.keyboard.press("Escape")
+        drag_to(page, 0.7, 0.7)
+        before = command(page), shown(page)
+        page.reload()
+        page.wait_for_function("() => document.querySelector('#hint').textContent")
+        assert command(page) == before[0]
+        assert np.array_equal(shown(page), before[1])
+        page.get_by_role("checkbox", name="Colour").uncheck()
+        assert "--colour" not in command(page)
+        page.get_by_role("checkbox", name="Colour").check()
+        assert "--colour 123456" in command(page)
+
+
+def test_a_low_light_stays_outside_the_sphere_and_lights_it_like_the_plane(page):
+    choose(page, "Sphere")
+    drag_to(page, 0.5, 0.5)
+    levels = []
+    for height in ("0.3", "5"):
+        page.locator("[name=height]").fill(height)
+        levels.append(np.median(shown(page)[44:52, 60:68]))
+    assert 60 < levels[0] < 250
+    assert levels[0] == pytest.approx(levels[1], rel=0.25)
+
+
+def test_the_light_is_marked_stays_in_sight_and_can_be_reset(page):
+    choose(page, "Grazing", "Point")
+    first, box = shown(page), page.locator("canvas").bounding_box()
+    for _ in range(20):  # with no click on the picture
+        page.keyboard.press("ArrowRight")
+    assert rmse(shown(page), Stage(MATERIAL, 128).picture(point_light((1, 0.3, 2)), GAIN)) < 1.5
+    assert page.locator("#marker").bounding_box()["x"] == pytest.approx(box["x"] + box["width"] - 16, abs=1)
+    page.get_by_text("Reset light").click()
+    assert np.array_equal(shown(page), first)
+
+
+def test_controls_that_do_nothing_are_disabled(page):
+    def enabled():
+        shown(page)
+        return {name for name in ("Sphere", "3×3", "Studio") if page.get_by_role("radio", name=name).is_enabled()}
+
+    assert enabled() == {"Sphere", "3×3", "Studio"}
+    choose(page, "Normal")
+    assert enabled() == {"Sphere", "3×3"}
+    choose(page, "Compare with photo")
+    assert enabled() == set()
+
+
+def test_a_tile_needs_tiling_again_only_after_an_oblique_turn(browser, tmp_path):
+    (path := tmp_path / "v.html").write_bytes(viewer.page(replace(MATERIAL, record={"tileable": True}), None, None))
+    with opened(browser, path) as page:
+        choose(page, "3×3")
+        for degrees, advised in ("90", False), ("10", True):
+            page.locator("#edits [name=rotate]").fill(degrees)
+            assert "in place of DIR" in command(page)
+            assert ("--tileable" in page.locator("#hint").text_content()) == advised
+
+
+def test_scrolling_the_panel_on_a_phone_moves_no_slider(browser, folder):
+    phone = {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True}
+    with opened(browser, folder / "previews/viewer.html", **phone) as page:
+        (slider := page.locator("#edits [name=brightness]")).scroll_into_view_if_needed()
+        box, touch = slider.bounding_box(), page.context.new_cdp_session(page)
+        for kind, rise in ("touchStart", 0), ("touchMove", 20), ("touchMove", 50):
+            points = [{"x": box["x"] + 0.9 * box["width"], "y": box["y"] + box["height"] / 2 - rise}]
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+        assert slider.input_value() == "0"
+        assert page.get_by_label("Command").evaluate("box => box.scrollHeight <= box.clientHeight + 1")
