@@ -59,10 +59,12 @@ def test_the_script_builds_the_material_at_its_real_size_and_height(svcap, mater
     inside = np.s_[3:-3, 3:-3]  # displaced, the sample's edges move in the picture
     error = np.sqrt(np.mean((ours - linear_to_srgb(read_stored(tmp_path / "cycles.exr")))[inside] ** 2))
     displaced = read_stored(tmp_path / "cycles-position.exr")[..., 2] - 10
-    expected = height(material, wraps=False) * 20 / 128
+    displaces = subprocess.check_output([BLENDER, "-c", "import bpy; print(bpy.app.version >= (5, 0))"], text=True)
+    relief = height(material, wraps=False) * 20 / 128
+    expected = relief * ("True" in displaces)
     print(f"\nscript: RMSE {error:.4f}; height off by {np.abs(displaced - expected)[inside].mean():.4f} cm")
     assert error <= 0.03
-    assert np.abs(displaced - expected)[inside].mean() < 0.1 * expected.std()
+    assert np.abs(displaced - expected)[inside].mean() < 0.1 * relief.std()
 
 
 def test_node_wrangler_wires_each_file_to_its_socket(svcap, material, tmp_path):

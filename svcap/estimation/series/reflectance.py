@@ -1,5 +1,6 @@
 """The last steps for any series: gloss, the verdict on metal, exposure, and the single photo's finish."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,9 @@ from svcap.progress import Progress
 from svcap.rendering.brdf import MIN_ROUGHNESS
 from svcap.rendering.filters import blur, grey, ramp, resize
 
-GLOSS_PIXELS = 560_000  # at most, in all photos together, in the octave where gloss is fitted; as if there were 8
+# In all photos together, of at least 8, in the octave where gloss is fitted: the most as a rule; and the most for
+# which it is still octave 1 and not the coarsest.
+GLOSS_PIXELS, MOST_GLOSS_PIXELS = 560_000, 2_500_000
 FOIL_CONTRAST = (3, 6)  # specular over its lower quartile, between which a pixel stops counting as the non-metal
 FOIL_WIDTH = 1.5  # pixels: the blur that a patch of foil survives, and a glint does not
 
@@ -43,6 +46,8 @@ class Small(NamedTuple):
         """From maps on `views.joint`."""
         views = solver.views
         octave = max(views.pyramids[0].octave_within(GLOSS_PIXELS // max(len(views.captures), 8)), views.joint)
+        if math.prod(views.grids[octave].shape) * len(views.captures) > MOST_GLOSS_PIXELS:
+            octave = views.joint
         below = solver.climb(coded, range(views.joint, octave), progress)
         progress("solving for gloss", 0)
         problem, (sigmas, steps) = solver.upsampled(octave, below, views.grids[octave]), solver.effort(octave, below)

@@ -24,7 +24,7 @@ from svcap.rendering.filters import double, finest, grey
 from svcap.rendering.grid import Grid
 from svcap.rendering.workers import side_by_side
 
-MARGIN = 10  # pixels around a tile: the reach of the per-pixel solver's filters
+MARGINS = (10, 6)  # pixels around a tile, for the reach of the filters and the network; the second under lamps
 SIGMA_SIDE = 128  # of the middle part of an octave, from which the photos' standard deviation is found
 # Pixels. Each octave starts closer to its solution than the last, so there is one step less above each of these.
 SMALL, LARGE = 70_000, 1_500_000  # above the second, gloss is held too
@@ -40,6 +40,11 @@ class Solver(NamedTuple):
     model: Backend | None = None  # whose detail network reads the first photo, on the octaves above those
     gloss: GlossModel | None = None
     grain: Callable[[Tensor], Tensor] = grey  # without a network: what specular gets of the photos' log detail
+
+    @property
+    def _crowding(self) -> int:
+        """By how much a tile's side is reduced, so that all photos' pixels in it stay in the cache."""
+        return min(max(round(math.sqrt(len(self.views.captures) / 2)), 2), 8)
 
     def problem(self, octave: int, prior: Coded, part: Grid | None = None) -> Problem:
         views, lights = self.views, self.lights
@@ -86,16 +91,15 @@ class Solver(NamedTuple):
         grid = self.views.grids[octave]
         small, large = (grid.height * grid.width > pixels for pixels in (SMALL, LARGE))
         sigmas, steps = self.sigmas._replace(gloss=None) if large else self.sigmas, STEPS - small - large
-        corner = (max(side - SIGMA_SIDE, 0) // 4 * 2 for side in grid.shape)
-        middle = grid.crop(*corner, *(min(side, SIGMA_SIDE) for side in grid.shape))
+        most = SIGMA_SIDE // max(self._crowding // 2, 1) // 2 * 2
+        corner = (max(side - most, 0) // 4 * 2 for side in grid.shape)
+        middle = grid.crop(*corner, *(min(side, most) for side in grid.shape))
         return sigmas._replace(photo=photo_sigma(self.upsampled(octave, below, middle), sigmas, steps)), steps
 
     def tiles(self, octave: int, below: Coded, progress: Progress) -> Iterator[tuple[Coded, Grid]]:
         """An octave's refined maps, a tile at a time."""
         grid, (sigmas, steps) = self.views.grids[octave], self.effort(octave, below)
-        # All photos' pixels of one tile should stay in the cache.
-        smaller = min(max(round(math.sqrt(len(self.views.captures) / 2)), 2), 8)
-        parts = [*tiles(grid, self.views.device, MARGIN, smaller)]
+        parts = [*tiles(grid, self.views.device, MARGINS[self.lights.lamps is not None], self._crowding)]
 
         @torch.no_grad()  # which is set for each thread
         def solve(part: tuple[Grid, Grid]) -> tuple[Coded, Grid]:
