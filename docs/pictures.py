@@ -21,17 +21,17 @@ from support import procedural  # noqa: E402
 
 from svcap.editing.edit import edit  # noqa: E402
 from svcap.estimation.infer import Estimator  # noqa: E402
-from svcap.estimation.previews import labelled, make_previews  # noqa: E402
 from svcap.files import write_folder  # noqa: E402
+from svcap.images.arrays import encode_image, to_float, to_integers  # noqa: E402
 from svcap.material.encodings import encode  # noqa: E402
-from svcap.material.images import encode_image, to_float, to_integers  # noqa: E402
 from svcap.multiplex.capture import read_manifest  # noqa: E402
 from svcap.multiplex.decode import Decoding  # noqa: E402
 from svcap.multiplex.samples import brushed_metal  # noqa: E402
 from svcap.multiplex.simulate import simulate_flat  # noqa: E402
 from svcap.multiplex.weights import find_network  # noqa: E402
-from svcap.photo.prepare import Framing, photo_previews, prepare  # noqa: E402
-from svcap.photo.read import read_photo  # noqa: E402
+from svcap.photo.decoding.read import read_photo  # noqa: E402
+from svcap.photo.framing.prepare import Framing, photo_previews, prepare  # noqa: E402
+from svcap.previews import labelled, make_previews  # noqa: E402
 from svcap.rendering.panorama import studio  # noqa: E402
 from svcap.rendering.relight import Stage, panorama_light, point_light  # noqa: E402
 from svcap.rendering.tensors import to_array  # noqa: E402

@@ -7,9 +7,9 @@ import torch
 from PIL import ExifTags, Image
 
 from svcap.estimation.planes import Linear
+from svcap.images.arrays import encode_image
 from svcap.material.encodings import encode
-from svcap.material.images import encode_image
-from svcap.photo.read import FULL_FRAME_DIAGONAL_MM
+from svcap.photo.decoding.read import FULL_FRAME_DIAGONAL_MM
 from svcap.rendering.grid import Grid
 from svcap.rendering.panorama import studio
 from svcap.rendering.tensors import to_array

@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 from PIL import Image, ImageCms, TiffImagePlugin
 
-from svcap.material.images import to_integers
+from svcap.images.arrays import to_integers
 
 # Display P3's colorants as its ICC profile gives them, and the published matrix from linear sRGB.
 P3_COLORANTS = {

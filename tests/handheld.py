@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from support import develop, save_photo
 
-from svcap.photo.rectify import homography, project
+from svcap.photo.framing.rectify import homography, project
 from svcap.rendering.brdf import Maps
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array, to_tensor

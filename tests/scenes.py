@@ -8,9 +8,9 @@ import math
 import mitsuba as mi
 import numpy as np
 
-from svcap.material.images import to_float
-from svcap.photo import sheet
-from svcap.photo.read import Photo
+from svcap.images.arrays import to_float
+from svcap.photo.decoding.read import Photo
+from svcap.photo.framing import sheet
 
 mi.set_variant("scalar_rgb")
 Transform = mi.ScalarTransform4f

@@ -13,14 +13,14 @@ from PIL import ExifTags, Image
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from svcap import Material
-from svcap.estimation.tone import apply_tone
-from svcap.material.colour import linear_to_srgb, srgb_to_linear
+from svcap.estimation.tone_curve import apply_tone
+from svcap.images.arrays import to_float, to_integers
+from svcap.images.colour import linear_to_srgb, srgb_to_linear
 from svcap.material.derived import metal_rough
 from svcap.material.encodings import encode
-from svcap.material.images import to_float, to_integers
 from svcap.network.architecture import PAPER, Architecture, Streams
 from svcap.photo.capture import CLIPPED, Capture
-from svcap.photo.read import Photo
+from svcap.photo.decoding.read import Photo
 from svcap.rendering.brdf import Maps, slope_to_normal
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array

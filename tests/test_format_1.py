@@ -14,7 +14,7 @@ from svcap.estimation.flash import Flash
 from svcap.estimation.infer import Estimator
 from svcap.estimation.planes import Observed
 from svcap.estimation.stages.coarse import coarse_inputs, correct_fit
-from svcap.estimation.stages.lift import lift
+from svcap.estimation.stages.upsample import lift
 from svcap.multiplex.weights import find_network
 from svcap.network.weights import FORMAT, load_weights, read_tensors
 from svcap.rendering.filters import halve

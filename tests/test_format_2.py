@@ -11,8 +11,8 @@ from svcap.estimation.fitting.uniform import Fit
 from svcap.estimation.flash import Flash
 from svcap.estimation.planes import Observed
 from svcap.estimation.stages.coarse import coarse_inputs, correct_fit
-from svcap.estimation.stages.lift import lift
 from svcap.estimation.stages.structure import find_structure
+from svcap.estimation.stages.upsample import lift
 from svcap.network.weights import load_weights
 from svcap.rendering.filters import double, halve
 from svcap.rendering.grid import Grid

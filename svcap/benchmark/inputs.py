@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 import torch
 
+from svcap.images.arrays import encode_image
 from svcap.material.encodings import encode
-from svcap.material.images import encode_image
 from svcap.rendering.grid import Grid
 from svcap.rendering.panorama import studio
 from svcap.rendering.point import render_point

@@ -14,12 +14,12 @@ from svcap.benchmark.inputs import CAMERA, made_up_photo, write_photo
 from svcap.benchmark.process import peak_memory
 from svcap.errors import naming
 from svcap.estimation.infer import Estimator
-from svcap.estimation.previews import make_previews
 from svcap.network.architecture import PAPER
 from svcap.network.models import GuidedModel, build
 from svcap.photo.capture import Capture
-from svcap.photo.prepare import Framing, photo_previews, prepare
-from svcap.photo.read import read_photo
+from svcap.photo.decoding.read import read_photo
+from svcap.photo.framing.prepare import Framing, photo_previews, prepare
+from svcap.previews import make_previews
 from svcap.training.config import Config
 from svcap.training.guided import GuidedTraining
 

@@ -14,13 +14,13 @@ from svcap.cli.terminal import complain, decoders_muted, printable, progress, pr
 from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError, describe, needs_memory
 from svcap.estimation.infer import Estimator
-from svcap.estimation.previews import rendered_previews, sample_preview, series_previews
 from svcap.material.decisions import COULD_BE_METAL, Decisions
 from svcap.material.folder import check_replaceable
 from svcap.material.material import Material
 from svcap.network.device import tune_cpu
-from svcap.photo.prepare import Framing
-from svcap.photo.series import Series
+from svcap.photo.framing.prepare import Framing
+from svcap.photo.series.handheld import Series
+from svcap.previews import rendered_previews, sample_preview, series_previews
 from svcap.progress import Progress
 
 OVERLAPPED_PIXELS = 30_000_000  # a larger photo has the memory to itself

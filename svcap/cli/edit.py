@@ -85,8 +85,8 @@ def command(
     with decoders_muted(), Background() as background:
         editing = background.submit(edited)
         if not no_previews:
-            from svcap.estimation.previews import rendered_previews
             from svcap.network.device import tune_cpu
+            from svcap.previews import rendered_previews
 
             tune_cpu()
     material = editing.result()

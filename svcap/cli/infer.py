@@ -73,7 +73,7 @@ def command(
     pixels, listed = size_of(size), list_photos(photos)
 
     from svcap.cli.reading import ReadAhead
-    from svcap.photo.prepare import Framing
+    from svcap.photo.framing.prepare import Framing
 
     framing, folders = Framing(crop.value, points, fov, pixels, width_cm, tileable), {listed[0]: output}
     if lamp or lights or together:
@@ -84,8 +84,8 @@ def command(
         from svcap.cli.conversion import Conversion
         from svcap.estimation.infer import METAL, Estimator
         from svcap.network.device import tune_cpu
-        from svcap.photo.series import prepare_series
-        from svcap.photo.still import prepare_still
+        from svcap.photo.series.handheld import prepare_series
+        from svcap.photo.series.still import prepare_still
 
         tune_cpu()
         conversion = Conversion(Estimator(weights, device, backend), framing, METAL[metal], not no_previews, force)

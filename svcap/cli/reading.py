@@ -6,8 +6,8 @@ from pathlib import Path
 
 from svcap.cli.background import Background
 from svcap.cli.terminal import decoders_muted
-from svcap.photo.prepare import Framing, Prepared, photo_previews, prepare
-from svcap.photo.read import read_photo
+from svcap.photo.decoding.read import read_photo
+from svcap.photo.framing.prepare import Framing, Prepared, photo_previews, prepare
 
 Read = tuple[Prepared, dict[str, bytes]]  # with the previews that need the whole photo
 

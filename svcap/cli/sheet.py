@@ -29,7 +29,7 @@ def command(
     if output and output.suffix.lower() != ".pdf":
         raise typer.BadParameter("must end in .pdf", param_hint="--output")
 
-    from svcap.photo.sheet import sheet_pdf
+    from svcap.photo.framing.sheet import sheet_pdf
 
     output = output or unused_path(Path("svcap-sheet.pdf"))
     write_file(output, sheet_pdf(paper, blank_seal(SOURCE)), SOURCE, force)

@@ -24,8 +24,8 @@ def command(
 
     with decoders_muted(), Background() as background:
         loading = background.submit(Material.load, folder)
-        from svcap.estimation.previews import rendered_previews
         from svcap.network.device import tune_cpu
+        from svcap.previews import rendered_previews
 
     tune_cpu()
     material = loading.result()

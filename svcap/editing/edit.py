@@ -19,7 +19,7 @@ from svcap.editing.planks import plank_floor
 from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError
 from svcap.files import sha256
-from svcap.material.colour import srgb_to_linear
+from svcap.images.colour import srgb_to_linear
 from svcap.material.edits import same_shape
 from svcap.material.folder import source_of
 from svcap.material.material import Material

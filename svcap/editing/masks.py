@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 
 from svcap.errors import SvcapError
+from svcap.images.arrays import at_depth, decode_plain, fit_within, to_float, to_integers
+from svcap.images.headers import open_header
 from svcap.material.derived import metal_rough
 from svcap.material.edits import read_map, same_shape
 from svcap.material.encodings import REQUIRED, encode
-from svcap.material.headers import open_header
-from svcap.material.images import at_depth, decode_plain, fit_within, to_float, to_integers
 from svcap.material.material import Material
 
 Mask = str | PathLike[str] | np.ndarray

@@ -16,11 +16,11 @@ from svcap.editing.grow import finished, reduced_for, synthesised
 from svcap.editing.sizing import as_tile
 from svcap.editing.synthesis.guide import grain, guide
 from svcap.errors import SvcapError
+from svcap.images.arrays import to_float, to_integers
+from svcap.images.strips import in_strips
 from svcap.material.encodings import decode, encode, unit
-from svcap.material.images import to_float, to_integers
 from svcap.material.material import Material
 from svcap.material.size import Size, pixels_for
-from svcap.material.strips import in_strips
 
 FEWEST_ROWS = 8
 NARROWEST = 6  # pixels across a plank

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svcap.material.colour import linear_to_srgb
+from svcap.images.arrays import at_depth, to_float, to_integers
+from svcap.images.colour import linear_to_srgb
+from svcap.images.strips import by_rows, in_strips
 from svcap.material.derived import MAX_DIELECTRIC, METAL_RANGE, grey, metal_rough, smoothstep
 from svcap.material.encodings import encode, unit
-from svcap.material.images import at_depth, to_float, to_integers
 from svcap.material.material import Material
-from svcap.material.strips import by_rows, in_strips
 
 DARKEST_METAL = METAL_RANGE[1] + 0.005  # anything darker would be exported as a non-metal; the rest is for rounding
 BLACK = 3e-4  # the darkest 8-bit colour, so that a gain can raise an empty channel

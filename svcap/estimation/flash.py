@@ -8,7 +8,7 @@ from torch import Tensor
 
 from svcap.estimation.planes import Observed, offset_log
 from svcap.estimation.shading import Incidence, Lobes, Shading, lobes
-from svcap.estimation.tone import undo_tone
+from svcap.estimation.tone_curve import undo_tone
 from svcap.rendering.brdf import Maps, dot
 from svcap.rendering.point import towards
 
@@ -21,7 +21,7 @@ class Flash(NamedTuple):
     vignette: Tensor  # (B, 1): the flash's cone and the lens's shading together; see `log_vignette`
     spill: Tensor  # (B, 1): how soon that falloff levels off, as stray light fills the frame's corners
     brightness: Tensor  # (B, 1), or (B, 3) with a white balance: the photo's light over the normalised exposure
-    tone: Tensor | None = None  # (B, 3); see `svcap.estimation.tone`
+    tone: Tensor | None = None  # (B, 3); see `svcap.estimation.tone_curve`
     # (B, 2): how the highlight is drawn out, as wood's is. The maps cannot hold that, so it must not get into them.
     # It is sinh(log(length / width)), at twice the angle of the length.
     stretch: Tensor | None = None

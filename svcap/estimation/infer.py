@@ -19,11 +19,11 @@ from svcap.material.size import parse_size
 from svcap.network.backend import load_model
 from svcap.network.weights import shipped
 from svcap.photo.capture import Capture
+from svcap.photo.decoding.read import read_photo
+from svcap.photo.framing.prepare import Framing, prepare
 from svcap.photo.listing import list_photos
-from svcap.photo.prepare import Framing, prepare
-from svcap.photo.read import read_photo
-from svcap.photo.series import Series, prepare_series
-from svcap.photo.still import prepare_still
+from svcap.photo.series.handheld import Series, prepare_series
+from svcap.photo.series.still import prepare_still
 from svcap.progress import Progress, quiet
 
 METAL = {"auto": None, "yes": True, "no": False}  # what the user knows

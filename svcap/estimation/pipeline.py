@@ -14,8 +14,8 @@ from svcap.estimation.metal import Verdict
 from svcap.estimation.prediction import Prediction, predict
 from svcap.estimation.pyramid import tiles
 from svcap.estimation.scene import Scene
-from svcap.estimation.upsampling import MapPyramid
-from svcap.material.colour import linear_to_srgb
+from svcap.estimation.tiled import MapPyramid
+from svcap.images.colour import linear_to_srgb
 from svcap.material.material import Material
 from svcap.network.models import Backend
 from svcap.photo.capture import Capture

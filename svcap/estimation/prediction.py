@@ -17,7 +17,7 @@ from svcap.estimation.stages.coarse import Coarse, coarse_inputs, correct_fit
 from svcap.estimation.stages.readings import remainder, summary
 from svcap.estimation.stages.strength import texture
 from svcap.estimation.stages.structure import find_structure
-from svcap.estimation.upsampling import Estimate, upsample
+from svcap.estimation.tiled import Estimate, upsample
 from svcap.network.models import Backend
 from svcap.network.signals import TEXTURE_SHARE
 from svcap.progress import Progress

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from svcap.estimation.planes import Observed
 from svcap.photo.capture import Capture, Surround
-from svcap.photo.spill import SpilledImage
+from svcap.photo.series.spill import SpilledImage
 from svcap.rendering.filters import halve
 from svcap.rendering.grid import Grid
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from svcap.estimation.fitting.uniform import BARE_METAL, NO_METAL, UNKNOWN, Expectation
 from svcap.estimation.flash import Flash
 from svcap.estimation.pyramid import Pyramid
-from svcap.material.images import to_integers
+from svcap.images.arrays import to_integers
 from svcap.photo.capture import Capture, Surround
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array

@@ -1,7 +1,7 @@
 """Targets that are folders of textures, named and packed as each tool expects."""
 
 from svcap.export.textures import Textures
-from svcap.material.images import encode_image
+from svcap.images.arrays import encode_image
 
 Files = dict[str, bytes]
 

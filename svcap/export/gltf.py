@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svcap.export.textures import Textures
-from svcap.material.colour import linear_to_srgb
-from svcap.material.images import encode_image, encode_jpeg, media_type
-from svcap.material.strips import side_by_side
+from svcap.images.arrays import encode_image, encode_jpeg, media_type
+from svcap.images.colour import linear_to_srgb
+from svcap.images.strips import side_by_side
 
 GENERATOR = "svcap"
 FLOAT, UNSIGNED_INT = 5126, 5125

@@ -8,14 +8,14 @@ import cv2
 import numpy as np
 from anyascii import anyascii
 
+from svcap.images.arrays import at_depth, encode_image, to_float, to_integers
+from svcap.images.png import encode_rows
+from svcap.images.strips import by_rows, in_strips
 from svcap.material import derived
 from svcap.material.encodings import encode
 from svcap.material.height import height
-from svcap.material.images import at_depth, encode_image, to_float, to_integers
 from svcap.material.material import Material
 from svcap.material.occlusion import occlusion
-from svcap.material.png import encode_rows
-from svcap.material.strips import by_rows, in_strips
 
 UNKNOWN_SIZE = 1.0  # metres on the longer side
 UNIT_LENGTH = 1e-3  # stored normals whose lengths are this near to 1 are left as they are

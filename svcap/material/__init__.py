@@ -1,1 +1,1 @@
-"""The `Material` type, its folder format, and colour."""
+"""The `Material` type, its folder format, and the maps derived from it."""

@@ -8,10 +8,10 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from svcap.errors import SvcapError
-from svcap.material.colour import linear_to_srgb
-from svcap.material.colour_space import ColourSpace, through_tables
-from svcap.material.headers import declared_space, open_header, upright
-from svcap.material.images import decode_stored, to_integers
+from svcap.images.arrays import decode_stored, to_integers
+from svcap.images.colour import linear_to_srgb
+from svcap.images.colour_space import ColourSpace, through_tables
+from svcap.images.headers import declared_space, open_header, upright
 
 SAME_SHAPE = 0.01
 

@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from svcap.material.colour import linear_to_srgb, srgb_to_linear
-from svcap.material.images import to_float, to_integers
+from svcap.images.arrays import to_float, to_integers
+from svcap.images.colour import linear_to_srgb, srgb_to_linear
 
 # The four maps that every material has, and their encodings.
 REQUIRED = {"diffuse": "srgb", "specular": "srgb", "roughness": "linear", "normal": "normal_gl"}

@@ -11,9 +11,9 @@ import numpy as np
 from svcap import outputs
 from svcap.errors import SvcapError
 from svcap.files import file_sha256, real, recover, sha256, unchanged, write_folder, writing
+from svcap.images.arrays import encode_image
+from svcap.images.strips import side_by_side
 from svcap.material.encodings import ANISOTROPIC, KNOWN, REQUIRED
-from svcap.material.images import encode_image
-from svcap.material.strips import side_by_side
 
 FORMAT = 1
 MANIFEST = "material.json"

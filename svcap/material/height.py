@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from scipy import fft
 
+from svcap.images.strips import row_strips, side_by_side
 from svcap.material.derived import frequencies, slopes
 from svcap.material.material import Material
-from svcap.material.strips import row_strips, side_by_side
 
 LONGEST_WAVE = 0.7  # of the sample: height that varies more slowly than this is a bowl or a ramp
 

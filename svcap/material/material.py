@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from svcap.images.arrays import fit_within
+from svcap.images.strips import by_rows, planar, side_by_side
 from svcap.material import encodings, folder
-from svcap.material.images import fit_within
-from svcap.material.strips import by_rows, planar, side_by_side
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ import math
 import cv2
 import numpy as np
 
-from svcap.material.images import to_integers
-from svcap.material.strips import by_rows, side_by_side, with_margin
+from svcap.images.arrays import to_integers
+from svcap.images.strips import by_rows, side_by_side, with_margin
 
 REACH = 0.25  # of the sample
 DIRECTIONS = [(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1) if down or right]

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from svcap.material.images import decode_plain, fit_within
+from svcap.images.arrays import decode_plain, fit_within
 
 PHOTO, CROP, SAMPLE, VIEWER = "photo.jpg", "crop.jpg", "sample.jpg", "viewer.html"
 IN_THE_VIEWER = re.compile(rb'"pictures": \{"photo": "data:image/jpeg;base64,((?:[A-Za-z0-9+/=]{4})++)"')

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from svcap.errors import SvcapError
+from svcap.images.arrays import fit_within, to_float
+from svcap.images.strips import in_strips, planar, side_by_side
 from svcap.material.edits import in_register, read_map
 from svcap.material.encodings import decode, encode
-from svcap.material.images import fit_within, to_float
-from svcap.material.strips import in_strips, planar, side_by_side
 
 DIELECTRIC = 0.04  # reflectance at normal incidence of a non-metal
 SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".exr", ".webp", ".bmp", ".tga", ".avif", ".hdr"}

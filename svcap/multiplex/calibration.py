@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from svcap.errors import SvcapError
-from svcap.material.images import fit_within
+from svcap.images.arrays import fit_within
 from svcap.multiplex.capture import Manifest, View, read_view
 from svcap.multiplex.encoder import differences
 from svcap.multiplex.lumitexel import Points

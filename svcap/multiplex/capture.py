@@ -14,14 +14,14 @@ from torch import Tensor
 from svcap.documents import Document, Format1
 from svcap.errors import SvcapError, naming
 from svcap.files import real, sha256
-from svcap.material.colour import linear_to_srgb
-from svcap.material.images import encode_image, to_integers
+from svcap.images.arrays import encode_image, to_integers
+from svcap.images.colour import linear_to_srgb
 from svcap.multiplex.decoders import Network
 from svcap.multiplex.patterns import fingerprint, photo_names
 from svcap.multiplex.rig import PRESETS
 from svcap.multiplex.weights import find_network
+from svcap.photo.decoding.read import read_photo
 from svcap.photo.listing import list_photos
-from svcap.photo.read import read_photo
 
 FORMAT = 1
 MANIFEST = "capture.json"

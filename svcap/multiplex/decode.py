@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.errors import SvcapError
-from svcap.material.images import fit_within
+from svcap.images.arrays import fit_within
 from svcap.material.material import Material
 from svcap.multiplex.calibration import check_order, find_exposure, lit_pixels
 from svcap.multiplex.capture import Manifest, read_view
@@ -21,7 +21,7 @@ from svcap.multiplex.patterns import fingerprint
 from svcap.multiplex.reflectance import Solver
 from svcap.multiplex.rig import Rig
 from svcap.network.device import tune_cpu
-from svcap.photo.rectify import SQUARE, homography, order_corners, warp
+from svcap.photo.framing.rectify import SQUARE, homography, order_corners, warp
 from svcap.progress import Progress, quiet, tracked
 from svcap.rendering.grid import Grid
 from svcap.rendering.workers import side_by_side

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from svcap.material.colour import linear_to_srgb, srgb_to_linear
+from svcap.images.colour import linear_to_srgb, srgb_to_linear
 from svcap.multiplex.rig import Rig
 
 

@@ -6,13 +6,13 @@ import torch
 import torch.nn.functional as F
 
 from svcap.errors import SvcapError, naming
-from svcap.material.images import fit_within
+from svcap.images.arrays import fit_within
 from svcap.multiplex.capture import manifest_file, photo_files
 from svcap.multiplex.decoders import Network
 from svcap.multiplex.evaluate import degrees_between
 from svcap.multiplex.simulate import BRIGHTEST
-from svcap.photo.lights import photos_of
-from svcap.photo.read import read_photo
+from svcap.photo.decoding.read import read_photo
+from svcap.photo.series.lights import photos_of
 from svcap.progress import Progress, quiet, tracked
 
 SAME_LAMP = 3  # degrees: a dome's directions are measured again for each sample

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from svcap.files import sha256
+from svcap.images.arrays import encode_image
 from svcap.material.encodings import encode
-from svcap.material.images import encode_image
 from svcap.multiplex.decoders import Network
 
 PAGE = "patterns.html"

@@ -13,7 +13,7 @@ from svcap.multiplex.reflectance import POINTS_AT_ONCE
 from svcap.multiplex.rig import Rig
 from svcap.multiplex.synthesis import sensed
 from svcap.network.device import tune_cpu
-from svcap.photo.rectify import SQUARE
+from svcap.photo.framing.rectify import SQUARE
 from svcap.progress import Progress, quiet, tracked
 
 BRIGHTEST = 0.85  # of the level at which a photo clips

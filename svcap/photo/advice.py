@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from svcap.images.arrays import fit_within
 from svcap.material.encodings import encode
-from svcap.material.images import fit_within
 from svcap.photo.capture import Capture
 
 NO_FLASH = "the flash does not seem to have fired; turn it on, since gloss is read from its highlight"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from svcap.material.images import fit_within
+from svcap.images.arrays import fit_within
 
 OVERVIEW_SIZE = 512
 CLIPPED = 0.975  # stored values from here up count as clipped: compression and tone curves blur the true limit

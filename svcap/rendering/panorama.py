@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.errors import SvcapError
-from svcap.material.images import read_stored
+from svcap.images.arrays import read_stored
 from svcap.rendering.filters import blur_matrix, resize
 from svcap.rendering.tensors import to_tensor
 

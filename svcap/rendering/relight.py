@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from svcap.images.arrays import fit_within
+from svcap.images.strips import row_strips
 from svcap.material.encodings import encode
-from svcap.material.images import fit_within
 from svcap.material.material import Material
-from svcap.material.strips import row_strips
 from svcap.rendering.brdf import Maps, unit
 from svcap.rendering.environment import SAMPLES, render_environment
 from svcap.rendering.panorama import Environment, directions, rotated

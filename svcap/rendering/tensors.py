@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from svcap.images.strips import interleaved
 from svcap.material.material import Material
-from svcap.material.strips import interleaved
 from svcap.rendering.brdf import Anisotropy, Maps
 
 

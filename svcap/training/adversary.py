@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from svcap.errors import SvcapError
-from svcap.material.colour import linear_to_srgb
+from svcap.images.colour import linear_to_srgb
 from svcap.network.layers import StandardConv, conv
 from svcap.rendering.brdf import Maps
 from svcap.training.pretrained import read_pretrained, standardised

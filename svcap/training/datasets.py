@@ -10,8 +10,8 @@ import numpy as np
 from torch import Tensor
 
 from svcap.errors import SvcapError
+from svcap.images.arrays import fit_within, read_stored, to_float
 from svcap.material.derived import slopes
-from svcap.material.images import fit_within, read_stored, to_float
 from svcap.material.material import Material
 from svcap.material.sets import group_maps, read_set
 from svcap.rendering.tensors import to_tensor

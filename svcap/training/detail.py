@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from svcap.estimation.planes import Coded, Linear, Observed
-from svcap.estimation.stages.lift import TRAINED_OCTAVES, lift
 from svcap.estimation.stages.strength import texture, with_texture
+from svcap.estimation.stages.upsample import TRAINED_OCTAVES, lift
 from svcap.network.models import GuidedModel
 from svcap.rendering.filters import blur, double, finest, halve
 from svcap.training.batches import halve_truth

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from svcap.estimation.pipeline import estimate
 from svcap.estimation.planes import Linear
-from svcap.material.colour import linear_to_srgb
-from svcap.material.images import fit_within, to_integers
+from svcap.images.arrays import fit_within, to_integers
+from svcap.images.colour import linear_to_srgb
 from svcap.network.models import Backend
 from svcap.photo.capture import Capture
 from svcap.rendering.brdf import Maps

@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.stages.coarse import correct_fit
-from svcap.estimation.stages.lift import lift
 from svcap.estimation.stages.strength import texture
 from svcap.estimation.stages.structure import find_structure, split_bands
-from svcap.material.colour import linear_to_srgb
+from svcap.estimation.stages.upsample import lift
+from svcap.images.colour import linear_to_srgb
 from svcap.network.models import GuidedModel
 from svcap.network.precision import computing_in
 from svcap.rendering.filters import double, finest, halve

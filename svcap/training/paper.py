@@ -11,7 +11,7 @@ from torch import Tensor
 
 from svcap.errors import SvcapError
 from svcap.estimation.planes import Linear
-from svcap.material.colour import linear_to_srgb
+from svcap.images.colour import linear_to_srgb
 from svcap.network.models import Model, highlight_mask
 from svcap.network.precision import computing_in
 from svcap.rendering.brdf import Maps, reflect

@@ -13,13 +13,13 @@ from torch import Tensor
 
 from svcap.errors import SvcapError, naming
 from svcap.estimation.pipeline import estimate
-from svcap.material.colour import linear_to_srgb
-from svcap.material.images import read_stored, to_float
+from svcap.images.arrays import read_stored, to_float
+from svcap.images.colour import linear_to_srgb
 from svcap.network.models import Backend
 from svcap.photo.capture import Capture
+from svcap.photo.decoding.read import read_photo
 from svcap.photo.listing import list_photos
-from svcap.photo.poses import Poses
-from svcap.photo.read import read_photo
+from svcap.photo.series.poses import Poses
 from svcap.rendering.filters import blur, grey, resize
 from svcap.rendering.grid import Grid
 from svcap.rendering.point import render_point

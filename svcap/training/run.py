@@ -10,7 +10,7 @@ from torch import Tensor
 
 from svcap.errors import SvcapError
 from svcap.files import write_atomically
-from svcap.material.images import encode_image
+from svcap.images.arrays import encode_image
 from svcap.network.weights import migrated_architecture, read_tensors, write_tensors
 from svcap.training import format_1
 from svcap.training.task import Task

@@ -9,15 +9,15 @@ from typing import NamedTuple, TypeVar
 import svcap
 from svcap.editing.edit import MOVES
 from svcap.errors import naming
-from svcap.estimation.previews import sample_preview
+from svcap.images.arrays import encode_image, fit_within
 from svcap.material import folder
 from svcap.material.decisions import COULD_BE_METAL
 from svcap.material.encodings import encode
-from svcap.material.images import encode_image, fit_within
 from svcap.material.material import Material
 from svcap.material.photos import PHOTO, read_photos
-from svcap.photo.prepare import Framing, photo_previews, prepare
-from svcap.photo.read import read_photo
+from svcap.photo.decoding.read import read_photo
+from svcap.photo.framing.prepare import Framing, photo_previews, prepare
+from svcap.previews import sample_preview
 from svcap.progress import Progress
 from svcap.ui.recipe import Recipe
 

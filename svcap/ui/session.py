@@ -9,7 +9,6 @@ from typing import Any
 
 from svcap.editing.edit import has_moved
 from svcap.errors import SvcapError
-from svcap.estimation.previews import rendered_previews
 from svcap.export import export
 from svcap.files import real, sha256, write_atomically
 from svcap.material.decisions import Decisions
@@ -17,6 +16,7 @@ from svcap.material.folder import check_replaceable, is_material, source_of
 from svcap.material.photos import SAMPLE, was_cut
 from svcap.material.sets import find_set
 from svcap.photo.listing import list_photos, natural_order
+from svcap.previews import rendered_previews
 from svcap.rendering.viewer.page import material_data
 from svcap.ui.materials import Materials
 from svcap.ui.recipe import WORK, Options, Recipe, command

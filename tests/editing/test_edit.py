@@ -10,11 +10,11 @@ from PIL import Image
 from support import as_material, bumpy, contents, uniform
 
 from svcap import Material, SvcapError, edit
-from svcap.material.colour import srgb_to_linear
+from svcap.images.arrays import encode_image
+from svcap.images.colour import srgb_to_linear
 from svcap.material.derived import metal_rough, slopes
 from svcap.material.encodings import ANISOTROPIC
 from svcap.material.height import height
-from svcap.material.images import encode_image
 
 MATERIAL = as_material(bumpy(), size_cm=[20, 15], photo={"sha256": "1"})
 PAINT, GOLD = (60, 60), (5, 60)

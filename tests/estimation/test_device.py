@@ -6,13 +6,14 @@ from support import NOT_ON_MPS, Operations, largest_difference, photograph, proc
 from torch.overrides import TorchFunctionMode
 
 from svcap.errors import SvcapError
-from svcap.estimation import pyramid, upsampling
+from svcap.estimation import pyramid
+from svcap.estimation import tiled as upsampling
 from svcap.estimation.infer import Estimator
 from svcap.estimation.series import calibration, gloss
 from svcap.network import device
-from svcap.photo.prepare import Framing
-from svcap.photo.series import prepare_series
-from svcap.photo.still import prepare_still
+from svcap.photo.framing.prepare import Framing
+from svcap.photo.series.handheld import prepare_series
+from svcap.photo.series.still import prepare_still
 from svcap.rendering.grid import Grid
 from svcap.rendering.point import render_point
 from svcap.rendering.tensors import _uploaded, to_array

@@ -13,7 +13,7 @@ from svcap.estimation.finish.exposure import DIELECTRIC_SPECULAR, Gloss, estimat
 from svcap.estimation.finish.steps import Finish
 from svcap.estimation.planes import Linear
 from svcap.material.derived import METAL_RANGE
-from svcap.photo.prepare import Framing, prepare
+from svcap.photo.framing.prepare import Framing, prepare
 from svcap.rendering.brdf import slope_to_normal
 from svcap.rendering.filters import blur
 from svcap.rendering.grid import Grid

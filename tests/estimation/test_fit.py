@@ -9,7 +9,7 @@ from svcap.estimation.fitting.uniform import Expectation, fit_uniform
 from svcap.estimation.flash import Flash, shade
 from svcap.estimation.planes import Observed
 from svcap.estimation.radial import radial_trend
-from svcap.estimation.tone import apply_tone, undo_tone
+from svcap.estimation.tone_curve import apply_tone, undo_tone
 from svcap.rendering.brdf import Maps, slope_to_normal
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_tensor

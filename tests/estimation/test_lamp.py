@@ -13,9 +13,9 @@ from svcap.estimation.series import calibration
 from svcap.estimation.series.directions import Relief, checked, falloff
 from svcap.estimation.series.views import Views
 from svcap.material.derived import metal_rough
-from svcap.photo import still
-from svcap.photo.prepare import Framing
-from svcap.photo.still import prepare_still
+from svcap.photo.framing.prepare import Framing
+from svcap.photo.series import still
+from svcap.photo.series.still import prepare_still
 from svcap.rendering.brdf import slope_to_normal
 from svcap.rendering.filters import gradient
 from svcap.rendering.grid import Grid

@@ -10,7 +10,7 @@ from lamplit import Studio, agreement, by_hand, snap
 from support import SHARED, needs_shared
 
 import svcap
-from svcap.material.images import fit_within
+from svcap.images.arrays import fit_within
 from svcap.rendering.brdf import Maps
 from svcap.training.datasets import find_sources
 

@@ -9,9 +9,10 @@ import pytest
 from support import TINY, TINY_PAPER, largest_difference, photograph, procedural, uniform
 
 from svcap.errors import SvcapError
-from svcap.estimation import pyramid, upsampling
+from svcap.estimation import pyramid
+from svcap.estimation import tiled as upsampling
 from svcap.estimation.pipeline import estimate
-from svcap.material.images import fit_within
+from svcap.images.arrays import fit_within
 from svcap.network.models import build
 from svcap.photo.capture import Capture
 from svcap.rendering.tensors import to_array, to_tensor

@@ -4,8 +4,8 @@ import pytest
 import torch
 from support import develop, procedural
 
+from svcap.images.arrays import to_integers
 from svcap.material.derived import METAL_RANGE, metal_rough
-from svcap.material.images import to_integers
 from svcap.photo.capture import Capture
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array

@@ -11,8 +11,8 @@ from support import frame, metallic, photograph, procedural, save_photo, stops, 
 import svcap
 from svcap.estimation.stages.strength import Band
 from svcap.material.derived import metal_rough
-from svcap.photo.prepare import Framing, prepare
-from svcap.photo.read import FULL_FRAME_DIAGONAL_MM, read_photo
+from svcap.photo.decoding.read import FULL_FRAME_DIAGONAL_MM, read_photo
+from svcap.photo.framing.prepare import Framing, prepare
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array
 from svcap.training.losses import strength_loss

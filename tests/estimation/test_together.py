@@ -23,9 +23,9 @@ from svcap.estimation.series.per_pixel import Problem
 from svcap.estimation.series.views import Seen, Views
 from svcap.estimation.series.warp import find_warp
 from svcap.material.derived import metal_rough
-from svcap.photo.prepare import Framing
-from svcap.photo.rectify import project
-from svcap.photo.series import prepare_series
+from svcap.photo.framing.prepare import Framing
+from svcap.photo.framing.rectify import project
+from svcap.photo.series.handheld import prepare_series
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array, to_tensor
 from svcap.training.losses import slope_correlation

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from support import as_material, bumpy
 
-from svcap.material.colour import linear_to_srgb
+from svcap.images.arrays import read_stored
+from svcap.images.colour import linear_to_srgb
 from svcap.material.height import height
-from svcap.material.images import read_stored
 from svcap.rendering.relight import Stage, point_light
 
 BLENDER = os.environ.get("SVCAP_BPY")

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from svcap.images.strips import row_strips
 from svcap.material.derived import metal_rough
 from svcap.material.encodings import encode
 from svcap.material.height import height
 from svcap.material.material import Material
 from svcap.material.occlusion import occlusion
-from svcap.material.strips import row_strips
 
 
 def convert(diffuse, specular):

@@ -11,8 +11,8 @@ from PIL import Image, ImageCms
 from support import as_material, bumpy
 
 from svcap import Material, SvcapError
-from svcap.material.colour import linear_to_srgb
-from svcap.material.images import encode_image, to_integers
+from svcap.images.arrays import encode_image, to_integers
+from svcap.images.colour import linear_to_srgb
 
 MATERIAL = as_material(bumpy(), size_cm=[20, 15])
 

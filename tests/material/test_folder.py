@@ -11,7 +11,7 @@ import pytest
 from support import contents
 
 from svcap import Material, SvcapError
-from svcap.material.colour import linear_to_srgb, srgb_to_linear
+from svcap.images.colour import linear_to_srgb, srgb_to_linear
 
 
 def random_maps(seed):

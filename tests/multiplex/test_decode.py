@@ -10,7 +10,7 @@ from support import as_material, contents, gltf_report, uniform
 
 from svcap import Material
 from svcap.files import write_folder
-from svcap.material.colour import linear_to_srgb, srgb_to_linear
+from svcap.images.colour import linear_to_srgb, srgb_to_linear
 from svcap.multiplex.capture import manifest_file, photo_files, read_manifest
 from svcap.multiplex.decode import Decoding
 from svcap.multiplex.samples import brushed_metal

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from svcap import Material
 from svcap.cli import app
 from svcap.errors import SvcapError
-from svcap.material.colour import linear_to_srgb
+from svcap.images.colour import linear_to_srgb
 from svcap.multiplex.calibration import check_order
 from svcap.multiplex.capture import read_view
 from svcap.multiplex.lumitexel import Points, lumitexel, square_to, under_patterns

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from svcap.material.colour import srgb_to_linear
+from svcap.images.colour import srgb_to_linear
 
 
 @pytest.mark.parametrize("name", ["cube", "screen"])

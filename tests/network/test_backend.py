@@ -38,15 +38,15 @@ def test_the_back_ends_agree(estimator, capture):
     fast_cpu_precision(torch.device("cpu")) is not None, raises=AssertionError, reason="2.7/255 in bfloat16"
 )
 def test_the_back_ends_agree_on_streamed_octaves(estimator, capture, monkeypatch):
-    monkeypatch.setattr("svcap.estimation.upsampling.STORED_PIXELS", 60_000)
+    monkeypatch.setattr("svcap.estimation.tiled.STORED_PIXELS", 60_000)
     assert largest_difference(estimator(capture), Estimator(device="cpu", backend="onnx")(capture)) < 2.01 / 255
 
 
 def test_on_streamed_octaves_only_bfloat16_costs_accuracy(estimator, capture, monkeypatch):
-    monkeypatch.setattr("svcap.estimation.upsampling.STORED_PIXELS", 60_000)
+    monkeypatch.setattr("svcap.estimation.tiled.STORED_PIXELS", 60_000)
     exact = Estimator(device="cpu", backend="onnx")(capture)
     assert largest_difference(estimator(capture), exact) < 4.01 / 255  # in bfloat16, where the processor has it
-    monkeypatch.setattr("svcap.estimation.upsampling.fast_cpu_precision", lambda device: None)
+    monkeypatch.setattr("svcap.estimation.tiled.fast_cpu_precision", lambda device: None)
     assert largest_difference(estimator(capture), exact) < 2.01 / 255
 
 

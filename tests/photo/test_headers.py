@@ -8,7 +8,7 @@ import pytest
 from awkward import with_chunk
 from PIL import Image
 
-from svcap.photo.read import read_photo
+from svcap.photo.decoding.read import read_photo
 
 RED = np.full((64, 64, 3), (200, 60, 40), np.uint8)
 

@@ -3,7 +3,7 @@ import math
 import pytest
 from PIL import ExifTags, Image
 
-from svcap.photo.read import read_photo
+from svcap.photo.decoding.read import read_photo
 
 PHONE = {41989: 26, 40962: 800, 40963: 600}
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from svcap.errors import SvcapError
-from svcap.photo.lights import directions_of, photos_of, read_lights
+from svcap.photo.series.lights import directions_of, photos_of, read_lights
 
 EAST, NORTH = (0.6, 0, 0.8), (0, 0.8, 0.6)
 

@@ -4,9 +4,9 @@ import pytest
 from support import as_material, uniform
 
 from svcap.errors import SvcapError
+from svcap.photo.framing.prepare import Framing
 from svcap.photo.listing import folder_names, in_a_shells_order, list_photos, without_twins
-from svcap.photo.prepare import Framing
-from svcap.photo.series import prepare_series
+from svcap.photo.series.handheld import prepare_series
 
 
 def test_a_phones_clutter_is_passed_over(tmp_path):

@@ -14,7 +14,7 @@ def settings():
     return Image.MAX_IMAGE_PIXELS, sorted(Image.OPEN), list(warnings.filters), cv2.getNumThreads(), numpy.geterr()
 
 before = settings()
-from svcap.photo.read import read_photo
+from svcap.photo.decoding.read import read_photo
 for path in pathlib.Path(sys.argv[1]).iterdir():
     assert read_photo(path).pixels.shape == (48, 64, 3)
 assert settings() == before

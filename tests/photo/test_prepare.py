@@ -6,11 +6,11 @@ from scenes import Shot, sheet_frame, surface
 from support import SHARED, needs_shared, photograph, procedural, uniform
 
 from svcap.errors import SvcapError
-from svcap.photo import markers, sheet
-from svcap.photo.outline import find_outline
-from svcap.photo.prepare import Framing, prepare
-from svcap.photo.read import Photo, read_photo
-from svcap.photo.rectify import SQUARE
+from svcap.photo.decoding.read import Photo, read_photo
+from svcap.photo.framing import markers, sheet
+from svcap.photo.framing.outline import find_outline
+from svcap.photo.framing.prepare import Framing, prepare
+from svcap.photo.framing.rectify import SQUARE
 from svcap.rendering.tensors import to_array
 
 

@@ -8,9 +8,9 @@ import tifffile
 from awkward import write_dng
 from PIL import ExifTags, Image
 
-from svcap.photo.lens import read_lens
-from svcap.photo.raw import raw_tags
-from svcap.photo.read import read_photo
+from svcap.photo.decoding.lens import read_lens
+from svcap.photo.decoding.raw import raw_tags
+from svcap.photo.decoding.read import read_photo
 
 HEIGHT, WIDTH = 96, 128
 COLOUR = np.array([0.3, 0.2, 0.1])

@@ -12,10 +12,10 @@ from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 from support import SHARED, needs_shared, photograph, procedural, save_photo
 
 from svcap.errors import SvcapError
-from svcap.material.colour import linear_to_srgb, srgb_to_linear
+from svcap.images.arrays import encode_image, to_integers
+from svcap.images.colour import linear_to_srgb, srgb_to_linear
 from svcap.material.encodings import encode
-from svcap.material.images import encode_image, to_integers
-from svcap.photo.read import read_photo
+from svcap.photo.decoding.read import read_photo
 
 LINEAR = cv2.GaussianBlur(photograph(procedural("wood", 1, 128), gain=1.5).pixels[16:112], (0, 0), 1)
 PICTURE = Image.fromarray(encode(LINEAR, "srgb"))

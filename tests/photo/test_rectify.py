@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from svcap.errors import SvcapError
-from svcap.photo.rectify import SQUARE, order_corners, project, recover_pose, rectify
+from svcap.photo.framing.rectify import SQUARE, order_corners, project, recover_pose, rectify
 
 SHAPE = (600, 800)
 

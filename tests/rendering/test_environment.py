@@ -7,8 +7,8 @@ import torch
 from support import uniform
 
 from svcap.errors import SvcapError
-from svcap.material.colour import linear_to_srgb
-from svcap.material.images import encode_image
+from svcap.images.arrays import encode_image
+from svcap.images.colour import linear_to_srgb
 from svcap.rendering.brdf import Anisotropy, reflect, slope_to_normal
 from svcap.rendering.environment import render_environment
 from svcap.rendering.panorama import HEIGHT, Environment, coordinates, directions, read_panorama, rotated, studio

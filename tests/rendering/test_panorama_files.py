@@ -6,7 +6,7 @@ import OpenEXR
 import pytest
 
 from svcap.errors import SvcapError
-from svcap.material.images import encode_image, read_stored
+from svcap.images.arrays import encode_image, read_stored
 from svcap.rendering.panorama import read_panorama
 
 SKY = np.float32(np.mgrid[1:2:32j, 1:3:64j].prod(0)[..., None] * [3, 2, 1])

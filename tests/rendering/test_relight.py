@@ -9,7 +9,7 @@ import pytest
 import torch
 from support import SHARED, as_material, bumpy, needs_shared, uniform
 
-from svcap.material.colour import linear_to_srgb
+from svcap.images.colour import linear_to_srgb
 from svcap.rendering import shapes
 from svcap.rendering.panorama import HEIGHT, directions, read_panorama, studio
 from svcap.rendering.relight import BACKGROUND, Stage, panorama_light, white_level

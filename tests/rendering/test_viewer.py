@@ -10,10 +10,10 @@ import pytest
 from support import as_material, bumpy
 
 from svcap import Material
-from svcap.estimation.previews import rendered_previews
+from svcap.images.arrays import encode_image, to_float
 from svcap.material.derived import metal_rough
 from svcap.material.encodings import ANISOTROPIC, encode
-from svcap.material.images import encode_image, to_float
+from svcap.previews import rendered_previews
 from svcap.rendering.panorama import studio
 from svcap.rendering.relight import Stage, panorama_light, point_light, white_level
 from svcap.rendering.shapes import SPHERE_RADIUS

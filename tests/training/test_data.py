@@ -5,8 +5,8 @@ import torch
 from support import curl_share
 
 from svcap.errors import SvcapError
-from svcap.material.colour import linear_to_srgb
-from svcap.material.images import encode_image, to_integers
+from svcap.images.arrays import encode_image, to_integers
+from svcap.images.colour import linear_to_srgb
 from svcap.training.datasets import find_sources
 from svcap.training.procedural import RECIPES, generate
 from svcap.training.procedural.fields import height_to_slope

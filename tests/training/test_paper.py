@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from support import TINY_PAPER, procedural, uniform
 
 from svcap.errors import SvcapError
-from svcap.material.images import encode_image, to_integers
+from svcap.images.arrays import encode_image, to_integers
 from svcap.network.models import build, highlight_mask
 from svcap.rendering.brdf import Maps
 from svcap.training.adversary import Discriminators, Perception

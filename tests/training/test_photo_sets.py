@@ -7,8 +7,8 @@ import torch
 from PIL import Image
 from support import procedural
 
+from svcap.images.arrays import to_integers
 from svcap.material.encodings import encode
-from svcap.material.images import to_integers
 from svcap.rendering.grid import Grid
 from svcap.rendering.point import render_point
 from svcap.rendering.tensors import to_array

@@ -9,7 +9,7 @@ from support import TINY, curl_share, uniform
 from svcap.errors import SvcapError
 from svcap.estimation.flash import Flash, flat_lobes
 from svcap.estimation.planes import Linear
-from svcap.material.colour import linear_to_srgb
+from svcap.images.colour import linear_to_srgb
 from svcap.network.models import build
 from svcap.rendering.filters import halve
 from svcap.rendering.grid import Grid

@@ -44,7 +44,7 @@ def command(
         raise typer.BadParameter("describes a dome" if lights else "is needed for a dome", param_hint="--lights")
 
     from svcap.multiplex.rig import FEWEST_EMITTERS, cube, dome, screen
-    from svcap.photo.lights import read_lights
+    from svcap.photo.series.lights import read_lights
 
     if lights:
         if len(lamps := read_lights(lights)) < FEWEST_EMITTERS:

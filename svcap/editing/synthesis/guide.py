@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from svcap.material.images import thumbnail, to_float
+from svcap.images.arrays import thumbnail, to_float
 from svcap.material.material import Material
 
 # From stored red, green and blue to brightness and two opponent colours.

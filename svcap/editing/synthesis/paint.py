@@ -10,7 +10,7 @@ import numpy as np
 from svcap.editing.synthesis.guide import GRAIN
 from svcap.editing.synthesis.plan import Patch
 from svcap.editing.synthesis.windows import Window
-from svcap.material.strips import side_by_side
+from svcap.images.strips import side_by_side
 
 Maps = Mapping[str, np.ndarray]  # as a material stores them
 RIM_CELLS, POINTS_PER_CELL = 160, 3  # of the guide, and the pixels in each, at which a patch is aligned

@@ -14,11 +14,11 @@ import numpy as np
 
 from svcap.editing.tiling.fields import SMALL, blurred, enlarged, reduced
 from svcap.editing.tiling.relief import relief_of, slopes_of
+from svcap.images.arrays import thumbnail, to_float, to_integers
+from svcap.images.strips import by_rows
 from svcap.material.derived import smoothstep
 from svcap.material.encodings import encode, unit
-from svcap.material.images import thumbnail, to_float, to_integers
 from svcap.material.material import Material
-from svcap.material.strips import by_rows
 
 EVEN_BEYOND = 1 / 25  # of the tile, unless a pattern's period is longer
 BOLD = (0.035, 0.08)  # the contrast of middling shapes, in stored values, from which they are a design

@@ -5,9 +5,9 @@ import numpy as np
 
 from svcap.editing.synthesis.paint import offset
 from svcap.editing.tiling.fields import SMALL
-from svcap.material.images import thumbnail, to_float
+from svcap.images.arrays import thumbnail, to_float
+from svcap.images.strips import by_rows
 from svcap.material.material import Material
-from svcap.material.strips import by_rows
 
 LARGEST_CHANGE = 0.08  # of white: a larger difference is the material's own design
 ROUNDS = 4  # of reweighting, so that print and patches do not tilt the fit

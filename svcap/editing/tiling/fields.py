@@ -6,7 +6,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from svcap.material.images import fit_within
+from svcap.images.arrays import fit_within
 
 SMALL = 128
 

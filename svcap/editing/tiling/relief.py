@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 from scipy import fft
 
+from svcap.images.strips import in_strips, row_strips, side_by_side
 from svcap.material.derived import frequencies, slopes
 from svcap.material.material import Material
-from svcap.material.strips import in_strips, row_strips, side_by_side
 
 ALWAYS_QUICK = 1024
 SMALL_PRIMES = (2 * 3 * 5 * 7 * 11 * 13) ** 16  # every length with no other factor divides it

@@ -12,7 +12,7 @@ import numpy as np
 
 from svcap.editing.synthesis.guide import GRAIN, doubled_gradients, grain
 from svcap.editing.tiling.fields import along_rays, pixel_grid
-from svcap.material.strips import side_by_side
+from svcap.images.strips import side_by_side
 
 MOST_STRETCH = 0.06  # the log of the most by which a circle's two axes may come to differ
 MOST_SHEAR = 0.01  # the cosine between a tile's two sides

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from svcap.estimation.finish.overview import Correction, Overview
 from svcap.estimation.planes import Coded
-from svcap.estimation.tone import apply_tone
+from svcap.estimation.tone_curve import apply_tone
 from svcap.rendering.grid import Grid
 
 STEP = 0.05  # in log brightness, over which the curve's slope is taken

@@ -10,7 +10,7 @@ from svcap.estimation.planes import Coded, Observed
 from svcap.estimation.pyramid import Field
 from svcap.estimation.scene import Scene
 from svcap.estimation.shading import Shading
-from svcap.estimation.upsampling import Estimate, MapPyramid
+from svcap.estimation.tiled import Estimate, MapPyramid
 from svcap.rendering.brdf import Maps
 from svcap.rendering.filters import resize
 from svcap.rendering.grid import Grid

@@ -12,7 +12,7 @@ from svcap.estimation.flash import Flash, censored_residual, flat_lobes, shade
 from svcap.estimation.least_squares import AlbedoSystem, Schedule, levenberg_marquardt
 from svcap.estimation.planes import OFFSET, Observed, offset_log
 from svcap.estimation.shading import Lobes, Shading
-from svcap.estimation.tone import apply_tone, undo_tone
+from svcap.estimation.tone_curve import apply_tone, undo_tone
 from svcap.network.signals import MEAN_LEVEL
 from svcap.rendering.brdf import Maps, roughness_to_alpha2
 from svcap.rendering.filters import blur, grey, resize

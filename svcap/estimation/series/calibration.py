@@ -23,7 +23,7 @@ from svcap.estimation.planes import Coded
 from svcap.estimation.series.lights import Lights
 from svcap.estimation.series.room import room_prior
 from svcap.estimation.series.views import INDEPENDENT_PHOTOS, Seen, Views, robust_error
-from svcap.estimation.tone import apply_tone, undo_tone
+from svcap.estimation.tone_curve import apply_tone, undo_tone
 from svcap.network.signals import MEAN_LEVEL
 from svcap.rendering.filters import blur
 

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from svcap.errors import SvcapError
 from svcap.estimation.series.views import Views
-from svcap.photo.series import Lamps
+from svcap.photo.series.handheld import Lamps
 from svcap.rendering.filters import blur, grey
 
 RELIEF_SIDE = 384  # of the middle part of an octave, in which the relief is read

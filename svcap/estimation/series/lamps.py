@@ -19,7 +19,7 @@ from svcap.estimation.series.solver import Solver
 from svcap.estimation.series.views import Views
 from svcap.estimation.series.warp import find_warp
 from svcap.network.models import Backend
-from svcap.photo.series import Series
+from svcap.photo.series.handheld import Series
 from svcap.progress import Progress, quiet
 from svcap.rendering.filters import grey
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from svcap.estimation.series.reflectance import Solved
 from svcap.material.material import Material
-from svcap.photo.series import Series
+from svcap.photo.series.handheld import Series
 
 
 class Result(NamedTuple):

@@ -9,7 +9,7 @@ from torch import Tensor
 from svcap.estimation.pyramid import resample
 from svcap.estimation.series.views import Views
 from svcap.photo.capture import Capture, Surround
-from svcap.photo.unlit import room_by_exif, room_limit
+from svcap.photo.series.unlit import room_by_exif, room_limit
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array, to_tensor
 

@@ -13,9 +13,9 @@ from svcap.estimation.series.gloss import GlossModel, appearance
 from svcap.estimation.series.lights import Lights
 from svcap.estimation.series.per_pixel import Problem, Sigmas, photo_sigma, refine
 from svcap.estimation.series.views import Seen, Views
-from svcap.estimation.stages.lift import lift, needs_context
 from svcap.estimation.stages.strength import with_texture
-from svcap.estimation.upsampling import level
+from svcap.estimation.stages.upsample import lift, needs_context
+from svcap.estimation.tiled import level
 from svcap.network.models import Backend
 from svcap.network.precision import computing_in, fast_cpu_precision
 from svcap.network.signals import TEXTURE_SHARE

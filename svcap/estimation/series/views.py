@@ -12,10 +12,10 @@ from svcap.estimation.flash import censored_residual
 from svcap.estimation.planes import Observed, offset_log
 from svcap.estimation.pyramid import Pyramid, resample, tiles
 from svcap.estimation.series.lights import Lights
-from svcap.estimation.tone import undo_tone
+from svcap.estimation.tone_curve import undo_tone
 from svcap.network.signals import MEAN_LEVEL
 from svcap.photo.capture import Capture
-from svcap.photo.series import Series
+from svcap.photo.series.handheld import Series
 from svcap.rendering.filters import blur
 from svcap.rendering.grid import Grid
 

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from svcap.files import write_folder
-from svcap.material.colour import linear_to_srgb
+from svcap.images.colour import linear_to_srgb
 from svcap.multiplex.capture import read_manifest
 from svcap.multiplex.decoders import Network
 from svcap.multiplex.rig import Camera

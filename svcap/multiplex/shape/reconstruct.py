@@ -13,7 +13,7 @@ from svcap.errors import SvcapError, naming
 from svcap.export import gltf
 from svcap.export.textures import Textures
 from svcap.files import sha256
-from svcap.material.images import fit_within
+from svcap.images.arrays import fit_within
 from svcap.multiplex.calibration import check_order, find_exposure, lit_pixels
 from svcap.multiplex.capture import Manifest, View, list_view, read_view
 from svcap.multiplex.decoders import Network

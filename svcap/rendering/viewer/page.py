@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 
 from svcap.editing import tone
+from svcap.images.arrays import encode_image, encode_jpeg, fit_within, media_type, to_integers
+from svcap.images.strips import side_by_side
 from svcap.material import derived
-from svcap.material.images import encode_image, encode_jpeg, fit_within, media_type, to_integers
 from svcap.material.material import Material
 from svcap.material.shot import Shot
-from svcap.material.strips import side_by_side
 from svcap.rendering import environment, panorama, shapes
 from svcap.rendering.brdf import GRAZING, MIN_ROUGHNESS
 from svcap.rendering.relight import BACKGROUND, white_level

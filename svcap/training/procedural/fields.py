@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from svcap.material.colour import srgb_to_linear
+from svcap.images.colour import srgb_to_linear
 
 Field = np.ndarray  # (N, N) float32
 

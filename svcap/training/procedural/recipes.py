@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svcap.material.colour import srgb_to_linear
+from svcap.images.colour import srgb_to_linear
 from svcap.material.derived import smoothstep
 from svcap.training.procedural.fields import Canvas, Field, mix
 

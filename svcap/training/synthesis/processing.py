@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from svcap.estimation.planes import Observed
-from svcap.material.colour import linear_to_srgb, srgb_to_linear
+from svcap.images.colour import linear_to_srgb, srgb_to_linear
 from svcap.photo.capture import CLIPPED
 from svcap.rendering.filters import halve
 from svcap.rendering.tensors import constant

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import tifffile
 
-from svcap.material.images import TIFF_MAGIC
+from svcap.images.arrays import TIFF_MAGIC
 
 FIX_VIGNETTE_RADIAL, GAIN_MAP = 3, 9
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from svcap.material.images import fit_within
+from svcap.images.arrays import fit_within
 from svcap.photo.capture import Capture
 
 ROOM_USED, ROOM_UNUSED = (

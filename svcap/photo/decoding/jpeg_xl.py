@@ -5,8 +5,8 @@ import io
 import numpy as np
 import tifffile
 
-from svcap.material.images import TIFF_MAGIC, sixteen_bits
-from svcap.photo.decoded import check_size
+from svcap.images.arrays import TIFF_MAGIC, sixteen_bits
+from svcap.photo.decoding.decoded import check_size
 
 JPEG_XL = (tifffile.COMPRESSION.JPEGXL, tifffile.COMPRESSION.JPEGXL_DNG)
 

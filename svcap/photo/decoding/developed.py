@@ -7,12 +7,12 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from svcap.errors import SvcapError
-from svcap.material import colour_space
-from svcap.material.colour import linear_to_srgb
-from svcap.material.colour_space import ColourSpace
-from svcap.material.headers import declared_space, open_header, primary_image_info, profile_space, upright
-from svcap.material.images import TIFF_COLOURS, TIFF_MAGIC, decode_plain, sixteen_bits, to_float, to_integers
-from svcap.photo.decoded import Decoded, Tags, check_size, clipping, tags_of
+from svcap.images import colour_space
+from svcap.images.arrays import TIFF_COLOURS, TIFF_MAGIC, decode_plain, sixteen_bits, to_float, to_integers
+from svcap.images.colour import linear_to_srgb
+from svcap.images.colour_space import ColourSpace
+from svcap.images.headers import declared_space, open_header, primary_image_info, profile_space, upright
+from svcap.photo.decoding.decoded import Decoded, Tags, check_size, clipping, tags_of
 
 BLACK = {1: 6, 2: 64}  # by bytes a value: stored values up to this show nothing
 APPLIED_ORIENTATION = -1  # among the tags: the turn that libheif has made already

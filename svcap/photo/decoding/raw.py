@@ -11,11 +11,11 @@ import rawpy
 from PIL import Image
 
 from svcap.errors import SvcapError
-from svcap.material.headers import upright
-from svcap.material.images import to_float
-from svcap.photo import dng
-from svcap.photo.decoded import Decoded, Tags, check_size, clipping, tags_of
-from svcap.photo.jpeg_xl import without_jpeg_xl
+from svcap.images.arrays import to_float
+from svcap.images.headers import upright
+from svcap.photo.decoding import dng
+from svcap.photo.decoding.decoded import Decoded, Tags, check_size, clipping, tags_of
+from svcap.photo.decoding.jpeg_xl import without_jpeg_xl
 
 BLACK = 64 / 65535
 ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # EXIF's, by LibRaw's "flip"

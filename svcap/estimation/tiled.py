@@ -9,8 +9,8 @@ from torch import Tensor
 from svcap.estimation.flash import Flash
 from svcap.estimation.planes import Coded, Observed
 from svcap.estimation.pyramid import Pyramid, tiles
-from svcap.estimation.stages.lift import lift, needs_context, reach
 from svcap.estimation.stages.strength import with_texture
+from svcap.estimation.stages.upsample import lift, needs_context, reach
 from svcap.network.models import Backend
 from svcap.network.precision import computing_in, fast_cpu_precision
 from svcap.rendering.filters import double

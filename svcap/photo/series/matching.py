@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 
 from svcap.errors import SvcapError, naming
-from svcap.material.images import fit_within
-from svcap.photo import markers
-from svcap.photo.align import SIZES, Textures, align
-from svcap.photo.prepare import Framing, choose_crop, focal_length
-from svcap.photo.read import Photo, read_photo
-from svcap.photo.rectify import SQUARE, homography, project
+from svcap.images.arrays import fit_within
+from svcap.photo.decoding.read import Photo, read_photo
+from svcap.photo.framing import markers
+from svcap.photo.framing.prepare import Framing, choose_crop, focal_length
+from svcap.photo.framing.rectify import SQUARE, homography, project
+from svcap.photo.series.align import SIZES, Textures, align
 from svcap.progress import Progress
 
 RECTIFIED = 0.004  # of the diagonal: when texture moves less, that is only shading and parallax

@@ -6,10 +6,10 @@ The flash's cone and highlight belong to the frame, and a crop may hold little o
 import cv2
 import numpy as np
 
-from svcap.material.images import fit_within
+from svcap.images.arrays import fit_within
 from svcap.photo.capture import Surround
-from svcap.photo.read import Photo
-from svcap.photo.rectify import SQUARE, Pose, project, warp
+from svcap.photo.decoding.read import Photo
+from svcap.photo.framing.rectify import SQUARE, Pose, project, warp
 
 SEARCH_SIZE, SIZE = 256, 768  # pixels, at which it is outlined and kept
 FARTHEST = 12  # half-widths of the crop, from its centre

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from svcap.photo.rectify import SQUARE, project
+from svcap.photo.framing.rectify import SQUARE, project
 
 LEAST_TILT = 2.5  # degrees: below this, the first photo's own pixels are kept
 

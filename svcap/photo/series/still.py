@@ -13,23 +13,23 @@ import numpy as np
 import torch
 
 from svcap.errors import SvcapError, naming
-from svcap.material.headers import upright_axes
-from svcap.material.images import fit_within
+from svcap.images.arrays import fit_within
+from svcap.images.headers import upright_axes
 from svcap.photo.advice import NO_FLASH
-from svcap.photo.align import SIZES
 from svcap.photo.capture import Capture
-from svcap.photo.lights import Direction, directions_of, read_lights
+from svcap.photo.decoding.read import Photo, read_photo
+from svcap.photo.framing.prepare import Framing, photo_previews, prepare
+from svcap.photo.framing.rectify import project, recover_pose, warp
 from svcap.photo.listing import in_a_shells_order, natural_order, without_twins
-from svcap.photo.matching import Glance
-from svcap.photo.plane import intrinsics
-from svcap.photo.prepare import Framing, photo_previews, prepare
-from svcap.photo.read import Photo, read_photo
-from svcap.photo.rectify import project, recover_pose, warp
-from svcap.photo.roles import Roles, roles_of
-from svcap.photo.series import Lamps, Series, laid_over, record_of
-from svcap.photo.shifts import assumed, onto_first, shift
-from svcap.photo.spill import SpillFile
-from svcap.photo.unlit import ROOM_UNUSED, ROOM_USED, holds_room
+from svcap.photo.series.align import SIZES
+from svcap.photo.series.handheld import Lamps, Series, laid_over, record_of
+from svcap.photo.series.lights import Direction, directions_of, read_lights
+from svcap.photo.series.matching import Glance
+from svcap.photo.series.plane import intrinsics
+from svcap.photo.series.roles import Roles, roles_of
+from svcap.photo.series.shifts import assumed, onto_first, shift
+from svcap.photo.series.spill import SpillFile
+from svcap.photo.series.unlit import ROOM_UNUSED, ROOM_USED, holds_room
 from svcap.progress import Progress, quiet, tracked
 
 FEWEST_PHOTOS, MOST_PHOTOS = 4, 256  # under the lamp

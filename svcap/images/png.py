@@ -12,7 +12,7 @@ from itertools import takewhile
 import numpy as np
 from isal import isal_zlib
 
-from svcap.material.strips import row_strips, side_by_side
+from svcap.images.strips import row_strips, side_by_side
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 HEADER = struct.Struct(">IIBB3s")  # width, height, bits, colour type; compression, filtering and interlacing

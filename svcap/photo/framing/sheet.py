@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from svcap.photo.rectify import SQUARE
+from svcap.photo.framing.rectify import SQUARE
 
 PAPERS = {"a4": (210.0, 297.0), "letter": (215.9, 279.4)}  # the same layout fits on both
 DICTIONARY = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_5X5_100)

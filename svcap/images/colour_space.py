@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageCms
 
-from svcap.material.colour import D65, srgb_to_linear, to_srgb_primaries
-from svcap.material.images import to_float
+from svcap.images.arrays import to_float
+from svcap.images.colour import D65, srgb_to_linear, to_srgb_primaries
 
 Curve = Callable[[np.ndarray], np.ndarray]
 

@@ -18,9 +18,9 @@ from PIL import (
     WebPImagePlugin,
 )
 
-from svcap.material import colour_space, png
-from svcap.material.colour import to_srgb_primaries
-from svcap.material.colour_space import ColourSpace
+from svcap.images import colour_space, png
+from svcap.images.colour import to_srgb_primaries
+from svcap.images.colour_space import ColourSpace
 
 PLUGINS = (
     JpegImagePlugin.JpegImageFile,

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from svcap.editing.edit import has_moved
 from svcap.estimation.flash import Flash
+from svcap.images.arrays import at_depth, decode_plain, encode_image, fit_within, thumbnail, to_integers
 from svcap.material.derived import metal_rough
 from svcap.material.edits import same_shape
 from svcap.material.encodings import REQUIRED, decode, encode
-from svcap.material.images import at_depth, decode_plain, encode_image, fit_within, thumbnail, to_integers
 from svcap.material.material import Material
 from svcap.material.photos import PHOTO, SAMPLE, VIEWER
 from svcap.photo.capture import Capture

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from svcap.photo.matching import Glance
+from svcap.photo.series.matching import Glance
 
 UNDIRECTED = 0.45  # of the typical photo's `_sidelight`
 PEAKED = 0.1  # in log brightness: how much more than the others a flash fades from the middle to the side

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from svcap.photo.align import REACH, find
-from svcap.photo.matching import SAME_COLOUR, Glance
-from svcap.photo.rectify import homography, project
+from svcap.photo.framing.rectify import homography, project
+from svcap.photo.series.align import REACH, find
+from svcap.photo.series.matching import SAME_COLOUR, Glance
 from svcap.progress import Progress, tracked
 
 STILL = 0.01  # of the diagonal

@@ -11,11 +11,11 @@ from PIL import ExifTags, Image
 
 from svcap.errors import SvcapError, needs_memory
 from svcap.files import sha256
-from svcap.material.headers import upright
-from svcap.material.images import fit_within
-from svcap.photo.decoded import MAX_PIXELS, MIN_SIDE, Decoded, number
-from svcap.photo.developed import decode_developed
-from svcap.photo.lens import FULL_FRAME_DIAGONAL_MM, read_lens
+from svcap.images.arrays import fit_within
+from svcap.images.headers import upright
+from svcap.photo.decoding.decoded import MAX_PIXELS, MIN_SIDE, Decoded, number
+from svcap.photo.decoding.developed import decode_developed
+from svcap.photo.decoding.lens import FULL_FRAME_DIAGONAL_MM, read_lens
 from svcap.photo.listing import RAW_SUFFIXES
 
 __all__ = ["FULL_FRAME_DIAGONAL_MM", "MAX_PIXELS", "MIN_SIDE", "Photo", "read_photo"]
@@ -78,7 +78,7 @@ def _decode(data: bytes, raw: bool) -> Decoded:
             with needs_memory():
                 if not raw:
                     return decode_developed(data)
-                from svcap.photo.raw import decode_raw  # here, since it is slow to load and seldom needed
+                from svcap.photo.decoding.raw import decode_raw  # here, since it is slow to load and seldom needed
 
                 return decode_raw(data)
         except Image.DecompressionBombError:

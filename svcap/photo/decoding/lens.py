@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from PIL import ExifTags
 
-from svcap.photo.decoded import Tags, number
+from svcap.photo.decoding.decoded import Tags, number
 
 FULL_FRAME_DIAGONAL_MM = 43.27
 # Diagonals in mm that sensors have, by their shape. A resized file's focal-plane resolution seldom implies one.

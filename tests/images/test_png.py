@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from svcap.material import png
-from svcap.material.images import decode_plain
+from svcap.images import png
+from svcap.images.arrays import decode_plain
 
 
 def noise(shape, dtype):

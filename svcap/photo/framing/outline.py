@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from svcap.material.images import fit_within
+from svcap.images.arrays import fit_within
 
 SIZE = 640
 BORDER = 0.035  # the share of each side that is taken to be background

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from svcap.images.arrays import fit_within
 from svcap.material.encodings import encode
-from svcap.material.images import fit_within
-from svcap.photo import sheet
-from svcap.photo.read import Photo
-from svcap.photo.rectify import SQUARE, Pose, project
+from svcap.photo.decoding.read import Photo
+from svcap.photo.framing import sheet
+from svcap.photo.framing.rectify import SQUARE, Pose, project
 
 SEARCH_SIZE = 1600
 FEWEST_MARKERS = 4

@@ -10,17 +10,17 @@ import numpy as np
 
 from svcap.editing.geometry import ENLARGED, enlargement_notice
 from svcap.errors import SvcapError
+from svcap.images.arrays import fit_within
 from svcap.material.encodings import encode
-from svcap.material.images import fit_within
 from svcap.material.photos import framed_photos
 from svcap.material.size import Size, parse_size, pixels_for
-from svcap.photo import markers
 from svcap.photo.advice import advise, unevenness
 from svcap.photo.capture import Capture
-from svcap.photo.outline import find_outline
-from svcap.photo.read import FULL_FRAME_DIAGONAL_MM, Photo
-from svcap.photo.rectify import Pose, order_corners, recover_pose, rectify
-from svcap.photo.surround import find_surround
+from svcap.photo.decoding.read import FULL_FRAME_DIAGONAL_MM, Photo
+from svcap.photo.framing import markers
+from svcap.photo.framing.outline import find_outline
+from svcap.photo.framing.rectify import Pose, order_corners, recover_pose, rectify
+from svcap.photo.framing.surround import find_surround
 
 PHONE_FOCAL_LENGTH_MM = 26  # a phone's main camera, as its 35 mm equivalent
 EVEN = 0.3  # see `unevenness`

@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 from svcap.errors import SvcapError, naming
-from svcap.material import hdr, png
-from svcap.material.strips import interleaved
+from svcap.images import hdr, png
+from svcap.images.strips import interleaved
 
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 TIFF_COLOURS = {0: 1, 1: 1, 2: 3}  # by photometric interpretation: inverted grey, grey and RGB

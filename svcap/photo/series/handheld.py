@@ -12,14 +12,14 @@ from svcap.errors import SvcapError, naming
 from svcap.files import sha256
 from svcap.photo.advice import NO_FLASH, unevenness, unlit
 from svcap.photo.capture import Capture
+from svcap.photo.decoding.read import Photo, read_photo
+from svcap.photo.framing.prepare import Framing, head_on, photo_previews, prepare
+from svcap.photo.framing.rectify import project, recover_pose
+from svcap.photo.framing.surround import find_surround
 from svcap.photo.listing import in_a_shells_order, without_twins
-from svcap.photo.matching import Glance, Group, find_group, overlap
-from svcap.photo.plane import head_on_corners, intrinsics
-from svcap.photo.prepare import Framing, head_on, photo_previews, prepare
-from svcap.photo.read import Photo, read_photo
-from svcap.photo.rectify import project, recover_pose
-from svcap.photo.surround import find_surround
-from svcap.photo.unlit import ROOM_UNUSED, ROOM_USED, holds_room
+from svcap.photo.series.matching import Glance, Group, find_group, overlap
+from svcap.photo.series.plane import head_on_corners, intrinsics
+from svcap.photo.series.unlit import ROOM_UNUSED, ROOM_USED, holds_room
 from svcap.progress import Progress, quiet, tracked
 
 MOST_PHOTOS = 16
@@ -49,7 +49,7 @@ class Series(NamedTuple):
 
 def read_positions(path: Path, count: int) -> list[Position]:
     """A file's camera positions, which must be one for each photo: a missing photo would shift all later ones."""
-    from svcap.photo.poses import Poses  # here, so that a single photo does not load pydantic
+    from svcap.photo.series.poses import Poses  # here, so that a single photo does not load pydantic
 
     positions = Poses.read(path, 'must hold {"camera": [[x, y, z], ...]}').camera
     if len(positions) != count:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from svcap.photo.read import Photo
-from svcap.photo.rectify import project
+from svcap.photo.decoding.read import Photo
+from svcap.photo.framing.rectify import project
 
 SIZES = (512, 1536)  # at most, for finding and for refining
 CANDIDATES = 4

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from svcap.errors import SvcapError
-from svcap.material.colour import SRGB, XYZ_TO_SRGB, luminance_weights, to_srgb_primaries
+from svcap.images.colour import SRGB, XYZ_TO_SRGB, luminance_weights, to_srgb_primaries
 
 EXR_MAGIC, RADIANCE_MAGIC = b"v/1\x01", b"#?"
 MAIN_LAYERS = ("", "combined", "rgba", "rgb", "beauty", "image", "composite", "c")  # as renderers name the picture

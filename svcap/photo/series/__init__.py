@@ -1,0 +1,1 @@
+"""From several photos of one sample to aligned `Capture`s: `handheld` for `--together`, `still` for `--lamp`."""
