@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.planes import Observed, offset_log
-from svcap.estimation.shading import Incidence, Lobes, Shading, lobes
+from svcap.estimation.shading import Incidence, Shading
 from svcap.estimation.tone_curve import undo_tone
 from svcap.rendering.brdf import Maps, dot
 from svcap.rendering.point import towards
@@ -28,11 +28,10 @@ class Flash(NamedTuple):
 
     def log_vignette(self, points: Tensor) -> Tensor:
         """−u / (1 + spill × u), where u is vignette × tan² of the angle from the axis of a level camera."""
-        aim = F.pad(self.aim, (0, 1))
-        strength = self.vignette / (self.position - aim).square().sum(-1, keepdim=True)
-        offset = points - aim[..., None, None]
-        falloff = strength[..., None, None] * dot(offset, offset)
-        return -falloff / (1 + self.spill[..., None, None] * falloff)
+        aim = F.pad(self.aim, (0, 1))[..., None, None]
+        axis, offset = self.position[..., None, None] - aim, points - aim
+        scaled = self.vignette[..., None, None] * dot(offset, offset)  # u, times the axis's length squared
+        return -scaled / torch.addcmul(dot(axis, axis), self.spill[..., None, None], scaled)
 
     def incidence(self, points: Tensor) -> Incidence:
         direction, falloff = towards(self.position, points)
@@ -46,13 +45,6 @@ class Flash(NamedTuple):
         return offset_log(self.levelled(photo.pixels))
 
 
-def flat_lobes(flash: Flash, points: Tensor, alpha2: Tensor) -> Lobes:
-    """The lobes of a flat surface. `alpha2` may have more leading axes than the flash."""
-    incidence = flash.incidence(points)
-    offset, cos = incidence.wi.split((2, 1), -3)
-    return lobes(cos, alpha2, incidence.strength, incidence.gloss_cos(cos, offset))
-
-
 def shade(maps: Maps, flash: Flash, points: Tensor) -> Shading:
     return flash.incidence(points).shade(maps)
 
@@ -60,7 +52,12 @@ def shade(maps: Maps, flash: Flash, points: Tensor) -> Shading:
 def censored_residual(log_pixels: Tensor, radiance: Tensor, unclipped: Tensor) -> tuple[Tensor, Tensor]:
     """log(photo / rendering), and how much of it counts: a clipped pixel is only a lower bound."""
     residual = log_pixels - offset_log(radiance)
-    return residual, torch.maximum(unclipped, residual.detach().sign())
+    return residual, censoring(residual, unclipped)
+
+
+def censoring(residual: Tensor, unclipped: Tensor) -> Tensor:
+    """The weights of `censored_residual`."""
+    return torch.maximum(unclipped, residual.detach().sign())
 
 
 def squash(vector: Tensor, knee: float) -> Tensor:

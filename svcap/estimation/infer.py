@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Literal
@@ -50,6 +51,12 @@ class Estimator:
         return replace(material, record=material.record | {"weights": self._weights, "tileable": False})
 
 
+@cache
+def _shipped(device: str, backend: str) -> Estimator:
+    """The shipped model, which a process loads only once."""
+    return Estimator(None, device, backend)
+
+
 def infer(
     photo: str | PathLike[str] | Sequence[str | PathLike[str]],
     *,
@@ -78,7 +85,7 @@ def infer(
     framing = Framing(crop, corners, fov, None if size is None else parse_size(size), width_cm, tileable)
     if (lamp or lights) and poses:
         raise SvcapError("poses are for flash photos; under a lamp, give lights")
-    estimator = Estimator(weights, device, backend)
+    estimator = Estimator(weights, device, backend) if weights else _shipped(device, backend)
     if lamp or lights:
         paths = list_photos([*map(Path, [photo] if isinstance(photo, str | PathLike) else photo)])
         series = prepare_still(paths, framing, Path(lights) if lights else None, progress)

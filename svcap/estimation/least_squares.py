@@ -1,4 +1,4 @@
-"""Many small least-squares problems at once, with no data-dependent branch, so that a GPU never waits."""
+"""Many small least-squares problems, solved as one batch."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,13 +6,19 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from svcap.rendering.tensors import constant
+
 
 class Schedule(NamedTuple):
-    iterations: int
+    """The settings of `levenberg_marquardt`."""
+
+    iterations: int  # at most
     damping: float  # at first
-    retreat: float  # what multiplies it after a step that failed
-    strides: tuple[float, ...] = (1,)  # the multiples of each step that are tried
-    longest: float = torch.inf  # step in any one parameter
+    damping_growth: float  # the factor on the damping after a step that failed
+    step_scales: tuple[float, ...] = ()  # if given, a line search tries these multiples of each step as one batch
+    max_step: float = torch.inf  # in any one parameter
+    # It stops once an iteration lowers no problem's cost by this much. Without one, it never waits for a GPU.
+    tolerance: float | None = None
 
 
 def levenberg_marquardt(
@@ -22,28 +28,35 @@ def levenberg_marquardt(
     bounds: Tensor,
     schedule: Schedule,
 ) -> tuple[Tensor, Tensor]:
-    """The parameters, (..., P), within `bounds`, (2, P) or (2, ..., P), and their cost.
+    """Minimise from `theta`, (..., P), within `bounds`, (2, P) or (2, ..., P). Returns the parameters and their cost.
 
-    `evaluate` gives the cost, (..., 1), and whatever of its work, (..., M), `linearise` wants beside the parameters.
-    That gives the normal equations: a Hessian, (..., P, P), and the negative gradient, (..., P).
+    `evaluate(theta)` returns the cost, (..., 1), and any intermediate values, (..., M), that are worth keeping.
+    `linearise(theta, kept)` returns the normal equations: a Hessian, (..., P, P), and the negative gradient, (..., P).
     """
-    eye = torch.eye(theta.shape[-1], device=theta.device)
-    cost, work = evaluate(theta)
-    damping = torch.full_like(cost, schedule.damping)
+    eye, (lower, upper) = torch.eye(theta.shape[-1], device=theta.device), bounds
+    cost, kept = evaluate(theta)
+    damping, factors = torch.full_like(cost, schedule.damping), constant((0.3, schedule.damping_growth), cost)
     for _ in range(schedule.iterations):
-        hessian, downhill = linearise(theta, work)
-        # A parameter that presses on a bound is held, or the others would step as if it had moved.
-        free = torch.where(downhill > 0, theta < bounds[1], theta > bounds[0])
-        hessian = hessian * ((free[..., None] & free[..., None, :]).maximum(eye) + damping[..., None] * eye)
-        step = torch.linalg.solve_ex(hessian, (downhill * free)[..., None]).result[..., 0]
-        start, start_cost, step = theta, cost, step.clamp(-schedule.longest, schedule.longest)
-        for stride in schedule.strides:
-            tried = torch.add(start, step, alpha=stride).clamp(bounds[0], bounds[1])
-            tried_cost, tried_work = evaluate(tried)
-            better = tried_cost < cost
-            theta, work = torch.where(better, tried, theta), torch.where(better, tried_work, work)
-            cost = torch.where(better, tried_cost, cost)
-        damping = damping * torch.where(cost < start_cost, 0.3, schedule.retreat)
+        hessian, descent = linearise(theta, kept)
+        # A parameter at an active bound is held, or the others would step as if it had moved.
+        free = torch.where(descent > 0, theta < upper, theta > lower)
+        mask = torch.addcmul((free[..., None] & free[..., None, :]).maximum(eye), damping[..., None], eye)
+        step = torch.linalg.solve_ex(hessian * mask, (descent * free)[..., None]).result[..., 0]
+        step = step.clamp(-schedule.max_step, schedule.max_step)
+        if schedule.step_scales:
+            scales = constant(schedule.step_scales, step).view(-1, *[1] * step.ndim)
+            trials = torch.addcmul(theta, scales, step).clamp(lower, upper)
+            trial_costs, trials_kept = evaluate(trials)
+            trial_cost, best = trial_costs.min(0)
+            trial, trial_kept = (each.take_along_dim(best[None], 0)[0] for each in (trials, trials_kept))
+        else:
+            trial_cost, trial_kept = evaluate(trial := (theta + step).clamp(lower, upper))
+        better, previous = trial_cost < cost, cost
+        theta, kept = torch.where(better, trial, theta), torch.where(better, trial_kept, kept)
+        cost, damping = torch.where(better, trial_cost, cost), damping * torch.where(better, *factors)
+        # A step that failed badly is no sign of convergence: the next one is damped more.
+        if schedule.tolerance and (previous - trial_cost).abs().max() < schedule.tolerance:
+            break
     return theta, cost
 
 
@@ -64,11 +77,11 @@ class AlbedoSystem(NamedTuple):
         determinant = dd * ss * 1.0001 - ds * ds  # the two lobes can have nearly one shape
         return (ss * dt - ds * st) / determinant, (dd * st - ds * dt) / determinant
 
-    def solve(self, highest: float = torch.inf) -> tuple[Tensor, Tensor]:
-        """Diffuse and specular, from 0 to `highest`. Where one meets a bound, the other is solved again."""
-        diffuse = self.unbounded()[0].clamp(0, highest)
-        specular = ((self.st - self.ds * diffuse) / self.ss).clamp(0, highest)
-        return self.diffuse_given(specular).clamp(0, highest), specular
+    def solve(self, upper: float = torch.inf) -> tuple[Tensor, Tensor]:
+        """Diffuse and specular, from 0 to `upper`. Where one meets a bound, the other is solved again."""
+        diffuse = self.unbounded()[0].clamp(0, upper)
+        specular = ((self.st - self.ds * diffuse) / self.ss).clamp(0, upper)
+        return self.diffuse_given(specular).clamp(0, upper), specular
 
     def cost(self, diffuse: Tensor, specular: Tensor) -> Tensor:
         """The weighted sum of squared residuals, less that of the target."""

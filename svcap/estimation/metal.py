@@ -4,6 +4,7 @@ Auto-exposure hides how much a sample reflects, so bare steel and black gloss pa
 evidence tells a metal: a highlight in a metal's colour, or patches that outshine the non-metal around them.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -28,18 +29,22 @@ class Verdict(NamedTuple):
     paint: Field | None = None  # in [0, 1]: patches that look like foil, but are taken to be paint
 
 
-def decide(maps: Coded, log_odds: Field, as_paint: Tensor, may_be_metal: bool) -> Verdict:
-    """From the networks' unprompted output. `as_paint` is the log diffuse that would explain each pixel."""
+def decide(log_specular: Tensor, log_odds: Field, as_paint: Callable[[], Tensor], may_be_metal: bool) -> Verdict:
+    """Classify a scene by what the networks predict when they are told nothing about metal.
+
+    `as_paint` computes the log diffuse that would explain each pixel if it were no metal.
+    """
     odds = log_odds.values
     background, median = odds.quantile(0.25), odds.median()
     if background < SURELY_NOT:
         # Foil's brightness changes with its angle to the flash. A patch that one paint explains is a label.
-        patches = grey(as_paint)[odds >= LIKELY]
-        large = len(patches) > SMALLEST_FOIL * odds.numel()
-        if may_be_metal and large and patches.quantile(0.8) - patches.quantile(0.3) > FOIL_SPREAD:
-            return Verdict(holds_metal=True)
-        return Verdict(holds_metal=False, paint=Field(ramp(odds, 0, LIKELY), log_odds.grid))
-    red, _, blue = maps.log_specular.mean((0, 2, 3))
+        if may_be_metal and (likely := odds >= LIKELY).float().mean() > SMALLEST_FOIL:
+            patches = grey(as_paint())[likely]
+            if patches.quantile(0.8) - patches.quantile(0.3) > FOIL_SPREAD:
+                return Verdict(holds_metal=True)
+        paint = Field(ramp(odds, 0, LIKELY), log_odds.grid) if odds.max() > 0 else None
+        return Verdict(holds_metal=False, paint=paint)
+    red, _, blue = log_specular.mean((0, 2, 3))
     if may_be_metal and median > SURE and red - blue > METAL_WARMTH:
         return Verdict(holds_metal=True)
     return Verdict(holds_metal=False, could_be_metal=may_be_metal and bool(median > POSSIBLE))

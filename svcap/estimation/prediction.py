@@ -1,27 +1,28 @@
-"""The fit and the large networks. They see the whole scene, so what they find does not depend on the crop."""
+"""The fit and the two-stream networks. They see the whole scene, so what they find does not depend on the crop."""
 
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from svcap.estimation.fitting.mixture import fit_mixtures
-from svcap.estimation.fitting.uniform import BARE_METAL, NO_METAL, SOME_METAL, UNKNOWN, Fit, fit_uniform
+from svcap.estimation.fitting.uniform import BARE_METAL, NO_METAL, SOME_METAL, UNKNOWN, Fit, solve_uniform
 from svcap.estimation.flash import Flash
 from svcap.estimation.metal import Verdict, decide, metal_mask, repaint
 from svcap.estimation.planes import Coded, Observed
-from svcap.estimation.pyramid import Field, Pyramid, resample
+from svcap.estimation.pyramid import Field, Pyramid
 from svcap.estimation.scene import Scene
 from svcap.estimation.stages.coarse import Coarse, coarse_inputs, correct_fit
 from svcap.estimation.stages.readings import remainder, summary
 from svcap.estimation.stages.strength import texture
-from svcap.estimation.stages.structure import find_structure
+from svcap.estimation.stages.structure import StructureStage
 from svcap.estimation.tiled import Estimate, upsample
 from svcap.network.models import Backend
 from svcap.network.signals import TEXTURE_SHARE
 from svcap.progress import Progress
-from svcap.rendering.filters import double, grey, halve
+from svcap.rendering.filters import double, grey
 from svcap.rendering.grid import Grid
 
 
@@ -33,34 +34,51 @@ class Prediction(NamedTuple):
 
 
 class _Networks:
-    """The two-stream networks on one fit. Inputs that do not depend on the verdict on metal are computed once."""
+    """The two-stream networks on one fit. Inputs that do not depend on the verdict on metal are computed once.
+
+    `metal_given` is what a pass is told about metal; see `Expectation.metal`.
+    """
 
     def __init__(self, model: Backend, photo: Observed, grid: Grid, fit: Fit) -> None:
         self.model, self.fit, self._grid = model, fit, grid.scaled(0.25)
-        self._inputs, self._photo = coarse_inputs(photo, grid, fit), photo.map(halve).map(halve)
+        self._inputs = coarse_inputs(photo, grid, fit)
         self._mixtures = cache(lambda pyramid: fit_mixtures(pyramid.photo(0), pyramid.grids[0], fit))
 
-    def __call__(self, pyramid: Pyramid, metal_given: float) -> tuple[Estimate, Tensor | None]:
-        """Maps on octave 1, and the log odds of metal if the model has them. See `Expectation.metal`."""
+    def _before_structure(self, pyramid: Pyramid, metal_given: float) -> tuple[Estimate, StructureStage | None]:
         model, fit = self.model, self.fit._replace(metal_given=torch.full_like(self.fit.metal_given, metal_given))
         coarse = correct_fit(model, self._inputs | summary(fit), fit)
-        estimate = upsample(model, self._on_octave_0(coarse, pyramid, fit.flash), pyramid, 1, fit.flash)
+        estimate = upsample(model, self._on_octave_0(coarse, pyramid), pyramid, 1, fit.flash)
         if not model.architecture.structure:
             return estimate, None
         photo = pyramid.photo(2) if len(pyramid.grids) > 2 else pyramid.photo(1).map(double)
         assert estimate.context is not None
         points = estimate.grid.points(model.device)
-        found = find_structure(model, estimate.maps, estimate.context, photo, fit, self._mixtures(pyramid), points)
+        return estimate, StructureStage(estimate.maps, estimate.context, photo, fit, self._mixtures(pyramid), points)
+
+    def __call__(self, pyramid: Pyramid, metal_given: float) -> tuple[Estimate, Tensor | None]:
+        """Maps on octave 1, and the log odds of metal if the model predicts them."""
+        estimate, stage = self._before_structure(pyramid, metal_given)
+        if stage is None:
+            return estimate, None
+        found = stage.run(self.model)
         missing = torch.stack([band.missing_detail() for band in found.bands]).sum(0)
         return Estimate(found.maps, missing, found.context, estimate.grid), found.metal
 
-    def _on_octave_0(self, coarse: Coarse, pyramid: Pyramid, flash: Flash) -> Estimate:
+    def verdict(self, pyramid: Pyramid, may_be_metal: bool) -> Verdict:
+        """From a pass that is told nothing about metal, and decodes no more than it must."""
+        estimate, stage = self._before_structure(pyramid, UNKNOWN)
+        assert stage is not None
+        log_specular, log_odds = stage.metal(self.model)
+        return decide(log_specular, Field(log_odds, estimate.grid), partial(self.as_paint, pyramid), may_be_metal)
+
+    def _on_octave_0(self, coarse: Coarse, pyramid: Pyramid) -> Estimate:
         """The coarse maps on the pyramid's grid, with the texture that resampling blurs restored from the photo."""
-        grid, images = pyramid.grids[0], (coarse.maps.tensor, coarse.context, flash.log_pixels(self._photo))
-        planes, context, blurred = (resample(image, self._grid, grid) for image in images)
-        maps, lost = Coded(planes), TEXTURE_SHARE * (flash.log_pixels(pyramid.photo(0)) - blurred)
-        maps.log_diffuse.add_(lost)
-        maps.log_specular.add_(grey(lost))
+        grid, images = pyramid.grids[0], (coarse.maps.tensor, coarse.context, self._inputs["photo"])
+        resampled = Field(torch.cat(images, 1), self._grid).at(grid)
+        planes, context, blurred = resampled.split([image.shape[1] for image in images], 1)
+        maps, lost = Coded(planes), self.fit.flash.log_pixels(pyramid.photo(0)) - blurred
+        maps.log_diffuse.add_(lost, alpha=TEXTURE_SHARE)
+        maps.log_specular.add_(grey(lost), alpha=TEXTURE_SHARE)
         return Estimate(maps, torch.zeros_like(texture(maps)), context, grid)
 
     def as_paint(self, pyramid: Pyramid) -> Tensor:
@@ -69,26 +87,37 @@ class _Networks:
         return remainder(self.fit.flash.levelled(pyramid.photo(1).pixels), shading)
 
 
-def _fitted(model: Backend, scene: Scene, metal: bool | None) -> _Networks:
-    architecture, overview = model.architecture, scene.overview
-    small = overview.whole.scaled(architecture.size / max(overview.whole.shape))
-    # Instance norm needs more than one pixel at an eighth of this size; only a sliver of a photo is stretched for it.
-    grid = small.resized(*(4 * max(side, 4) for side in small.shape))
-    photo = overview.resampled(grid)
-    return _Networks(model, photo, grid, fit_uniform(photo, grid, scene.expectation(metal), architecture.fit))
+class _Fitted:
+    """The uniform fit to a scene, from which the networks start as a metal or as a non-metal.
 
+    It is solved on the CPU whatever the model's device. Its tensors are tiny, and it stops when it has converged, so
+    a GPU would spend the time launching kernels and waiting for the host.
+    """
 
-def _judged(networks: _Networks, overview: Pyramid, metal: bool | None) -> tuple[Estimate, Verdict]:
-    estimate, log_odds = networks(overview, BARE_METAL if metal else UNKNOWN)
-    if metal or log_odds is None:
-        return estimate, Verdict(holds_metal=bool(metal))
-    return estimate, decide(estimate.maps, Field(log_odds, estimate.grid), networks.as_paint(overview), metal is None)
+    def __init__(self, model: Backend, scene: Scene) -> None:
+        architecture, overview = model.architecture, scene.overview
+        small = overview.whole.scaled(architecture.size / max(overview.whole.shape))
+        # Instance norm needs more than one pixel at an eighth of this size; only a very narrow photo is stretched.
+        self._model, self._grid = model, small.resized(*(4 * max(side, 4) for side in small.shape))
+        self._photo = overview.resampled(self._grid)
+        self._solution = solve_uniform(self._photo.map(Tensor.cpu), self._grid, scene.expectation(), architecture.fit)
+
+    def networks(self, metal: bool | None) -> _Networks:
+        known = UNKNOWN if metal is None else BARE_METAL if metal else NO_METAL
+        fit = self._solution.choose(torch.full((1, 1), known, device="cpu"))
+        fit = tree_map_only(Tensor, lambda tensor: tensor.to(self._model.device), fit)
+        return _Networks(self._model, self._photo, self._grid, fit)
 
 
 def first_pass(model: Backend, scene: Scene, metal: bool | None) -> tuple[Flash, Estimate, Verdict]:
-    """Only the pass of `predict` that gives the verdict, with its flash and its rough maps."""
-    networks = _fitted(model, scene, metal)
-    return networks.fit.flash, *_judged(networks, scene.overview, metal)
+    """The flash, rough maps and the verdict on metal, from a single pass of the networks."""
+    networks = _Fitted(model, scene).networks(metal)
+    estimate, log_odds = networks(scene.overview, BARE_METAL if metal else UNKNOWN)
+    verdict = Verdict(holds_metal=bool(metal))
+    if not metal and log_odds is not None:
+        as_paint = partial(networks.as_paint, scene.overview)
+        verdict = decide(estimate.maps.log_specular, Field(log_odds, estimate.grid), as_paint, metal is None)
+    return networks.fit.flash, estimate, verdict
 
 
 def predict(
@@ -100,13 +129,14 @@ def predict(
     second is told. The first sees the scene's overview, which is the same at any output size.
     """
     progress("highlight fit", 0.05)
-    networks, pyramid = _fitted(model, scene, metal if verdict is None or verdict.holds_metal else False), scene.around
+    fitted, pyramid = _Fitted(model, scene), scene.around
+    networks = fitted.networks(metal if verdict is None or verdict.holds_metal else False)
     progress("two-stream networks", 0.08)
     if verdict is None:
-        judge = model.architecture.structure and not metal
-        verdict = _judged(networks, scene.overview, metal)[1] if judge else Verdict(holds_metal=bool(metal))
+        can_tell = model.architecture.structure and not metal
+        verdict = networks.verdict(scene.overview, metal is None) if can_tell else Verdict(holds_metal=bool(metal))
         if metal is None and not verdict.holds_metal and networks.fit.metal_odds > 0:
-            networks = _fitted(model, scene, False)
+            networks = fitted.networks(False)
 
     given = BARE_METAL if metal else SOME_METAL if verdict.holds_metal else NO_METAL
     estimate, log_odds = networks(pyramid, given)

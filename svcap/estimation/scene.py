@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from svcap.estimation.fitting.uniform import BARE_METAL, NO_METAL, UNKNOWN, Expectation
+from svcap.estimation.fitting.uniform import UNKNOWN, Expectation
 from svcap.estimation.flash import Flash
 from svcap.estimation.pyramid import Pyramid
 from svcap.images.arrays import to_integers
@@ -52,13 +52,12 @@ class Scene:
         around = _extended(sample, small, overview, coarsest) if capture.surround else sample
         return cls(capture, sample, around, overview, centre, scale)
 
-    def expectation(self, metal: bool | None) -> Expectation:
-        capture, device = self.capture, self.sample.device
-        camera, aim = (
-            torch.tensor([[*place, 0][:3]], device=device).float() for place in (capture.camera, capture.aim)
-        )
-        camera, aim = ((place - self._origin(place)) / self._scale for place in (camera, aim))
-        told = torch.full_like(aim[:, :1], UNKNOWN if metal is None else BARE_METAL if metal else NO_METAL)
+    def expectation(self) -> Expectation:
+        """What the capture says about the camera, in the scene's coordinates, on the CPU."""
+        capture = self.capture
+        places = torch.tensor([[capture.camera], [[*capture.aim, 0]]], dtype=torch.float32, device="cpu")
+        camera, aim = (places - self._origin(places)) / self._scale
+        told = torch.full_like(aim[:, :1], UNKNOWN)
         # Corners that are picked inside a material are seldom a true rectangle's, and its highlight is then in view.
         posed = capture.posed and capture.surround is None
         measured = torch.full_like(told, posed).bool()

@@ -18,6 +18,7 @@ from svcap.rendering.brdf import (
     unit,
 )
 from svcap.rendering.filters import grey
+from svcap.rendering.tensors import constant
 
 LEAST_COS = 0.1  # interreflections keep steep faces from going black
 
@@ -32,9 +33,19 @@ class Lobes(NamedTuple):
         return torch.addcmul(diffuse * self.matte, specular, self.gloss)
 
 
-def lobes(cos: Tensor, alpha2: Tensor, strength: Tensor | float = 1, gloss_cos: Tensor | None = None) -> Lobes:
-    """Under a light at the lens, for the cosine between it and the normal. See `Incidence.gloss_cos`."""
-    return Lobes(cos * strength, retro_lobe(cos if gloss_cos is None else gloss_cos, alpha2) * strength)
+class FlatSurface(NamedTuple):
+    """The geometry of a surface without relief under a light at the lens, which any gloss can share."""
+
+    cos: Tensor  # between the light and the normal
+    gloss_cos: Tensor  # see `Incidence.gloss_cos`
+    strength: Tensor
+
+    def lobes(self, alpha2: Tensor) -> Lobes:
+        return _retro_lobes(*self, alpha2)
+
+
+def _retro_lobes(cos: Tensor, gloss_cos: Tensor, strength: Tensor, alpha2: Tensor) -> Lobes:
+    return Lobes(cos * strength, retro_lobe(gloss_cos, alpha2) * strength)
 
 
 class View(NamedTuple):
@@ -65,15 +76,23 @@ class Incidence(NamedTuple):
         """
         if self.stretch is None:
             return cos
-        (x, y), (p, q) = offset.split(1, -3), self.stretch[..., None, None].split(1, -3)
-        along = (p * (x * x - y * y) + 2 * q * x * y) / (x * x + y * y + 1e-9)
-        return cos * torch.rsqrt(cos * cos + (1 - cos * cos) * (torch.sqrt(1 + p * p + q * q) - along))
+        (x, y), (p, q), one = offset.split(1, -3), self.stretch[..., None, None].split(1, -3), constant((1,), cos)
+        xx, yy = offset.square().split(1, -3)
+        # The factor on tan²θ is cosh(s) − sinh(s) cos(2φ), where s = log(length / width) and φ is the angle from the
+        # highlight's long axis.
+        along = torch.addcmul(p * (xx - yy), q, x * y, value=2)
+        factor = torch.addcdiv(torch.hypot(torch.hypot(p, q), one), along, xx + yy + 1e-9, value=-1)
+        return cos * torch.lerp(factor, one, cos.square()).rsqrt()
+
+    def flat(self) -> FlatSurface:
+        offset, cos = self.wi.split((2, 1), -3)
+        return FlatSurface(cos, self.gloss_cos(cos, offset), self.strength)
 
     def shade(self, maps: Maps) -> "Shading":
         alpha2, cos_i = roughness_to_alpha2(maps.roughness), _cos(maps.normal, self.wi)
         if self.view is None:
             cos_h = self.gloss_cos(cos_i, self.wi[..., :2, :, :] - maps.normal[..., :2, :, :])
-            (matte, gloss), fresnel = lobes(cos_i, alpha2, self.strength, cos_h), maps.specular
+            (matte, gloss), fresnel = _retro_lobes(cos_i, cos_h, self.strength, alpha2), maps.specular
         else:
             cos_h, matte = _cos(maps.normal, self.view.half), cos_i * self.strength
             gloss = specular_lobe(cos_i, _cos(maps.normal, self.view.wo), cos_h, alpha2) * (math.pi * matte)

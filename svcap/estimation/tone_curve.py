@@ -4,8 +4,12 @@ It adds contrast about middle grey, crushes the blacks with a toe, and rolls hig
 parameters, (..., 3), are the amounts of those in that order, and are all 0 for no curve.
 """
 
+import math
+
 import torch
 from torch import Tensor
+
+from svcap.rendering.tensors import constant
 
 MIDDLE_GREY = 0.18
 TINY = 1e-8  # keeps black finite under a logarithm
@@ -16,8 +20,9 @@ def _parts(tone: Tensor) -> tuple[Tensor, ...]:
 
 
 def _contrast(values: Tensor, power: Tensor) -> Tensor:
-    """Three times as fast as `pow` with a tensor for its exponent."""
-    return torch.exp(torch.log(values / MIDDLE_GREY + TINY) * power) * MIDDLE_GREY
+    """A power law about middle grey. `pow` with a tensor for its exponent would take three times as long."""
+    log_ratio = torch.add(constant((TINY,), values), values, alpha=1 / MIDDLE_GREY).log()
+    return torch.addcmul(constant((math.log(MIDDLE_GREY),), values), log_ratio, power).exp()
 
 
 def apply_tone(light: Tensor, tone: Tensor) -> Tensor:
@@ -25,11 +30,11 @@ def apply_tone(light: Tensor, tone: Tensor) -> Tensor:
     contrast, toe, shoulder = _parts(tone)
     values = _contrast(light, 1 + contrast)
     values = values.square() / (values + toe)
-    return values * torch.rsqrt(1 + shoulder * values.square())
+    return values * torch.addcmul(constant((1,), values), shoulder * values, values).rsqrt()
 
 
 def undo_tone(pixels: Tensor, tone: Tensor) -> Tensor:
     """The inverse of `apply_tone`, up to white."""
     contrast, toe, shoulder = _parts(tone)
-    half = pixels * torch.rsqrt(4 - 4 * shoulder * pixels.clamp(max=1).square())
-    return _contrast(half + torch.sqrt(half * (half + 2 * toe)), 1 / (1 + contrast))
+    half = pixels * torch.addcmul(constant((4,), pixels), shoulder, pixels.clamp(max=1).square(), value=-4).rsqrt()
+    return _contrast(half + torch.sqrt(half * half.add(toe, alpha=2)), (1 + contrast).reciprocal())

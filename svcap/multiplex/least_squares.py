@@ -30,5 +30,5 @@ def minimise(problem: Callable[[Tensor], Residuals], start: Tensor, bounds: Tens
         free = ~torch.where(downhill > 0, theta >= bounds[1], theta <= bounds[0])
         return hessian * (free[:, None] & free[..., None]) + 1e-4 * eye, downhill * free
 
-    schedule = Schedule(iterations, damping=0.01, retreat=20, longest=1)
+    schedule = Schedule(iterations, damping=0.01, damping_growth=20, max_step=1)
     return levenberg_marquardt(evaluate, linearise, start.clamp(*bounds), bounds, schedule)[0]

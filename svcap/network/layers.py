@@ -8,12 +8,22 @@ LEAK = 0.2
 HEAD_WIDTH, SHARPNESS = 32, 0.35  # of self-attention; their product bounds its logits
 
 
-def conv(inputs: int, outputs: int, stride: int = 1, dilation: int = 1, kernel: int = 3) -> nn.Conv2d:
-    """A convolution that keeps the size (before its stride) and the variance of its input."""
-    layer = nn.Conv2d(inputs, outputs, kernel, stride, dilation * (kernel // 2), dilation)
-    nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
-    assert layer.bias is not None
-    nn.init.zeros_(layer.bias)
+class _Conv(nn.Conv2d):
+    def reset_parameters(self) -> None:
+        """Weights that are about to be loaded from a file are on the meta device, and need no random values."""
+        if not self.weight.is_meta:
+            super().reset_parameters()
+
+
+def conv(
+    inputs: int, outputs: int, stride: int = 1, dilation: int = 1, kernel: int = 3, gain: float = 1
+) -> nn.Conv2d:
+    """A convolution that keeps the size (before its stride), and at first scales its input's deviation by `gain`."""
+    layer = _Conv(inputs, outputs, kernel, stride, dilation * (kernel // 2), dilation)
+    if not layer.weight.is_meta:
+        nn.init.kaiming_normal_(layer.weight, nonlinearity="linear").data.mul_(gain)
+        assert layer.bias is not None
+        nn.init.zeros_(layer.bias)
     return layer
 
 
@@ -46,8 +56,7 @@ class StandardConv(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, stride: int = 1, dilation: int = 1, kernel: int = 3) -> None:
         super().__init__()
-        self.conv = conv(inputs, outputs, stride, dilation, kernel)
-        self.conv.weight.data *= nn.init.calculate_gain("leaky_relu", LEAK)
+        self.conv = conv(inputs, outputs, stride, dilation, kernel, nn.init.calculate_gain("leaky_relu", LEAK))
 
     def forward(self, x: Tensor) -> Tensor:
         return leaky(self.conv(x))
@@ -58,8 +67,7 @@ class Residual(nn.Module):
 
     def __init__(self, width: int, dilation: int = 1, gain: float = 0) -> None:
         super().__init__()
-        self.first, self.second = conv(width, width, dilation=dilation), conv(width, width)
-        self.second.weight.data *= gain
+        self.first, self.second = conv(width, width, dilation=dilation), conv(width, width, gain=gain)
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.second(F.leaky_relu_(self.first(leaky(x)), LEAK))
@@ -74,8 +82,7 @@ class SelfAttention(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.heads = max(width // HEAD_WIDTH, 1)
-        self.first, self.second = conv(width, 3 * width, kernel=1), conv(width, width, kernel=1)
-        self.second.weight.data *= 0
+        self.first, self.second = conv(width, 3 * width, kernel=1), conv(width, width, kernel=1, gain=0)
 
     def forward(self, x: Tensor) -> Tensor:
         tokens = self.first(rms_norm(x, 1)).flatten(2).mT.unflatten(2, (3, self.heads, -1))

@@ -26,16 +26,16 @@ class Backend(Protocol):
     @property
     def device(self) -> torch.device: ...
 
-    def run(self, network: str, *inputs: Tensor) -> dict[str, Tensor]:
-        """Inputs and outputs are those of the network's `Port`, in float32."""
+    def run(self, network: str, *inputs: Tensor, only: str | None = None) -> dict[str, Tensor]:
+        """Inputs and outputs are those of the network's `Port`, in float32. If `only` one is wanted, the rest may lack."""
 
 
-def evaluate(model: Backend, network: str, values: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def evaluate(model: Backend, network: str, values: Mapping[str, Tensor], only: str | None = None) -> dict[str, Tensor]:
     """Run one of a guided model's networks, from named inputs to named outputs, both in their natural units."""
     port, tables = model.architecture.ports[network], model.architecture.tables
-    outputs = model.run(network, *(pack(tables[table], values) for table, _ in port.inputs.values()))
-    for name, table in port.outputs.items():
-        outputs |= unpack(tables[table], outputs.pop(name))
+    outputs = model.run(network, *(pack(tables[table], values) for table, _ in port.inputs.values()), only=only)
+    for name in [only] if only else port.outputs:
+        outputs |= unpack(tables[port.outputs[name]], outputs.pop(name))
     return outputs
 
 
@@ -67,9 +67,9 @@ class Model(nn.Module):
         """Run some networks, or all, in a 16-bit type; or in 32 bits, for None."""
         self.precisions = dict.fromkeys(networks or self.architecture.ports, precision)
 
-    def run(self, network: str, *inputs: Tensor) -> dict[str, Tensor]:
+    def run(self, network: str, *inputs: Tensor, only: str | None = None) -> dict[str, Tensor]:
         with computing_in(self.precisions.get(network), inputs[0].device):
-            return self(network, *inputs)
+            return self(network, *inputs, only=only)
 
 
 class GuidedModel(Model):
@@ -95,13 +95,15 @@ class GuidedModel(Model):
             if "head." in name:
                 nn.init.zeros_(parameter)
 
-    def forward(self, network: str, first: Tensor, second: Tensor) -> dict[str, Tensor]:
+    def forward(self, network: str, first: Tensor, second: Tensor, only: str | None = None) -> dict[str, Tensor]:
         """The structure network also gives its encoder's features, `encoded_0` to `encoded_2`, for a teacher."""
         names = self.architecture.ports[network].outputs
         if network == "coarse":
             maps, fused, _ = self.two_stream(torch.cat([first.expand(-1, -1, *second.shape[-2:]), second], 1))
             overall = self.head(self.overall(torch.cat([spatial_mean(fused), first], 1).flatten(1)))
             return dict(zip(names, (*maps, overall.float()[..., None, None]), strict=True))
+        if network == "structure" and only:
+            return {only: self.structure(space_to_depth(first, second), list(names).index(only)).maps[0]}
         if network == "structure":
             maps, _, encoded = self.structure(space_to_depth(first, second))
             return dict(zip(names, maps, strict=True)) | {f"encoded_{n}": each for n, each in enumerate(encoded)}
@@ -115,7 +117,7 @@ class PaperModel(Model):
         super().__init__(architecture)
         self.two_stream = TwoStream(3 + architecture.gated, (3, 3, 1, 2), architecture.coarse, architecture)
 
-    def forward(self, network: str, encoded: Tensor) -> dict[str, Tensor]:
+    def forward(self, network: str, encoded: Tensor, only: str | None = None) -> dict[str, Tensor]:
         """`encoded` is the photo in sRGB, (B, 3, H, W) in [0, 1]."""
         x = encoded * 2 - 1
         if self.architecture.gated:  # it needs the mask that HA convolution learns for itself
@@ -124,7 +126,17 @@ class PaperModel(Model):
         return dict(zip(MAP_NAMES, (*map(torch.sigmoid, bounded), slope_to_normal(slope)), strict=True))
 
 
+KINDS: dict[str, type[Model]] = {"paper": PaperModel, "guided": GuidedModel}
+
+
 def build(architecture: Architecture) -> Model:
-    model = PaperModel(architecture) if architecture.kind == "paper" else GuidedModel(architecture)
-    model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    """A model with untrained weights."""
+    return KINDS[architecture.kind](architecture).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def from_weights(architecture: Architecture, weights: Mapping[str, Tensor]) -> Model:
+    """A model that takes these tensors as its parameters. Raises `RuntimeError` if they do not fit it."""
+    with torch.device("meta"):
+        model = KINDS[architecture.kind](architecture)
+    model.load_state_dict(weights, assign=True)
     return model

@@ -53,7 +53,7 @@ class OnnxModel:
             for name, blank in blank_inputs(self.architecture, network, BLANK_SIDE, BLANK_SIDE).items()
         }
 
-    def run(self, network: str, *inputs: Tensor) -> dict[str, Tensor]:
+    def run(self, network: str, *inputs: Tensor, only: str | None = None) -> dict[str, Tensor]:
         port, binding = self.architecture.ports[network], self._session.io_binding()
         where = inputs[0].device.type, inputs[0].device.index or 0
         tensors = self._blanks | {name: tensor.contiguous() for name, tensor in zip(port.inputs, inputs, strict=True)}

@@ -6,7 +6,7 @@ a new name when its meaning changes.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import torch
@@ -165,15 +165,13 @@ def compress(x: Tensor) -> Tensor:
     return x * torch.rsqrt(1 + x.abs())
 
 
-def _per_channel(table: Table, like: Tensor) -> tuple[Tensor, Tensor]:
-    """Centres and scales, (C, 1, 1) each."""
+def _per_channel(values: float | tuple[float, ...], channels: int) -> tuple[float, ...]:
+    return values if isinstance(values, tuple) else (values,) * channels
 
-    def spread(values: float | tuple[float, ...], count: int) -> tuple[float, ...]:
-        return values if isinstance(values, tuple) else (values,) * count
 
-    centres = tuple(value for signal in table for value in spread(signal.centre, signal.channels))
-    scales = tuple(value for signal in table for value in spread(signal.scale, signal.channels))
-    return constant(centres, like).view(-1, 1, 1), constant(scales, like).view(-1, 1, 1)
+def _affine(image: Tensor, scales: Iterable[float], offsets: Iterable[float]) -> Tensor:
+    scale, offset = (constant(tuple(each), image).view(-1, 1, 1) for each in (scales, offsets))
+    return torch.addcmul(offset, image, scale)
 
 
 def pack(table: Table, values: Mapping[str, Tensor]) -> Tensor:
@@ -182,14 +180,15 @@ def pack(table: Table, values: Mapping[str, Tensor]) -> Tensor:
     for signal in table:
         value = values[signal.name]
         if signal.centre != 0 or signal.scale != 1:
-            centre, scale = _per_channel((signal,), value)
-            value = torch.addcmul(-centre * scale, value, scale)
+            centres, scales = (_per_channel(each, signal.channels) for each in (signal.centre, signal.scale))
+            value = _affine(value, scales, [-centre * scale for centre, scale in zip(centres, scales, strict=True)])
         channels.append(compress(value) if signal.compressed else value)
     return torch.cat([value.expand(-1, -1, *channels[0].shape[2:]) for value in channels], 1)
 
 
 def unpack(table: Table, output: Tensor) -> dict[str, Tensor]:
     """One output, (B, C, H, W), as named values."""
-    centre, scale = _per_channel(table, output)
-    values = torch.addcmul(centre, output, scale).split([signal.channels for signal in table], 1)
+    scales = [scale for signal in table for scale in _per_channel(signal.scale, signal.channels)]
+    centres = [centre for signal in table for centre in _per_channel(signal.centre, signal.channels)]
+    values = _affine(output, scales, centres).split([signal.channels for signal in table], 1)
     return {signal.name: value for signal, value in zip(table, values, strict=True)}

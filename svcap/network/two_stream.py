@@ -105,9 +105,14 @@ class TwoStream(nn.Module):
             for count in ([sum(outputs)] if architecture.single_decoder else outputs)
         )
 
-    def forward(self, x: Tensor) -> Decoded:
+    def forward(self, x: Tensor, only: int | None = None) -> Decoded:
+        """`only` is the index of the one map that is wanted, which spares the other maps' decoders."""
         stem = self.stem(x.contiguous(memory_format=torch.channels_last))
         streams = [branch(stem) for branch in self.branches.values()]
         fused = torch.cat([features for features, _ in streams], 1)
-        decoded = torch.cat([decoder(fused, stem) for decoder in self.decoders], 1)
-        return Decoded(decoded.to(x.dtype).contiguous().split(self.outputs, 1), fused, streams[-1][1])
+        wanted = slice(None) if only is None else slice(only, only + 1)
+        if len(self.decoders) == 1:
+            maps = self.decoders[0](fused, stem).split(self.outputs, 1)[wanted]
+        else:
+            maps = [decoder(fused, stem) for decoder in list(self.decoders)[wanted]]
+        return Decoded(tuple(each.to(x.dtype).contiguous() for each in maps), fused, streams[-1][1])

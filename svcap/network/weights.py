@@ -6,15 +6,17 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from svcap.errors import SvcapError
 from svcap.files import write_atomically
 from svcap.network import format_1, format_2
 from svcap.network.architecture import Architecture
-from svcap.network.models import Model, build
+from svcap.network.models import Model, from_weights
 from svcap.network.signals import TABLES
 
 FORMAT = 3
@@ -33,14 +35,15 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]
     write_atomically(path, pack_tensors(tensors, header))
 
 
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def read_tensors(path: Path, framework: str = "pt") -> tuple[dict[str, Any], dict[str, Any]]:
+    """A file's tensors, or with the `framework` "np" its arrays; and its header."""
     if not path.is_file():
         raise SvcapError(f"{path}: no such weights file")
     try:
-        with safetensors.safe_open(path, "pt") as file:
+        with safetensors.safe_open(path, framework) as file:
             header = json.loads((file.metadata() or {})["svcap"])
             return {name: file.get_tensor(name) for name in file.keys()}, header  # noqa: SIM118
-    except (safetensors.SafetensorError, KeyError, ValueError):
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
         raise SvcapError(f"{path} is damaged, or is not a file of svcap weights") from None
 
 
@@ -77,14 +80,21 @@ def described_architecture(header: dict[str, Any], name: str) -> Architecture:
     return architecture
 
 
+def _parameter(array: np.ndarray) -> Tensor:
+    """In float32, and if it is a convolution's kernel, laid out channels-last."""
+    if array.ndim != 4:
+        return torch.from_numpy(array.astype(np.float32))
+    return torch.from_numpy(array.transpose(0, 2, 3, 1).astype(np.float32, order="C")).permute(0, 3, 1, 2)
+
+
 def load_weights(path: Path) -> Model:
     """The model in `path`, ready to run."""
-    tensors, header = read_tensors(path)
-    model = build(described_architecture(header, str(path)))
+    arrays, header = read_tensors(path, "np")
+    architecture = described_architecture(header, str(path))
     try:
-        model.load_state_dict(tensors)
+        model = from_weights(architecture, {name: _parameter(array) for name, array in arrays.items()})
     except RuntimeError:
         raise SvcapError(f"{path} is damaged: its tensors do not match its architecture") from None
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+    if not all(np.isfinite(array).all() for array in arrays.values()):
         raise SvcapError(f"{path} is damaged: it holds values that are not numbers")
     return model.eval().requires_grad_(False)

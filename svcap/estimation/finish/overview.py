@@ -1,6 +1,7 @@
 """What the finish's corrections are planned on."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from torch import Tensor
@@ -11,7 +12,6 @@ from svcap.estimation.pyramid import Field
 from svcap.estimation.scene import Scene
 from svcap.estimation.shading import Shading
 from svcap.estimation.tiled import Estimate, MapPyramid
-from svcap.rendering.brdf import Maps
 from svcap.rendering.filters import resize
 from svcap.rendering.grid import Grid
 
@@ -32,7 +32,9 @@ class Overview(NamedTuple):
     photo: Observed
     grid: Grid
     flash: Flash
-    uniform: Maps  # one pixel of a flat material, with each map's median
+    # A flat material with each map's median, shaded on any grid. It shows where the flash's highlight lies, whatever
+    # the pattern under it.
+    shading: Callable[[Grid], Shading]
     scene: Scene
     sample: MapPyramid  # the sample's own maps
     texture: Field  # those, at the size at which their texture is measured
@@ -43,11 +45,9 @@ class Overview(NamedTuple):
         maps, _, grid = sample.stored()
         photo, texture = scene.around.resampled(small.grid), _reduced(maps, grid, TEXTURE_SIZE)
         coded = Coded(small.values)
-        return cls(coded, photo, small.grid, flash, coded.uniform(), scene, sample, texture)
-
-    def shading(self, grid: Grid) -> Shading:
-        """Of the uniform material. It shows where the flash's highlight lies, whatever the pattern under it."""
-        return shade(self.uniform, self.flash, grid.points(self.uniform.normal.device))
+        uniform = coded.uniform()
+        shading = cache(lambda grid: shade(uniform, flash, grid.points(coded.tensor.device)))
+        return cls(coded, photo, small.grid, flash, shading, scene, sample, texture)
 
     def apply(self, correction: Correction) -> Correction:
         """The same correction, after it has been made to the overview's maps."""

@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.flash import Flash, censored_residual, flat_lobes, shade
+from svcap.estimation.flash import Flash, censored_residual, censoring, shade
 from svcap.estimation.least_squares import AlbedoSystem, Schedule, levenberg_marquardt
 from svcap.estimation.planes import OFFSET, Observed, offset_log
-from svcap.estimation.shading import Lobes, Shading
+from svcap.estimation.shading import FlatSurface, Lobes, Shading
 from svcap.estimation.tone_curve import apply_tone, undo_tone
 from svcap.network.signals import MEAN_LEVEL
 from svcap.rendering.brdf import Maps, roughness_to_alpha2
@@ -25,7 +25,8 @@ SHARP = 2  # so many of those count as a sharp highlight
 TRIAL_ITERATIONS = 6  # for which both starts are refined
 SMALL_HIGHLIGHT = 0.015  # the share of the photo that it may clip
 VIGNETTE_GRID = (0.2, 3.0)
-SCHEDULE = Schedule(30, 0.002, 10, strides=(1, 2.5))  # reweighting makes steps short, so a longer one is tried too
+SCHEDULE = Schedule(30, 0.002, 10, step_scales=(1, 2.5))  # reweighting makes steps short, so a longer one is tried too
+TOLERANCE = 0.05  # in log posterior
 # What the photo's pixels, and the steps between them, count for against the priors. Texture makes neighbours alike,
 # so pixels count for little.
 INDEPENDENT_PIXELS = (20, 500)
@@ -113,10 +114,14 @@ class Fit(NamedTuple):
     def shading(self, points: Tensor) -> Shading:
         return shade(self.maps, self.flash, points)
 
+    def radiance(self, surface: FlatSurface) -> Tensor:
+        diffuse, specular, roughness, _ = self.maps
+        return surface.lobes(roughness_to_alpha2(roughness)).radiance(diffuse, specular)
+
 
 def _magnitude(residual: Tensor) -> Tensor:
     """|residual|, rounded off near zero."""
-    return (residual.square() + 0.01**2).sqrt()
+    return torch.addcmul(constant((0.01**2,), residual), residual, residual).sqrt_()
 
 
 def _brightness(light: Tensor) -> Tensor:
@@ -170,6 +175,11 @@ class _Problem:
 
         self.posed = expected.posed
         self.typical, self.precision, self.surprisal = _prior(expected)
+        sizes = constant((*[NUDGE] * TONE.start, *[TONE_NUDGE] * 3, 1), self.pixels)
+        self.differences = F.pad(sizes[:-1].diag(), (0, 0, 1, 0))  # none, then one in each parameter
+        self.difference_products = sizes[:-1, None] * sizes
+        self.lobes_of_difference = constant((*range(SHAPES + 1), *[0] * (COUNT - SHAPES)), sizes).long()
+        self.log_level = F.pad(self.brightness.log().expand(-1, 6), (ALBEDOS.start, COUNT - ALBEDOS.stop))
 
     def flash(self, theta: Tensor) -> Flash:
         position = torch.cat([theta[..., PLACE], self.height.expand(*theta.shape[:-1], 1)], -1)
@@ -178,59 +188,58 @@ class _Problem:
 
     def lobes(self, theta: Tensor) -> Lobes:
         alpha2 = flat_alpha2(theta[..., LOG_ROUGHNESS].exp(), self.grid.dx, self.height)
-        return flat_lobes(self.flash(theta), self.points, alpha2[..., None, None])
+        return self.flash(theta).incidence(self.points).flat().lobes(alpha2[..., None, None])
 
-    def toned(self, radiance: Tensor, tone: Tensor) -> Tensor:
+    def albedos(self, theta: Tensor) -> tuple[Tensor, ...]:
+        return theta[..., ALBEDOS, None, None].exp().split(3, -3)
+
+    def rendered(self, theta: Tensor, unit: Lobes) -> Tensor:
+        """The pixels that `theta` gives, (..., 3, H, W), from its lobes for unit albedos."""
         level = self.brightness[..., None, None]
-        return apply_tone(radiance * level, tone) / level
+        return apply_tone(unit.radiance(*self.albedos(theta + self.log_level)), theta[..., TONE]) / level
 
-    def albedos(self, theta: Tensor) -> tuple[Tensor, Tensor]:
-        return theta[..., LOG_DIFFUSE, None, None].exp(), theta[..., LOG_SPECULAR, None, None].exp()
+    def residual(self, theta: Tensor, unit: Lobes) -> Tensor:
+        return torch.mul(*censored_residual(self.log_pixels, self.rendered(theta, unit), self.unclipped))
 
-    def views(self, residual: Tensor) -> list[Tensor]:
-        """Residuals, (..., 3, H, W), as they are and as steps between neighbours; each (..., M).
+    def terms(self, residual: Tensor) -> list[Tensor]:
+        """The two data terms of residuals (..., 3, H, W): the values, and their spatial gradients. Each is (..., M).
 
-        Steps are what tell a highlight, which is smooth, from a patch of another colour, which has an edge.
+        Gradients are what tell a highlight, which is smooth, from a patch of another colour, which has an edge.
         """
-        image = residual - BRIGHTNESS_DISCOUNT * grey(residual)
+        image = residual.sub(grey(residual), alpha=BRIGHTNESS_DISCOUNT)
         across, down = image[..., STEP:] - image[..., :-STEP], image[..., STEP:, :] - image[..., :-STEP, :]
         return [image.flatten(-3), torch.cat([across.flatten(-3), down.flatten(-3)], -1)]
 
-    def residual(self, radiance: Tensor, theta: Tensor) -> Tensor:
-        return torch.mul(*censored_residual(self.log_pixels, self.toned(radiance, theta[..., TONE]), self.unclipped))
+    def cost(self, theta: Tensor, unit: Lobes) -> Tensor:
+        """The negative log posterior, (..., 1), for Laplacian residuals of unknown scale."""
+        offset = (theta - self.typical)[..., None, :, None]
+        cost = self.surprisal.add((offset.mT * self.precision[..., None, :, :] * offset).sum((-2, -1)), alpha=0.5)
+        for count, term in zip(INDEPENDENT_PIXELS, self.terms(self.residual(theta, unit)), strict=True):
+            cost = cost.add(_magnitude(term).mean(-1, keepdim=True).log(), alpha=count)
+        return cost
 
-    def evaluate(self, theta: Tensor, unit: Lobes | None = None) -> tuple[Tensor, Tensor]:
-        """The negative log posterior, for heavy-tailed residuals of unknown scale; and the rendering."""
-        radiance, offset = (unit or self.lobes(theta)).radiance(*self.albedos(theta)), theta - self.typical
-        cost = self.surprisal + 0.5 * ((offset[..., None] * self.precision).sum(-2) * offset).sum(-1, keepdim=True)
-        for count, view in zip(INDEPENDENT_PIXELS, self.views(self.residual(radiance, theta)), strict=True):
-            cost = cost + count * _magnitude(view).mean(-1, keepdim=True).log()
-        return cost, radiance.flatten(-3)
+    def evaluate(self, theta: Tensor) -> tuple[Tensor, Tensor]:
+        """The cost; and, for `linearise`, the lobes at `theta` and at a finite difference in each of their parameters."""
+        shifted = theta + self.differences[: SHAPES + 1].view(-1, *[1] * (theta.ndim - 1), COUNT)
+        matte, gloss = self.lobes(shifted)
+        return self.cost(theta, Lobes(matte[0], gloss[0])), torch.cat([matte, gloss], -3).movedim(0, -4).flatten(-4)
 
-    def linearise(self, theta: Tensor, radiance: Tensor) -> tuple[Tensor, Tensor]:
-        """Iteratively reweighted least squares. The derivatives by the albedos are exact."""
-        radiance, albedos = radiance.unflatten(-1, self.pixels.shape[1:]), self.albedos(theta)
-        eye = torch.eye(COUNT, device=theta.device)
-        nudged = self.lobes((theta[..., None, :] + F.pad(eye[:SHAPES] * NUDGE, (0, 0, 1, 0))).movedim(-2, 0))
-        by_shape = ((Lobes(nudged.matte[1:], nudged.gloss[1:]).radiance(*albedos) - radiance) / NUDGE).movedim(0, -4)
-        by_albedo = [
-            (a * lobe[0])[..., None, :, :, :] * eye[:3, :3, None, None] for a, lobe in zip(albedos, nudged, strict=True)
-        ]
-        tone, toned = theta[..., TONE], self.toned(radiance, theta[..., TONE])
-        slope = (self.toned(radiance * (1 + NUDGE), tone) - toned) / (radiance * NUDGE + 1e-12)
-        by_light = torch.cat([by_shape, *by_albedo], -4) * slope[..., None, :, :, :]
-        tones = (tone[..., None, :] + eye[:3, :3] * TONE_NUDGE).movedim(-2, 0)
-        by_tone = ((self.toned(radiance, tones) - toned) / TONE_NUDGE).movedim(0, -4)
-        residual, counts = censored_residual(self.log_pixels, toned, self.unclipped)
-        jacobian = torch.cat([by_light, by_tone], -4) / (toned + OFFSET)[..., None, :, :, :]
+    def linearise(self, theta: Tensor, lobes: Tensor) -> tuple[Tensor, Tensor]:
+        """The normal equations of iteratively reweighted least squares, by forward differences."""
+        lobes = lobes.unflatten(-1, (-1, 2, *self.grid.shape)).movedim(-4, 0)[self.lobes_of_difference]
+        shifted = theta + self.differences.view(-1, *[1] * (theta.ndim - 1), COUNT)
+        log_rendered = offset_log(self.rendered(shifted, Lobes(*lobes.split(1, -3))))
+        residual = self.log_pixels - log_rendered[:1]
         # With the residual as a last row, one product gives both sides of the normal equations.
-        rows = torch.cat([jacobian, residual[..., None, :, :, :]], -4) * counts[..., None, :, :, :]
-        precision = self.precision.expand(*theta.shape, COUNT)
-        system = torch.cat([precision, precision @ (self.typical - theta)[..., None]], -1)
-        for count, view in zip(INDEPENDENT_PIXELS, self.views(rows), strict=True):
-            size = _magnitude(view[..., -1:, :])
-            system = system + (view[..., :-1, :] * (count / size / size.sum(-1, keepdim=True))) @ view.mT
-        return system[..., :-1], system[..., -1]
+        rows = torch.cat([log_rendered[1:] - log_rendered[:1], residual]) * censoring(residual, self.unclipped)
+        products = []
+        for count, term in zip(INDEPENDENT_PIXELS, self.terms(rows.movedim(0, -4)), strict=True):
+            size = _magnitude(term[..., -1:, :])
+            weight = constant((count,), size) / (size * size.sum(-1, keepdim=True))
+            products.append((term[..., :-1, :] * weight) @ term.mT)
+        system = torch.add(*products) / self.difference_products
+        pull = (self.precision * (self.typical - theta)[..., None, :]).sum(-1)
+        return system[..., :-1] + self.precision, system[..., -1] + pull
 
     def starts(self) -> Tensor:
         """The best of a grid over roughness, vignette and likely flash positions; and its best small highlight.
@@ -265,7 +274,7 @@ class _Problem:
         )
         theta = theta[:, None].repeat(1, len(KINDS), 1, 1)
         theta[..., LOG_DIFFUSE], theta[..., LOG_SPECULAR] = diffuse.log(), specular.log()
-        cost, _ = self.evaluate(theta, Lobes(unit.matte[:, None], unit.gloss[:, None]))
+        cost = self.cost(theta, Lobes(unit.matte[:, None], unit.gloss[:, None]))
         sharp = SHARP * len(VIGNETTE_GRID) * len(places)
         best, small = _best(theta, cost), self.unclipped.mean((1, 2, 3))[:, None] > 1 - SMALL_HIGHLIGHT
         return torch.stack([best, torch.where(small, _best(theta[:sharp], cost[:sharp]), best)])
@@ -281,28 +290,50 @@ def flat_alpha2(roughness: Tensor, pixel: float, height: Tensor) -> Tensor:
     return roughness_to_alpha2(roughness) + (pixel / height) ** 2 / 6
 
 
+class Solution(NamedTuple):
+    """The best fit of each photo as each of `KINDS`."""
+
+    problem: _Problem
+    theta: Tensor  # (len(KINDS), B, COUNT)
+    cost: Tensor
+
+    @torch.no_grad()
+    def choose(self, metal: Tensor) -> Fit:
+        """The likelier kind, unless what is known of the `metal`, as in `Expectation`, rules it out."""
+        problem, (non_metal, as_metal) = self.problem, self.theta
+        odds = self.cost[0] - self.cost[1] - MISFIT * as_metal[:, LOG_ROUGHNESS].exp().square()
+        theta = torch.where(((odds > 0) | (metal == BARE_METAL)) & (metal != NO_METAL), as_metal, non_metal)
+        brightness = _brightness(undo_tone(problem.photo, theta[:, TONE]))
+        diffuse, specular = (theta[:, ALBEDOS].exp() * problem.brightness / brightness).split(3, 1)
+        error = _magnitude(problem.residual(theta, problem.lobes(theta))).mean((1, 2, 3))
+        flash = problem.flash(theta)._replace(brightness=brightness)
+        return Fit(flash, diffuse, specular, theta[:, LOG_ROUGHNESS].exp(), error[:, None], odds, metal)
+
+
 @torch.no_grad()
-def fit_uniform(
-    photo: Observed, grid: Grid, expected: Expectation, solve: bool = True, iterations: int = SCHEDULE.iterations
-) -> Fit:
-    """Fit photos of the whole sample as each of `KINDS`, and take the likelier. Without `solve` it is the prior."""
+def solve_uniform(
+    photo: Observed, grid: Grid, expected: Expectation, solve: bool = True, iterations: int | None = None
+) -> Solution:
+    """Fit photos of the whole sample until they converge, or for a fixed number of `iterations`.
+
+    Without `solve` the result is the prior's mean.
+    """
     problem = _Problem(photo, grid, expected)
-    theta, cost = problem.typical, problem.surprisal.expand(-1, len(expected.camera), 1)
-    if solve:
-        bounds = constant(BOUNDS, theta).clone()
-        bounds[1, TONE] *= not expected.linear
+    if not solve:
+        return Solution(problem, problem.typical, problem.surprisal.expand(-1, len(expected.camera), 1))
+    bounds = constant(BOUNDS, problem.typical).clone()
+    bounds[1, TONE] *= not expected.linear
 
-        def refine(start: Tensor, count: int) -> tuple[Tensor, Tensor]:
-            schedule = SCHEDULE._replace(iterations=count)
-            return levenberg_marquardt(problem.evaluate, problem.linearise, start, bounds, schedule)
+    def refine(start: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        schedule = SCHEDULE._replace(iterations=count, tolerance=None if iterations else TOLERANCE)
+        return levenberg_marquardt(problem.evaluate, problem.linearise, start, bounds, schedule)
 
-        theta, cost = refine(_best(*refine(problem.starts(), TRIAL_ITERATIONS)), iterations - TRIAL_ITERATIONS)
-    odds = cost[0] - cost[1] - MISFIT * theta[1, :, LOG_ROUGHNESS].exp().square()
-    theta = torch.where(
-        ((odds > 0) | (expected.metal == BARE_METAL)) & (expected.metal != NO_METAL), theta[1], theta[0]
-    )
-    residual = problem.residual(problem.lobes(theta).radiance(*problem.albedos(theta)), theta)
-    brightness = _brightness(undo_tone(problem.photo, theta[:, TONE]))
-    diffuse, specular = (theta[:, at].exp() * problem.brightness / brightness for at in (LOG_DIFFUSE, LOG_SPECULAR))
-    flash, error = problem.flash(theta)._replace(brightness=brightness), _magnitude(residual).mean((1, 2, 3))
-    return Fit(flash, diffuse, specular, theta[:, LOG_ROUGHNESS].exp(), error[:, None], odds, expected.metal)
+    start = _best(*refine(problem.starts(), TRIAL_ITERATIONS))
+    return Solution(problem, *refine(start, (iterations or SCHEDULE.iterations) - TRIAL_ITERATIONS))
+
+
+def fit_uniform(
+    photo: Observed, grid: Grid, expected: Expectation, solve: bool = True, iterations: int | None = None
+) -> Fit:
+    """As `solve_uniform`, with the likelier of `KINDS` taken."""
+    return solve_uniform(photo, grid, expected, solve, iterations).choose(expected.metal)

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from svcap.estimation.fitting.mixture import Mixture
+from svcap.estimation.fitting.mixture import SIZES, STARTS, Mixtures
 from svcap.estimation.fitting.uniform import Fit
 from svcap.estimation.flash import censored_residual
-from svcap.estimation.planes import Coded, Observed, offset_log
+from svcap.estimation.planes import Coded, Observed, offset_exp, offset_log
+from svcap.estimation.shading import FlatSurface
 from svcap.estimation.stages.readings import examine, remainder, summary, weighed
 from svcap.estimation.stages.strength import Band, texture
 from svcap.network.models import Backend, evaluate
@@ -39,13 +40,17 @@ class _Reading(NamedTuple):
 
 
 @torch.no_grad()
-def _read(mixture: Mixture, photo: Observed, fit: Fit, points: Tensor) -> _Reading:
-    probability, residual = mixture.assign(photo, fit.flash, points)
-    each = offset_log(mixture.diffuse), offset_log(mixture.specular), mixture.roughness, mixture.radial
-    mixed = (torch.cat(each, 2).flatten(2).mT @ probability.flatten(2)).unflatten(2, points.shape[-2:])
-    diffuse, specular, roughness, radial = mixed.split([values.shape[2] for values in each], 1)
-    residual = (probability * residual).sum(1)
-    return _Reading(diffuse + residual, specular + grey(residual) / 2, roughness, radial, grey(residual))
+def _read(mixtures: Mixtures, log_pixels: Tensor, clipped: Tensor, surface: FlatSurface) -> dict[str, _Reading]:
+    responsibility, residual = mixtures.assign(log_pixels, clipped, surface)
+    each = offset_log(mixtures.diffuse), offset_log(mixtures.specular), mixtures.roughness, mixtures.radial
+    groups = (values.split(SIZES, 1) for values in (torch.cat(each, 2), responsibility, responsibility * residual))
+    readings = {}
+    for name, parameters, shares, residuals in zip(STARTS, *groups, strict=True):
+        mixed = (parameters.flatten(2).mT @ shares.flatten(2)).unflatten(2, log_pixels.shape[-2:])
+        diffuse, specular, roughness, radial = mixed.split([values.shape[2] for values in each], 1)
+        brightness = grey(residual := residuals.sum(1))
+        readings[name] = _Reading(diffuse + residual, specular.add(brightness, alpha=0.5), roughness, radial, brightness)
+    return readings
 
 
 def split_bands(maps: Coded) -> tuple[Tensor, Tensor]:
@@ -56,62 +61,66 @@ def split_bands(maps: Coded) -> tuple[Tensor, Tensor]:
     return fine, broad
 
 
-def find_structure(
-    model: Backend,
-    maps: Coded,
-    context: Tensor,
-    photo: Observed,
-    fit: Fit,
-    mixtures: dict[str, Mixture],
-    points: Tensor,
-) -> Structure:
-    """Correct `maps`, whose pixels are at `points`. `photo` has twice their size."""
-    inputs, shading, halved = examine(maps, photo, fit.flash, points)
-    inputs |= summary(fit) | {"maps": maps.tensor, "context": context, "vignette": fit.flash.log_vignette(points)}
-    inputs["ratio"] = torch.mul(*censored_residual(inputs["photo"], fit.shading(points).radiance, 1 - halved.clipped))
-    readings = {name: _read(mixture, halved, fit, points) for name, mixture in mixtures.items()}
-    for name, (diffuse, specular, roughness, *fitness) in readings.items():
-        departures = (
-            diffuse - inputs["fit_diffuse"],
-            specular - inputs["fit_specular"],
-            roughness - inputs["fit_roughness"],
-        )
-        inputs[f"{name}_materials"] = torch.cat([*departures, *fitness], 1)
-    outputs = evaluate(model, "structure", inputs)
+class StructureStage:
+    """The structure network's inputs for `maps`, whose pixels are at `points`. `photo` has twice their size."""
 
-    error, shade = inputs["error"], grey(inputs["ratio"])
-    fine = shade - blur(shade, TEXTURE_SCALE)
-    left = remainder(fit.flash.levelled(halved.pixels), shading) - maps.log_diffuse
-    change = Coded.of(
-        weighed(
+    def __init__(
+        self, maps: Coded, context: Tensor, photo: Observed, fit: Fit, mixtures: Mixtures, points: Tensor
+    ) -> None:
+        inputs, shading, halved = examine(maps, photo, fit.flash, points)
+        inputs |= summary(fit) | {"maps": maps.tensor, "context": context, "vignette": fit.flash.log_vignette(points)}
+        surface = shading.incidence.flat()
+        inputs["ratio"] = torch.mul(*censored_residual(inputs["photo"], fit.radiance(surface), 1 - halved.clipped))
+        self._mixed = _read(mixtures, inputs["photo"], halved.clipped, surface)
+        for name, (diffuse, specular, roughness, *fitness) in self._mixed.items():
+            departures = (
+                diffuse - inputs["fit_diffuse"],
+                specular - inputs["fit_specular"],
+                roughness - inputs["fit_roughness"],
+            )
+            inputs[f"{name}_materials"] = torch.cat([*departures, *fitness], 1)
+        self._maps, self._inputs, self._shading, self._halved = maps, inputs, shading, halved
+        self._log_ratio = grey(inputs["ratio"])
+        self._texture = self._log_ratio - blur(self._log_ratio, TEXTURE_SCALE)
+
+    def _specular_change(self, outputs: dict[str, Tensor]) -> Tensor:
+        return weighed(
+            outputs,
+            "specular",
+            error=grey(self._inputs["error"]),
+            texture=self._texture,
+            photo_tint=chroma(self._inputs["photo"]),
+            own_tint=chroma(self._maps.log_specular),
+            **{name: mixed.log_specular - self._maps.log_specular for name, mixed in self._mixed.items()},
+        )
+
+    def metal(self, model: Backend) -> tuple[Tensor, Tensor]:
+        """Only the corrected log specular, and the log odds of metal. One of the four decoders gives both."""
+        outputs = evaluate(model, "structure", self._inputs, only="structure_specular")
+        return self._maps.log_specular + self._specular_change(outputs), outputs["metal"]
+
+    def run(self, model: Backend) -> Structure:
+        maps, inputs, fine = self._maps, self._inputs, self._texture
+        outputs, error = evaluate(model, "structure", inputs), inputs["error"]
+        left = remainder(offset_exp(inputs["photo"]), self._shading) - maps.log_diffuse
+        diffuse = weighed(
             outputs,
             "diffuse",
             error=grey(error),
             error_colour=chroma(error),
-            remainder=left.clamp(-BOLDEST_REMAINDER, BOLDEST_REMAINDER) * (1 - grey(halved.clipped)),
+            remainder=left.clamp(-BOLDEST_REMAINDER, BOLDEST_REMAINDER) * (1 - grey(self._halved.clipped)),
             texture=fine,
             own_colour=chroma(maps.log_diffuse - inputs["fit_diffuse"]),
-            **{name: reading.log_diffuse - maps.log_diffuse for name, reading in readings.items()},
-        ),
-        weighed(
-            outputs,
-            "specular",
-            error=grey(error),
-            texture=fine,
-            photo_tint=chroma(inputs["photo"]),
-            own_tint=chroma(maps.log_specular),
-            **{name: reading.log_specular - maps.log_specular for name, reading in readings.items()},
-        ),
-        weighed(
-            outputs,
-            "roughness",
-            texture=fine,
-            **{name: reading.roughness - maps.roughness for name, reading in readings.items()},
-        ),
-        weighed(outputs, "slope", own=maps.slope, shading=fine * inputs["sensitivity"], gradient=gradient(shade)),
-    )
-    maps, gains = Coded(maps.tensor + change.tensor), (outputs["log_gain"], outputs["broad_log_gain"])
-    bands = tuple(Band(values, gain, inputs["light"]) for values, gain in zip(split_bands(maps), gains, strict=True))
-    log_exposure = outputs["log_exposure"].mean((2, 3), keepdim=True)
-    encoded = [value for name, value in outputs.items() if name.startswith("encoded")]
-    return Structure(maps, context + outputs["context"], bands, outputs["metal"], log_exposure, encoded)
+            **{name: mixed.log_diffuse - maps.log_diffuse for name, mixed in self._mixed.items()},
+        )
+        of_mixtures = {name: mixed.roughness - maps.roughness for name, mixed in self._mixed.items()}
+        roughness = weighed(outputs, "roughness", texture=fine, **of_mixtures)
+        shading, edges = fine * inputs["sensitivity"], gradient(self._log_ratio)
+        slope = weighed(outputs, "slope", own=maps.slope, shading=shading, gradient=edges)
+        maps = Coded(maps.tensor + Coded.of(diffuse, self._specular_change(outputs), roughness, slope).tensor)
+
+        gains = zip(split_bands(maps), (outputs["log_gain"], outputs["broad_log_gain"]), strict=True)
+        bands = tuple(Band(values, gain, inputs["light"]) for values, gain in gains)
+        log_exposure = outputs["log_exposure"].mean((2, 3), keepdim=True)
+        encoded = [value for name, value in outputs.items() if name.startswith("encoded")]
+        return Structure(maps, inputs["context"] + outputs["context"], bands, outputs["metal"], log_exposure, encoded)
