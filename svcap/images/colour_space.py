@@ -117,8 +117,9 @@ def from_icc(profile: bytes) -> ColourSpace | None:
     return ColourSpace(curves, np.linalg.solve(_colorants(srgb), _colorants(tags)))
 
 
-def through_tables(image: Image.Image, profile: bytes) -> np.ndarray:
+def through_tables(image: Image.Image) -> np.ndarray:
     """8-bit sRGB by any profile, such as a printer's for CMYK."""
     intent = ImageCms.Intent.RELATIVE_COLORIMETRIC
-    source, srgb = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
-    return np.asarray(ImageCms.profileToProfile(image, source, srgb, intent, "RGB"))
+    source, srgb = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"])), ImageCms.createProfile("sRGB")
+    colours = image if image.mode == "CMYK" else image.convert("RGB")
+    return np.asarray(ImageCms.profileToProfile(colours, source, srgb, intent, "RGB"))

@@ -35,7 +35,7 @@ def read_map(path: Path, encoding: str) -> np.ndarray:
 
 def _in_srgb(stored: np.ndarray, image: Image.Image, space: ColourSpace | None) -> np.ndarray:
     if space is None:
-        return through_tables(image if image.mode == "CMYK" else image.convert("RGB"), image.info["icc_profile"])
+        return through_tables(image)
     if space.is_srgb():
         return stored
     return to_integers(linear_to_srgb(space.to_linear(stored.repeat(3 // stored.shape[2], 2))), np.uint16)

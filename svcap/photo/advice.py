@@ -29,6 +29,10 @@ def advise(capture: Capture, flash_fired: bool | None, tilt: float) -> list[str]
     return lines
 
 
+def _log_thumbnail(capture: Capture) -> np.ndarray:
+    return np.log(fit_within(capture.pixels, 32).mean(2) + 1e-3)
+
+
 def unlit(capture: Capture, flash_fired: bool | None) -> bool:
     """Whether the photo lacks the falloff that a flash must leave.
 
@@ -36,7 +40,7 @@ def unlit(capture: Capture, flash_fired: bool | None) -> bool:
     """
     if flash_fired:
         return False
-    level = np.log(fit_within(capture.pixels, 32).mean(2) + 1e-3)
+    level = _log_thumbnail(capture)
     height, width = level.shape
     y, x = (np.mgrid[:height, :width] + 0.5 - np.reshape([height, width], (2, 1, 1)) / 2) * 2 / max(height, width)
     cx, cy, distance = capture.camera
@@ -50,7 +54,7 @@ def unlit(capture: Capture, flash_fired: bool | None) -> bool:
 
 def unevenness(capture: Capture) -> float:
     """The range, in log brightness, of the quadratic that best fits the photo."""
-    level = np.log(fit_within(capture.pixels, 32).mean(2) + 1e-3)
+    level = _log_thumbnail(capture)
     y, x = np.indices(level.shape).reshape(2, -1) / 32
     terms = np.stack([x**0, x, y, x * x, x * y, y * y], 1)
     return float(np.ptp(terms @ np.linalg.lstsq(terms, level.ravel())[0]))

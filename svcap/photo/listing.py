@@ -72,21 +72,22 @@ def _comes_along(path: Path) -> bool:
     return path.suffix.lower() in COMPANIONS or path.name.startswith(("._", ".DS_Store"))
 
 
+def fold_case(name: str) -> str:
+    """A key that is equal for names that a case-insensitive file system treats as the same."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 def folder_names(photos: Iterable[Path]) -> dict[Path, str]:
     """Each photo's stem. Photos that share one get their extension too, and then a number."""
-
-    def key(name: str) -> str:  # what file systems that ignore case take to be one name
-        return unicodedata.normalize("NFC", name).casefold()
-
     stems = {photo: photo.stem if photo.stem.strip(".") else photo.name for photo in photos}
-    counts = Counter(map(key, stems.values()))
+    counts = Counter(map(fold_case, stems.values()))
     taken, names = {stem for stem, count in counts.items() if count == 1}, {}
     for photo, stem in stems.items():
         name = stem
-        if counts[key(stem)] > 1:
+        if counts[fold_case(stem)] > 1:
             name, number = (base := f"{stem}-{photo.suffix[1:].lower()}"), 1
-            while key(name) in taken:
+            while fold_case(name) in taken:
                 name = f"{base}-{(number := number + 1)}"
-            taken.add(key(name))
+            taken.add(fold_case(name))
         names[photo] = name
     return names

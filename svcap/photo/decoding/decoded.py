@@ -6,10 +6,9 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from svcap.errors import SvcapError
+from svcap.material.size import MAX_PIXELS, MIN_SIDE
 from svcap.photo.capture import CLIPPED
 
-MAX_PIXELS = 260_000_000
-MIN_SIDE = 32
 Tags = dict[int, Any]
 
 

@@ -62,8 +62,7 @@ def _by_pillow(data: bytes) -> tuple[np.ndarray, ColourSpace, Tags]:
     exif = image.getexif()
     tags = tags_of(exif) | {APPLIED_ORIENTATION: image.info.get("original_orientation")}
     if (space := declared_space(image, data, exif)) is None:
-        colours = image if image.mode == "CMYK" else image.convert("RGB")
-        return colour_space.through_tables(colours, image.info["icc_profile"]), ColourSpace(), tags
+        return colour_space.through_tables(image), ColourSpace(), tags
     if deep:
         return _deep_pixels(image, data), space, tags
     return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")), space, tags

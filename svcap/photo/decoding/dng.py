@@ -31,14 +31,19 @@ class Corrections(NamedTuple):
         return np.s_[top : top + height, left : left + width]
 
 
+def raw_pages(file: tifffile.TiffFile) -> list[tifffile.TiffPage]:
+    """A DNG's full-resolution images, as opposed to its previews. Empty for any other TIFF."""
+    first = file.pages.first
+    pages = [page.aspage() for page in (first, *(first.pages or ()))] if first.is_dng else []
+    return [page for page in pages if page.subfiletype == 0]
+
+
 def read_corrections(data: bytes) -> Corrections:
     """Empty for any other RAW format."""
     if not data.startswith(TIFF_MAGIC):
         return Corrections()
     with tifffile.TiffFile(io.BytesIO(data)) as file:
-        first = file.pages.first
-        pages = [first, *(first.pages or ())] if first.is_dng else []
-        tags = next((page.aspage().tags for page in pages if page.aspage().subfiletype == 0), None)
+        tags = next((page.tags for page in raw_pages(file)), None)
         if tags is None:
             return Corrections()
         listed = [*_opcodes(tags.valueof("OpcodeList2"), True), *_opcodes(tags.valueof("OpcodeList3"), False)]

@@ -7,6 +7,7 @@ import tifffile
 
 from svcap.images.arrays import TIFF_MAGIC, sixteen_bits
 from svcap.photo.decoding.decoded import check_size
+from svcap.photo.decoding.dng import raw_pages
 
 JPEG_XL = (tifffile.COMPRESSION.JPEGXL, tifffile.COMPRESSION.JPEGXL_DNG)
 
@@ -17,9 +18,7 @@ def without_jpeg_xl(data: bytes) -> bytes:
         return data
     buffer = io.BytesIO(data)
     with tifffile.TiffFile(buffer, mode="r+") as file:
-        first = file.pages.first
-        pages = [page.aspage() for page in (first, *(first.pages or ()))] if first.is_dng else []
-        compressed = [page for page in pages if page.subfiletype == 0 and page.compression in JPEG_XL]
+        compressed = [page for page in raw_pages(file) if page.compression in JPEG_XL]
         for page in compressed:
             check_size(page.imagewidth, page.imagelength)
             _decompress(page, buffer, file.byteorder)

@@ -13,12 +13,12 @@ from svcap.errors import SvcapError, needs_memory
 from svcap.files import sha256
 from svcap.images.arrays import fit_within
 from svcap.images.headers import upright
-from svcap.photo.decoding.decoded import MAX_PIXELS, MIN_SIDE, Decoded, number
+from svcap.photo.decoding.decoded import Decoded, number
 from svcap.photo.decoding.developed import decode_developed
 from svcap.photo.decoding.lens import FULL_FRAME_DIAGONAL_MM, read_lens
 from svcap.photo.listing import RAW_SUFFIXES
 
-__all__ = ["FULL_FRAME_DIAGONAL_MM", "MAX_PIXELS", "MIN_SIDE", "Photo", "read_photo"]
+__all__ = ["FULL_FRAME_DIAGONAL_MM", "Photo", "read_photo"]
 
 LINEAR_MEAN = 0.2  # darker linear files are brought up to this, as a phone would expose them
 Tag = ExifTags.Base

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from svcap.errors import SvcapError
+from svcap.material.size import MIN_SIDE
 
-MIN_SIDE = 32  # pixels
 MIN_ANGLE = 15  # degrees: the least by which the outline must turn at each corner
 
 

@@ -56,6 +56,11 @@ class Textures(NamedTuple):
             )
         return cls(*zip(*pairs, strict=True))
 
+    def max_shift(self, points: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
+        """How far two homographies into this photo disagree on (N, 2) points, in pixels of the coarse level."""
+        a, b = (project(self.brightness[0].from_photo @ matrix, points) for matrix in (first, second))
+        return float(np.abs(a - b).max())
+
 
 class Match(NamedTuple):
     matrix: np.ndarray  # from the first photo's coordinates to the second's
@@ -136,11 +141,6 @@ def find(a: Textures, b: Textures, region: np.ndarray, guess: np.ndarray, search
     """
     kinds = list(zip(a, b, strict=True))
 
-    def moved(before: np.ndarray, after: np.ndarray) -> float:
-        return float(
-            np.abs(np.subtract(*(project(b.brightness[0].from_photo @ m, region) for m in (before, after)))).max()
-        )
-
     def checked(matrix: np.ndarray) -> Match | None:
         """A guess may be within reach in only a part of the region, from which the match then grows."""
         best = None
@@ -149,7 +149,7 @@ def find(a: Textures, b: Textures, region: np.ndarray, guess: np.ndarray, search
             if match is None or (best and match.strength < best.strength):
                 break
             best, before, matrix = match, matrix, match.matrix
-            if moved(before, matrix) < REACH / 3:
+            if b.max_shift(region, before, matrix) < REACH / 3:
                 break
         return best
 
@@ -172,7 +172,8 @@ def align(a: Textures, b: Textures, region: np.ndarray, guess: np.ndarray, searc
     )
     pigmented = by_pigment and by_pigment.strength > PIGMENTED * (by_brightness.strength if by_brightness else 0)
     for match in filter(None, (by_pigment if pigmented else None, by_brightness)):
-        before, after = (project(b.brightness[0].from_photo @ matrix, region) for matrix in (best.matrix, match.matrix))
-        if np.abs(after - before).max() < 8:  # patches from one corner alone can swing the others wide
+        if (
+            b.max_shift(region, best.matrix, match.matrix) < 8
+        ):  # patches from one corner alone can swing the others wide
             return match.matrix
     return best.matrix

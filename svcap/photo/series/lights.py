@@ -7,13 +7,12 @@ pixels as they are stored: RTI tools ignore the orientation in EXIF.
 import json
 import math
 import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from svcap.errors import SvcapError
-from svcap.photo.listing import list_photos
+from svcap.photo.listing import fold_case, list_photos
 
 LOWEST = -0.1  # of z: a lamp on the horizon is measured a little below it as often as above
 WITH_EXTENSION = re.compile(r'(.*\.[a-zA-Z]\w*"?)((?:\s+[-+.,\deE]+){3,})')
@@ -96,14 +95,11 @@ def _light(line: str, where: str) -> Light:
 def _namesakes(name: str, names: Sequence[str]) -> list[int]:
     """Where `names` has that name; failing that, in another case; failing that, with another extension or none."""
 
-    def folded(text: str) -> str:
-        return unicodedata.normalize("NFC", text).casefold()
-
     def stem(text: str) -> str:
         suffix = PureWindowsPath(text).suffix
-        return folded(text.removesuffix(suffix) if suffix[1:2].isalpha() else text)  # "coin.01" has no extension
+        return fold_case(text.removesuffix(suffix) if suffix[1:2].isalpha() else text)  # "coin.01" has no extension
 
-    for key in (str, folded, stem):
+    for key in (str, fold_case, stem):
         if found := [index for index, other in enumerate(names) if key(other) == key(name)]:
             return found
     return []

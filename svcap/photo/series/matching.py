@@ -73,6 +73,11 @@ class Group(NamedTuple):
     members: list[tuple[Glance, np.ndarray]]  # each with the homography from the first
 
 
+def same_colour(a: Glance, a_corners: np.ndarray, b: Glance, b_corners: np.ndarray) -> bool:
+    """Whether a quadrilateral in one photo and a quadrilateral in another have about the same chromaticity."""
+    return bool(np.abs(a.colour(a_corners) - b.colour(b_corners)).max() < SAME_COLOUR)
+
+
 def overlap(corners: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """A small mask of the part of a quadrilateral that lies within a photo."""
     x, y = np.meshgrid(*[(np.arange(128) + 0.5) / 64 - 1] * 2)
@@ -88,7 +93,7 @@ def _onto(first: Glance, other: Glance, region: np.ndarray, rectified: bool) -> 
     found = align(first.textures, other.textures, region, guess, search=not trusted)
     if found is None:
         # A sample may be blank, or changed beyond recognition by gloss. With the geometry known, its colour will do.
-        alike = trusted and np.abs(first.colour(region) - other.colour(project(guess, region))).max() < SAME_COLOUR
+        alike = trusted and same_colour(first, region, other, project(guess, region))
         return guess if alike else None
     moved = np.abs(project(found, region) - project(guess, region)).max() / other.diagonal
     if rectified or (not trusted and moved < RECTIFIED):

@@ -11,7 +11,7 @@ import numpy as np
 
 from svcap.photo.framing.rectify import homography, project
 from svcap.photo.series.align import REACH, find
-from svcap.photo.series.matching import SAME_COLOUR, Glance
+from svcap.photo.series.matching import Glance, same_colour
 from svcap.progress import Progress, tracked
 
 STILL = 0.01  # of the diagonal
@@ -40,8 +40,7 @@ def _same_way_up(a: Glance, b: Glance) -> np.ndarray | None:
     match = find(a.textures, b.textures, a.frame, still, search=False) if fits else None
     if match is None:
         return None
-    moves = (project(b.textures.brightness[0].from_photo @ matrix, a.frame) for matrix in (still, match.matrix))
-    return still if np.abs(np.subtract(*moves)).max() < REACH else None
+    return still if b.textures.max_shift(a.frame, still, match.matrix) < REACH else None
 
 
 def _turned(a: Glance, b: Glance) -> np.ndarray | None:
@@ -68,7 +67,7 @@ def _joined(groups: list[Group], glance: Glance) -> bool:
 
 def assumed(first: Glance, other: Glance, any_colour: bool = False) -> dict[Path, np.ndarray]:
     """For a photo whose texture matches no other: its homography if the camera stayed still, unless it cannot have."""
-    alike = any_colour or np.abs(first.colour(first.frame) - other.colour(other.frame)).max() < SAME_COLOUR
+    alike = any_colour or same_colour(first, first.frame, other, other.frame)
     return {other.path: still[0]} if alike and (still := _unmoved(first, other)) else {}
 
 
