@@ -8,53 +8,53 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
 from svcap.errors import SvcapError
-from svcap.files import is_inside
+from svcap.files import stays_inside
 
-MISSPELT = 0.75  # of `difflib`'s likeness
+TYPO_SIMILARITY = 0.75  # the `difflib` ratio from which an unknown key is taken for a misspelt one
 
 
-def _inside(name: str) -> str:
-    if not is_inside(name):
+def _check_inside(name: str) -> str:
+    if not stays_inside(name):
         raise ValueError(f"{name} is outside the folder")
     return name
 
 
-def _readable(format_number: int) -> int:
+def _check_format(format_number: int) -> int:
     if format_number != 1:
         raise ValueError(f"{format_number} is not 1; a newer svcap may read it")
     return format_number
 
 
-FileName = Annotated[str, AfterValidator(_inside)]
-Format1 = Annotated[int, AfterValidator(_readable)]
+FileName = Annotated[str, AfterValidator(_check_inside)]
+Format1 = Annotated[int, AfterValidator(_check_format)]
 
 
 class Document(BaseModel):
-    """An object in such a file. It may have keys of the user's own, unless one is much like a key that it lacks."""
+    """A validated JSON object. Unknown keys are allowed, unless one looks like a misspelling of an absent field."""
 
     model_config = ConfigDict(extra="allow", allow_inf_nan=False, coerce_numbers_to_str=True)
 
     @model_validator(mode="after")
-    def _spelt_right(self) -> Self:
+    def _reject_typos(self) -> Self:
         absent = [key for key in type(self).model_fields if key not in self.model_fields_set]
         for key in self.model_extra or ():
-            plain = key.strip().lower()
-            begun = [known for known in absent if known.startswith(f"{plain}_")]
-            if meant := begun or difflib.get_close_matches(plain, absent, cutoff=MISSPELT):
+            normalised = key.strip().lower()
+            completions = [known for known in absent if known.startswith(f"{normalised}_")]
+            if meant := completions or difflib.get_close_matches(normalised, absent, cutoff=TYPO_SIMILARITY):
                 raise ValueError(f"'{key}' is not a key; is it '{meant[0]}'?")
         return self
 
     @classmethod
     def read(cls, path: Path, problem: str) -> Self:
-        """`problem` goes between the file's name and the fault: "is not a rig"."""
+        """Read and validate a JSON file. In an error, `problem` follows the file's name, as in "is not a rig"."""
         data = path.read_bytes()
         try:
             return cls.model_validate_json(data.decode(json.detect_encoding(data), "replace"))
         except ValidationError as error:
-            raise SvcapError(f"{path} {problem}: {_first_fault(error)}") from None
+            raise SvcapError(f"{path} {problem}: {_describe_first_error(error)}") from None
 
 
-def _first_fault(error: ValidationError) -> str:
+def _describe_first_error(error: ValidationError) -> str:
     fault = error.errors()[0]
     where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
     if fault["type"] == "missing":

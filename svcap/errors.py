@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# PyTorch, OpenCV and ONNX Runtime each raise an exception of their own, which only its text tells from a fault.
+# PyTorch, OpenCV and ONNX Runtime each raise an exception of their own, recognisable only by its message.
 OUT_OF_MEMORY = re.compile("out of memory|(can't|cannot|failed to) allocate|not enough memory|bad.alloc", re.IGNORECASE)
 
 
@@ -13,7 +13,7 @@ class SvcapError(Exception):
 
 
 def describe(error: Exception) -> str:
-    """An error's one line, for a user."""
+    """An error as one line for the user."""
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error)
@@ -21,7 +21,7 @@ def describe(error: Exception) -> str:
 
 @contextmanager
 def needs_extra(name: str) -> Iterator[None]:
-    """Around imports that an optional extra serves."""
+    """Turn a failed import within the block into an `SvcapError` that names the optional extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -32,7 +32,7 @@ def needs_extra(name: str) -> Iterator[None]:
 
 @contextmanager
 def needs_memory() -> Iterator[None]:
-    """Around work whose size the user chooses."""
+    """Turn running out of memory within the block into an `SvcapError`."""
     try:
         yield
     except Exception as error:
@@ -43,7 +43,7 @@ def needs_memory() -> Iterator[None]:
 
 @contextmanager
 def naming(subject: object) -> Iterator[None]:
-    """Put a file's name before the errors that are raised about it."""
+    """Prefix any `SvcapError` raised within the block with `subject`, usually a file's name."""
     try:
         yield
     except SvcapError as error:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from svcap.errors import SvcapError
 
-PATIENCE = 3  # seconds of waiting for a lock, after which that is said
+LOCK_NOTICE_SECONDS = 3  # of waiting for a lock, after which a warning is logged
 STAGING = ".svcap-staging"
 JOURNAL = "journal.json"  # exists while files are being swapped: the hash of each new one, or null for one removed
 
@@ -23,12 +23,12 @@ def sha256(data: bytes) -> str:
 
 
 def real(path: Path) -> Path:
-    """As `Path.resolve`, which before Python 3.13 raises RuntimeError for a loop of links."""
+    """Resolve symbolic links. `Path.resolve` would raise RuntimeError for a loop of links before Python 3.13."""
     return Path(os.path.realpath(path))
 
 
-def numbered(path: Path, separator: str = "-") -> Iterator[Path]:
-    """`path`, and then the same with 2, 3 and so on. One that exists in another case is given in that case."""
+def numbered_paths(path: Path, separator: str = "-") -> Iterator[Path]:
+    """Yield `path`, then variants numbered from 2. One that exists in another letter case is spelt as on disk."""
     present = {each.name.casefold(): each for each in path.parent.glob("*")}
     others = (path.with_stem(f"{path.stem}{separator}{number}") for number in itertools.count(2))
     return (present.get(candidate.name.casefold(), candidate) for candidate in itertools.chain([path], others))
@@ -36,7 +36,7 @@ def numbered(path: Path, separator: str = "-") -> Iterator[Path]:
 
 def unused_path(path: Path) -> Path:
     """`path`, numbered if need be, so that a name svcap chooses never replaces a file."""
-    return next(candidate for candidate in numbered(path) if not os.path.lexists(candidate))
+    return next(candidate for candidate in numbered_paths(path) if not os.path.lexists(candidate))
 
 
 def unchanged(folder: Path, hashes: Mapping[str, str | None]) -> set[str]:
@@ -50,24 +50,24 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def is_inside(name: str) -> bool:
-    """Whether a name from a folder's own record stays within that folder."""
+def stays_inside(name: str) -> bool:
+    """Whether a file name read from a folder's record is relative, and cannot lead out of that folder."""
     return not Path(name).anchor and ".." not in Path(name).parts
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """A re-entrant lock by which a user's svcap processes take turns to write that file or folder.
+    """Hold a re-entrant lock on a file or folder, shared by all of one user's svcap processes.
 
-    Whoever holds it knows that half-written files there are a dead process's, and that a record it has read is current.
-    A folder's lock is taken before those of anything inside it.
+    The holder knows that any half-written files there were left by a dead process, and that a record it has read is
+    current. Take a folder's lock before the lock of anything inside it.
     """
     from filelock import FileLock, Timeout
 
     name = sha256(os.fsencode(f"{os.path.expanduser('~')} {real(path)}".casefold()))[:24]  # noqa: PTH111
     lock = FileLock(Path(tempfile.gettempdir(), f"svcap-{name}.lock"), is_singleton=True)
     try:
-        lock.acquire(PATIENCE)
+        lock.acquire(LOCK_NOTICE_SECONDS)
     except Timeout:
         logging.getLogger("svcap").warning("waiting for another svcap, which is writing %s", path)
         lock.acquire()
@@ -77,8 +77,8 @@ def writing(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def _beside(path: Path) -> Path:
-    """Where `path` is written first. It is the same each time, so that what a killed run leaves is cleared."""
+def _temporary_path(path: Path) -> Path:
+    """The sibling path at which `path` is written first. It is fixed, so that a killed run's leftovers are cleared."""
     return path.parent / f".svcap-{sha256(os.fsencode(path.name))[:8]}"
 
 
@@ -91,7 +91,7 @@ def _write(path: Path, data: bytes) -> None:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    partial = _beside(path)
+    partial = _temporary_path(path)
     with writing(path):
         try:
             _write(partial, data)
@@ -119,7 +119,7 @@ def _stage(staging: Path, files: Mapping[str, bytes]) -> None:
 
 
 def _create(folder: Path, files: Mapping[str, bytes], _stale: Set[str]) -> None:
-    staging = _beside(folder)
+    staging = _temporary_path(folder)
     shutil.rmtree(staging, ignore_errors=True)
     try:
         _stage(staging, files)
@@ -129,7 +129,10 @@ def _create(folder: Path, files: Mapping[str, bytes], _stale: Set[str]) -> None:
 
 
 def _swap(folder: Path, files: Mapping[str, bytes], stale: Set[str]) -> None:
-    """Each file is replaced in one step, so none is ever missing. Until the journal goes, `recover` undoes them all."""
+    """Update an existing folder as a transaction: until the journal is deleted, `recover` rolls every file back.
+
+    Each file is replaced atomically, so that none is ever missing.
+    """
     staging = folder / STAGING
     journal = dict.fromkeys(stale) | {name: sha256(data) for name, data in files.items()}
     recover(folder)
@@ -153,18 +156,18 @@ def _swap(folder: Path, files: Mapping[str, bytes], stale: Set[str]) -> None:
 
 
 def recover(folder: Path) -> None:
-    """Put back what a write into `folder` had replaced when it was cut short. A file edited since then is kept."""
+    """Roll back an interrupted write into `folder`. A file that was edited since then is kept."""
     staging = folder / STAGING
     if not staging.is_dir():
         return
     with writing(folder):
         if (staging / JOURNAL).exists():
             journal = {
-                name: new for name, new in json.loads((staging / JOURNAL).read_bytes()).items() if is_inside(name)
+                name: new for name, new in json.loads((staging / JOURNAL).read_bytes()).items() if stays_inside(name)
             }
             swapped = unchanged(folder, journal) | {name for name in journal if not (folder / name).exists()}
             for name in swapped:
-                if (staging / "old" / name).exists():  # copied, so that this too can be cut short and done again
+                if (staging / "old" / name).exists():  # copied, so that an interrupted rollback can be repeated
                     write_atomically(folder / name, (staging / "old" / name).read_bytes())
                 else:
                     (folder / name).unlink(missing_ok=True)

@@ -1,17 +1,18 @@
-"""How long work tells its caller how far it has come."""
+"""The callback by which long-running work reports its progress."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 Item = TypeVar("Item")
-Progress = Callable[[str, float], None]  # takes what is being done, and the share of it that is finished
+Progress = Callable[[str, float], None]  # takes the current stage's name, and the fraction of it that is done
 
 
 def quiet(status: str, done: float) -> None:
-    """Progress that nobody watches."""
+    """A progress callback that does nothing."""
 
 
 def tracked(items: Iterable[Item], status: str, progress: Progress) -> Iterator[Item]:
+    """Iterate over `items`, reporting progress before each."""
     listed = list(items)
     for index, item in enumerate(listed):
         progress(status, index / len(listed))

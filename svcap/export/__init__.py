@@ -1,4 +1,4 @@
-"""Other tools' formats."""
+"""Exporting a material in other tools' formats."""
 
 import warnings
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError
 from svcap.export import blender, engines, gltf, godot, graphs, library, unity
 from svcap.export.textures import Textures
-from svcap.files import numbered, real, writing
+from svcap.files import numbered_paths, real, writing
 from svcap.material.folder import has_own_maps
 from svcap.material.material import Material
 from svcap.material.size import Size
@@ -51,7 +51,7 @@ def export(
     for warning in material.warnings:
         warn(warning)
     textures = Textures(material, real(source).name, bits, occlusion)
-    del material  # at another size, and for glTF once its pictures are made, the maps can go
+    del material  # leave `textures` as the only owner of the maps, so that deleting it frees them
     if target == "gltf":
         data, name = gltf.glb(textures, seal=outputs.blank_seal(origin)), textures.name
         del textures
@@ -64,8 +64,8 @@ def export(
 def _export_glb(data: bytes, name: str, origin: str, output: Path, force: bool) -> Path:
     with writing(output):
         if output.suffix.lower() != ".glb":
-            outputs.open_folder(output)
-            names = numbered(output / f"{name}.glb", "_")
+            outputs.prepare_folder(output)
+            names = numbered_paths(output / f"{name}.glb", "_")
             output = next(path for path in names if not outputs.is_from_another_source(path, origin))
-        outputs.write_file(output, data, origin, force, library.ANOTHER)
+        outputs.write_file(output, data, origin, force, library.OTHER_SOURCE)
     return output

@@ -6,12 +6,15 @@ from svcap.export.engines import Files, metal_rough
 from svcap.export.textures import Textures
 
 
-def blender(t: Textures) -> Files:
-    """Node Wrangler wires by the words in a name, so the material's own, such as "rough_metal", is left out.
+def blender(textures: Textures) -> Files:
+    """The textures and the script for Blender.
 
-    Height is named so that it is passed over: it would be wired as a bump, on top of the same relief in the normal map.
+    Node Wrangler connects files by the words in their names, so these omit the material's name, which might be
+    "rough_metal". Height is called "relief" so that it is skipped: as a bump, it would double the normal map's relief.
     """
     script = (files(__package__) / "blender_script.txt").read_text(encoding="utf-8")
-    width, depth = t.metres
-    script = script.format(name=t.name, width=width, depth=depth, height=t.height_range_over_width * width)
-    return metal_rough(t) | {"relief.png": t.height_png(), "material.py": script.encode()}
+    width, depth = textures.metres
+    script = script.format(
+        name=textures.name, width=width, depth=depth, height=textures.height_range_over_width * width
+    )
+    return metal_rough(textures) | {"relief.png": textures.height_png(), "material.py": script.encode()}

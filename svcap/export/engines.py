@@ -6,30 +6,30 @@ from svcap.images.arrays import encode_image
 Files = dict[str, bytes]
 
 
-def metal_rough(t: Textures) -> Files:
-    """`specular` is the level, which is what Blender takes a file of that name for."""
+def metal_rough(textures: Textures) -> Files:
+    """The metallic-roughness textures. specular.png holds the specular level, which is how Blender reads that name."""
     return {
-        "basecolor.png": t.base_colour_png(),
-        "metallic.png": t.png(t.metallic),
-        "specular.png": t.png(t.specular_level),
-        "roughness.png": t.png(t.roughness, deep=True),
-        "normal.png": t.normal_png(),
+        "basecolor.png": textures.base_colour_png(),
+        "metallic.png": textures.png(textures.metallic),
+        "specular.png": textures.png(textures.specular_level),
+        "roughness.png": textures.png(textures.roughness, prefer_16_bits=True),
+        "normal.png": textures.normal_png(),
     }
 
 
-def pbr(t: Textures) -> Files:
-    files = metal_rough(t)
+def pbr(textures: Textures) -> Files:
+    files = metal_rough(textures)
     files["specular_level.png"] = files["specular.png"]
-    colours = {f"{name}.png": encode_image(t.colours(name)) for name in ("diffuse", "specular")}
-    return files | colours | {"height.png": t.height_png(), "occlusion.png": t.png(t.occlusion)}
+    colours = {f"{name}.png": encode_image(textures.colours(name)) for name in ("diffuse", "specular")}
+    return files | colours | {"height.png": textures.height_png(), "occlusion.png": textures.png(textures.occlusion)}
 
 
-def unreal(t: Textures) -> Files:
+def unreal(textures: Textures) -> Files:
     files = {
-        "BC": t.base_colour_png(),
-        "N": t.normal_png(green=-1, deep=False),
-        "ORM": t.orm_png(),
-        "S": t.png(t.specular_level),
-        "H": t.height_png(),
+        "BC": textures.base_colour_png(),
+        "N": textures.normal_png(green_sign=-1, prefer_16_bits=False),
+        "ORM": textures.orm_png(),
+        "S": textures.png(textures.specular_level),
+        "H": textures.height_png(),
     }
-    return {f"T_{t.name}_{suffix}.png": data for suffix, data in files.items()}
+    return {f"T_{textures.name}_{suffix}.png": data for suffix, data in files.items()}

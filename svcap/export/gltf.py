@@ -15,14 +15,14 @@ GENERATOR = "svcap"
 FLOAT, UNSIGNED_INT = 5126, 5125
 ARRAY_BUFFER, ELEMENT_ARRAY_BUFFER = 34962, 34963
 LINEAR, LINEAR_MIPMAP_LINEAR = 9729, 9987
-BUDGET = 9_500_000  # bytes for the pictures of a material of up to 2048², and as many for each pixel of a larger one
-JPEG_STEPS = (4, 7, 11, 16, 24, 40, 80, 200)
-PIXELS_AT_ONCE = 50_000_000  # in the pictures that are encoded side by side, each from a copy
-SAMPLED = 16  # one band of rows in so many
+TEXTURE_BUDGET = 9_500_000  # bytes for all textures of a material of up to 2048²; it grows with the area above that
+JPEG_STEPS = (4, 7, 11, 16, 24, 40, 80, 200)  # quantisation steps to try, finest first
+MAX_PARALLEL_PIXELS = 50_000_000  # in the images being encoded at one time, since each encoder takes a copy
+BAND_STRIDE = 16  # file sizes are predicted from one band of 8 rows in this many
 
 
 class Mesh(NamedTuple):
-    """In glTF's conventions: y is up, lengths are metres, and texture coordinates start at the top left."""
+    """A triangle mesh in glTF's conventions: y is up, lengths are metres, and UVs start at the top left."""
 
     positions: np.ndarray  # (V, 3)
     normals: np.ndarray
@@ -37,31 +37,38 @@ def rectangle(metres: list[float]) -> Mesh:
     return Mesh(np.insert((uv - 0.5) * metres, 1, 0, axis=1), normals, tangents, uv, np.array([[0, 1, 2], [0, 2, 3]]))
 
 
-def _within_budget(images: list[np.ndarray]) -> list[bytes]:
-    """PNG where that fits. Otherwise the large pictures become JPEG, as finely as fits."""
-    budget = BUDGET * max(images[0][..., 0].size / 2048**2, 1)
-    # Bands of a large picture, as high as JPEG's blocks, tell what is not worth trying on all of it.
-    samples = [image[np.arange(len(image)) // 8 % SAMPLED == 0] for image in images]
-    share = len(samples[0]) / len(images[0])
-    large = [len(encode_image(sample)) / share > budget / 20 for sample in samples]
+def _encode_within_budget(images: list[np.ndarray]) -> list[bytes]:
+    """Encode images as PNG if they fit the budget, or else the large ones as JPEG, at the finest step that fits."""
+    budget = TEXTURE_BUDGET * max(images[0][..., 0].size / 2048**2, 1)
+    # Predict file sizes from a sample of bands, each one JPEG block high, to skip settings that cannot fit.
+    samples = [image[np.arange(len(image)) // 8 % BAND_STRIDE == 0] for image in images]
+    sampled_fraction = len(samples[0]) / len(images[0])
+    large = [len(encode_image(sample)) / sampled_fraction > budget / 20 for sample in samples]
 
-    def encoded(some: list[np.ndarray], step: int | None) -> list[bytes]:
-        def one(index: int) -> bytes:
-            return encode_jpeg(some[index], step) if step and large[index] else encode_image(some[index])
+    def encode_all(arrays: list[np.ndarray], step: int | None) -> list[bytes]:
+        def encode_one(index: int) -> bytes:
+            return encode_jpeg(arrays[index], step) if step and large[index] else encode_image(arrays[index])
 
-        return list(side_by_side(one, range(len(some)), most=max(PIXELS_AT_ONCE // some[0][..., 0].size, 1)))
+        return list(
+            side_by_side(
+                encode_one, range(len(arrays)), max_workers=max(MAX_PARALLEL_PIXELS // arrays[0][..., 0].size, 1)
+            )
+        )
 
     for step in (None, *JPEG_STEPS[:-1]):
-        hopeless = len(images[0]) > 64 * SAMPLED and sum(map(len, encoded(samples, step))) / share > 1.03 * budget
-        if not hopeless and sum(map(len, pictures := encoded(images, step))) <= budget:
+        predicted_too_large = (
+            len(images[0]) > 64 * BAND_STRIDE
+            and sum(map(len, encode_all(samples, step))) / sampled_fraction > 1.03 * budget
+        )
+        if not predicted_too_large and sum(map(len, pictures := encode_all(images, step))) <= budget:
             return pictures
-    return encoded(images, JPEG_STEPS[-1])
+    return encode_all(images, JPEG_STEPS[-1])
 
 
-def glb(t: Textures, mesh: Mesh | None = None, *, seal: str) -> bytes:
-    """`seal` is `svcap.outputs.blank_seal` of the source."""
+def glb(textures: Textures, mesh: Mesh | None = None, *, seal: str) -> bytes:
+    """The bytes of a .glb file with the material on `mesh`, or on a rectangle. `seal` is from `outputs.blank_seal`."""
     # An atlas is not one height field, so no occlusion follows from its normals.
-    occlusion, mesh = t.occlusion if mesh is None else t.white, mesh or rectangle(t.metres)
+    occlusion, mesh = textures.occlusion if mesh is None else textures.white, mesh or rectangle(textures.metres)
     binary, views = bytearray(), []
 
     def view(data: bytes, **fields: int) -> int:
@@ -85,16 +92,16 @@ def glb(t: Textures, mesh: Mesh | None = None, *, seal: str) -> bytes:
     extensions: dict[str, Any] = {
         "KHR_materials_specular": {"specularColorTexture": {"index": 3}, "specularColorFactor": [2, 2, 2]}
     }
-    if t.source.anisotropic:
-        roughness, direction = t.anisotropic()
+    if textures.source.anisotropic:
+        roughness, direction = textures.anisotropic()
         extensions["KHR_materials_anisotropy"] = {"anisotropyTexture": {"index": 4}, "anisotropyStrength": 1}
     else:
-        roughness, direction = t.roughness, None
-    orm, level = t.packed(occlusion, roughness, t.metallic), t.from_specular_level(linear_to_srgb)
-    images = [t.base_colour, orm, t.normal(), level, *([] if direction is None else [direction])]
-    pictures = [*map(encode_image, images)] if t.bits else _within_budget(images)
+        roughness, direction = textures.roughness, None
+    orm, level = textures.packed(occlusion, roughness, textures.metallic), textures.from_specular_level(linear_to_srgb)
+    images = [textures.base_colour, orm, textures.normal(), level, *([] if direction is None else [direction])]
+    pictures = [*map(encode_image, images)] if textures.bits else _encode_within_budget(images)
     material = {
-        "name": t.name,
+        "name": textures.name,
         "pbrMetallicRoughness": {"baseColorTexture": {"index": 0}, "metallicRoughnessTexture": {"index": 1}},
         "occlusionTexture": {"index": 1},
         "normalTexture": {"index": 2},
@@ -110,7 +117,7 @@ def glb(t: Textures, mesh: Mesh | None = None, *, seal: str) -> bytes:
         "extensionsUsed": list(extensions),
         "scene": 0,
         "scenes": [{"nodes": [0]}],
-        "nodes": [{"name": t.name, "mesh": 0}],
+        "nodes": [{"name": textures.name, "mesh": 0}],
         "meshes": [{"primitives": [primitive]}],
         "materials": [material],
         "textures": [{"source": index, "sampler": 0} for index in range(len(pictures))],

@@ -31,15 +31,20 @@ heightmap_texture = ExtResource("height")
 """
 
 
-def godot(t: Textures) -> Files:
-    """Specular is one number, whose square times 0.16 is the reflectance. Height is in hundredths of the width."""
+def godot(textures: Textures) -> Files:
+    """A StandardMaterial3D and its textures.
+
+    Godot's specular is a scalar s with F0 = 0.16 s², and its height scale is in hundredths of the width.
+    """
     pictures = {
-        "albedo": t.base_colour_png(),
-        "orm": t.orm_png(),
-        "normal": t.normal_png(deep=False),
-        "height": t.height_png(deep=False),
+        "albedo": textures.base_colour_png(),
+        "orm": textures.orm_png(),
+        "normal": textures.normal_png(prefer_16_bits=False),
+        "height": textures.height_png(prefer_16_bits=False),
     }
-    links = (f'[ext_resource type="Texture2D" path="{t.name}_{slot}.png" id="{slot}"]' for slot in pictures)
-    specular, height = np.sqrt(np.median(t.specular_level) / 65535 / 2), 100 * t.height_range_over_width
-    resource = RESOURCE.format(textures="\n".join(links), name=t.name, specular=specular, height=height)
-    return {f"{t.name}_{slot}.png": data for slot, data in pictures.items()} | {f"{t.name}.tres": resource.encode()}
+    links = (f'[ext_resource type="Texture2D" path="{textures.name}_{slot}.png" id="{slot}"]' for slot in pictures)
+    specular, height = np.sqrt(np.median(textures.specular_level) / 65535 / 2), 100 * textures.height_range_over_width
+    resource = RESOURCE.format(textures="\n".join(links), name=textures.name, specular=specular, height=height)
+    return {f"{textures.name}_{slot}.png": data for slot, data in pictures.items()} | {
+        f"{textures.name}.tres": resource.encode()
+    }

@@ -13,26 +13,26 @@ def _ior(reflectance: np.ndarray) -> np.ndarray:
     return (1 + np.sqrt(reflectance)) / (1 - np.sqrt(reflectance))
 
 
-def _textures(t: Textures, folder: str) -> Files:
-    """The index of refraction is stored less one."""
+def _texture_files(textures: Textures, folder: str) -> Files:
+    """The textures that MaterialX and USD share. ior.png stores the index of refraction minus 1."""
     return {
-        f"{folder}/basecolor.png": t.base_colour_png(),
-        f"{folder}/metallic.png": t.png(t.metallic),
-        f"{folder}/roughness.png": t.png(t.roughness, deep=True),
-        f"{folder}/normal.png": t.normal_png(),
-        f"{folder}/ior.png": t.png(t.from_specular_level(lambda level: _ior(level * MAX_DIELECTRIC) - 1)),
+        f"{folder}/basecolor.png": textures.base_colour_png(),
+        f"{folder}/metallic.png": textures.png(textures.metallic),
+        f"{folder}/roughness.png": textures.png(textures.roughness, prefer_16_bits=True),
+        f"{folder}/normal.png": textures.normal_png(),
+        f"{folder}/ior.png": textures.png(textures.from_specular_level(lambda level: _ior(level * MAX_DIELECTRIC) - 1)),
     }
 
 
-def materialx(t: Textures) -> Files:
-    """An OpenPBR surface."""
-    folder = f"textures/{t.name}_mtlx"
+def materialx(textures: Textures) -> Files:
+    """A MaterialX document with an OpenPBR surface, and its textures."""
+    folder = f"textures/{textures.name}_mtlx"
     root = ElementTree.Element("materialx", version="1.39", colorspace="lin_rec709")
-    if t.size_cm:
-        root.set("doc", "One repeat is {} by {} cm.".format(*t.size_cm))
+    if textures.size_cm:
+        root.set("doc", "One repeat is {} by {} cm.".format(*textures.size_cm))
 
     def node(category: str, name: str, kind: str, **sources: ElementTree.Element) -> ElementTree.Element:
-        element = ElementTree.SubElement(root, category, name=f"{t.name}_{name}", type=kind)
+        element = ElementTree.SubElement(root, category, name=f"{textures.name}_{name}", type=kind)
         for slot, source in sources.items():
             ElementTree.SubElement(
                 element, "input", name=slot, type=source.attrib["type"], nodename=source.attrib["name"]
@@ -58,7 +58,9 @@ def materialx(t: Textures) -> Files:
     )
     node("surfacematerial", "material", "material", surfaceshader=surface)
     ElementTree.indent(root)
-    return _textures(t, folder) | {f"{t.name}.mtlx": ElementTree.tostring(root, "utf-8", xml_declaration=True)}
+    return _texture_files(textures, folder) | {
+        f"{textures.name}.mtlx": ElementTree.tostring(root, "utf-8", xml_declaration=True)
+    }
 
 
 USD_STAGE = """#usda 1.0
@@ -126,17 +128,20 @@ USD_INPUTS = {  # file: the input's type and name, and the scale and bias of sto
 }
 
 
-def usd(t: Textures) -> Files:
+def usd(textures: Textures) -> Files:
     """A rectangle of the material's size, lying face up, with a metal-rough UsdPreviewSurface."""
-    folder = f"textures/{t.name}_usd"
-    path, inputs, textures = f"/{t.name}/{t.name}_material", [], ""
+    folder = f"textures/{textures.name}_usd"
+    path, inputs, shaders = f"/{textures.name}/{textures.name}_material", [], ""
     for file, (kind, slot, scale, bias) in USD_INPUTS.items():
         output = "float outputs:r" if kind == "float" else "float3 outputs:rgb"
         inputs.append(f"            {kind} inputs:{slot}.connect = <{path}/{file}.{output.split()[1]}>")
         space = "sRGB" if kind == "color3f" else "raw"
-        textures += USD_TEXTURE.format(
+        shaders += USD_TEXTURE.format(
             folder=folder, file=file, space=space, path=path, scale=scale, bias=bias, output=output
         )
-    x, z = (f"{side / 2:.6f}" for side in t.metres)
-    stage = USD_STAGE.format(name=t.name, path=path, x=x, z=z, inputs="\n".join(inputs), textures=textures)
-    return _textures(t, folder) | {f"{folder}/occlusion.png": t.png(t.occlusion), f"{t.name}.usda": stage.encode()}
+    x, z = (f"{side / 2:.6f}" for side in textures.metres)
+    stage = USD_STAGE.format(name=textures.name, path=path, x=x, z=z, inputs="\n".join(inputs), textures=shaders)
+    return _texture_files(textures, folder) | {
+        f"{folder}/occlusion.png": textures.png(textures.occlusion),
+        f"{textures.name}.usda": stage.encode(),
+    }

@@ -10,15 +10,17 @@ from svcap.errors import SvcapError
 from svcap.export import unity
 from svcap.export.engines import Files
 from svcap.export.textures import Textures
-from svcap.files import numbered, sha256, unchanged, write_folder, writing
+from svcap.files import numbered_paths, sha256, unchanged, write_folder, writing
 
 RECORD = "svcap-export.json"
-ANOTHER = "another material's export"
-WITHOUT_HEIGHT = ("materialx", "usd")
-WITHOUT_NAMES = ("blender", "pbr")
+OTHER_SOURCE = "another material's export"
+TARGETS_WITHOUT_HEIGHT = ("materialx", "usd")
+TARGETS_WITH_FIXED_NAMES = ("blender", "pbr")  # their file names do not include the material's
 
 
 class Export(Document):
+    """The record of one material's export to one target."""
+
     target: str
     size_cm: tuple[float, float] | None = None
     height_range_over_width: float | None = None
@@ -28,27 +30,28 @@ class Export(Document):
     files: dict[FileName, str]
 
     def same_as(self, new: "Export") -> bool:
+        """Whether `new` exports the same material to the same target. Records without a source match by file names."""
         if self.target != new.target:
             return False
         if self.source:
             return outputs.same_source(self.source, new.source)
-        return self.target not in WITHOUT_NAMES and bool(self.files.keys() & new.files.keys())
+        return self.target not in TARGETS_WITH_FIXED_NAMES and bool(self.files.keys() & new.files.keys())
 
-    def in_the_way_of(self, new: "Export", folder: Path) -> bool:
-        """Also where the file system would ignore the difference in case."""
+    def collides_with(self, new: "Export", folder: Path) -> bool:
+        """Whether `new` would overwrite any of this export's files, even on a case-insensitive file system."""
         wanted = {name.casefold() for name in new.files}
         return any(name.casefold() in wanted and (folder / name).exists() for name in self.files)
 
 
 class Record(Export):
-    """The latest export, and the others."""
+    """The contents of `RECORD`: the latest export at the top level, and the rest in `others`."""
 
     format: Format1
     others: list[Export] = []  # noqa: RUF012, since pydantic copies it
 
 
-def _exports(folder: Path, force: bool) -> list[Export]:
-    outputs.open_folder(folder)
+def _read_exports(folder: Path, force: bool) -> list[Export]:
+    outputs.prepare_folder(folder)
     if not (folder / RECORD).exists():
         return []
     try:
@@ -60,50 +63,52 @@ def _exports(folder: Path, force: bool) -> list[Export]:
     return [*record.others, Export(**record.model_dump(exclude={"format", "others"}, exclude_unset=True))]
 
 
-def _place(output: Path, new: Export, force: bool) -> Path:
-    """Where this export is already; else `output`; else, if its files' names are taken there, a folder inside that."""
-    exports = _exports(output, force)
+def _choose_folder(output: Path, new: Export, force: bool) -> Path:
+    """The folder for an export: where it was written before, else `output`, else a subfolder if file names collide."""
+    exports = _read_exports(output, force)
     if any(export.same_as(new) for export in exports):
         return output
-    used = list(itertools.takewhile(os.path.lexists, numbered(output / str(new.name), "_")))
+    used = list(itertools.takewhile(os.path.lexists, numbered_paths(output / str(new.name), "_")))
     for folder in used:
-        if (folder / RECORD).exists() and any(export.same_as(new) for export in _exports(folder, force)):
+        if (folder / RECORD).exists() and any(export.same_as(new) for export in _read_exports(folder, force)):
             return folder
-    if force or not any(export.source and export.in_the_way_of(new, output) for export in exports):
+    if force or not any(export.source and export.collides_with(new, output) for export in exports):
         return output
-    return next(folder for folder in numbered(output / str(new.name), "_") if folder not in used)
+    return next(folder for folder in numbered_paths(output / str(new.name), "_") if folder not in used)
 
 
-def _values(export: Export) -> unity.Values:
-    return unity.Values(export.height_range_over_width, export.pixels)
+def _unity_settings(export: Export) -> unity.Settings:
+    return unity.Settings(export.height_range_over_width, export.pixels)
 
 
-def add(output: Path, target: str, t: Textures, origin: str, files: Files, force: bool) -> Path:
+def add(output: Path, target: str, textures: Textures, origin: str, files: Files, force: bool) -> Path:
     """Write one material's `files`, and return the folder that they are in."""
-    height = {} if target in WITHOUT_HEIGHT else {"height_range_over_width": t.height_range_over_width}
+    height = {} if target in TARGETS_WITHOUT_HEIGHT else {"height_range_over_width": textures.height_range_over_width}
     described = {
         "target": target,
-        "size_cm": t.size_cm,
+        "size_cm": textures.size_cm,
         **height,
-        "name": t.name,
+        "name": textures.name,
         "source": outputs.digest(origin),
     }
     new = Export.model_validate(described | {"files": {name: sha256(data) for name, data in files.items()}})
     if target == "unity":
-        new.pixels = t.material.shape[::-1]
-    with writing(output), writing(folder := _place(output, new, force)):
-        exports = _exports(folder, force)
+        new.pixels = textures.material.shape[::-1]
+    with writing(output), writing(folder := _choose_folder(output, new, force)):
+        exports = _read_exports(folder, force)
         others = [export for export in exports if not export.same_as(new)]
         before = {name: digest for export in exports if export.same_as(new) for name, digest in export.files.items()}
-        ours = unchanged(folder, before) | unchanged(folder, new.files)
-        updated: Files = {}  # the user's files, which stay theirs
+        unmodified = unchanged(folder, before) | unchanged(folder, new.files)
+        updated: Files = {}  # files that the user or Unity modified; patched, but not recorded as svcap's
         if target == "unity":
-            files, updated = unity.within_project(files, folder, set(files) if force else ours)
+            files, updated = unity.merge_with_project(files, folder, set(files) if force else unmodified)
             earlier = next((export for export in exports if export.same_as(new)), None)
-            updated = unity.with_new_values(updated, _values(earlier) if earlier else None, _values(new))
+            updated = unity.update_settings(
+                updated, _unity_settings(earlier) if earlier else None, _unity_settings(new)
+            )
             new.files = before | {name: sha256(data) for name, data in files.items()}
         if not force:
-            outputs.check(folder, files, new.source, outputs.Earlier(new.source, ours), ANOTHER)
+            outputs.check(folder, files, new.source, outputs.Earlier(new.source, unmodified), OTHER_SOURCE)
         for export in others:  # whose files `force` may have replaced
             export.files = {name: digest for name, digest in export.files.items() if name not in files}
         record = Record(format=1, **new.model_dump(exclude_unset=True), others=[e for e in others if e.files])

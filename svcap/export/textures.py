@@ -17,8 +17,8 @@ from svcap.material.height import height
 from svcap.material.material import Material
 from svcap.material.occlusion import occlusion
 
-UNKNOWN_SIZE = 1.0  # metres on the longer side
-UNIT_LENGTH = 1e-3  # stored normals whose lengths are this near to 1 are left as they are
+DEFAULT_SIZE = 1.0  # metres on the longer side, for a material whose real size is unknown
+UNIT_LENGTH_TOLERANCE = 1e-3  # stored normals whose lengths are this near to 1 are left as they are
 
 
 def identifier(text: str) -> str:
@@ -27,40 +27,40 @@ def identifier(text: str) -> str:
     return name if name[:1].isalpha() else f"material_{name}".rstrip("_")
 
 
-def _merged(channels: Sequence[np.ndarray], dtype: type[np.unsignedinteger], rows: slice) -> np.ndarray:
+def _merge_channels(channels: Sequence[np.ndarray], dtype: type[np.unsignedinteger], rows: slice) -> np.ndarray:
     parts = [at_depth(each[rows], dtype) for each in channels]
     return cv2.merge(parts) if len(parts) > 1 else parts[0]
 
 
 class Textures:
-    """`bits` is the depth of every picture, in place of each target's own choice. `occlusion` is its strength.
+    """A material's export textures, as integer (H, W, C) arrays or as PNG bytes.
 
-    Maps are integers, (H, W, C), as a material's are.
+    `bits` overrides every target's own choice of bit depth. `occlusion` scales the height used for ambient occlusion.
     """
 
     def __init__(self, material: Material, name: str, bits: int | None = None, occlusion: float = 1) -> None:
         self.material, self.source, self.name = material.isotropic(), material, identifier(name)
-        self.bits, self._strength = bits, occlusion
+        self.bits, self._occlusion_strength = bits, occlusion
         self.size_cm: list[float] | None = material.record.get("size_cm")
         pixels = np.array(material.shape[::-1])
         self.metres: list[float] = (
-            np.divide(self.size_cm, 100) if self.size_cm else pixels / pixels.max() * UNKNOWN_SIZE
+            np.divide(self.size_cm, 100) if self.size_cm else pixels / pixels.max() * DEFAULT_SIZE
         ).tolist()
 
-    def _depth(self, deep: bool = False) -> type[np.unsignedinteger]:
-        return np.uint16 if (self.bits == 16 if self.bits else deep) else np.uint8
+    def _dtype(self, prefer_16_bits: bool = False) -> type[np.unsignedinteger]:
+        return np.uint16 if (self.bits == 16 if self.bits else prefer_16_bits) else np.uint8
 
-    def packed(self, *channels: np.ndarray, deep: bool = False) -> np.ndarray:
-        """Maps as one picture: of 8 bits, or 16 if the target can use a `deep` one."""
+    def packed(self, *channels: np.ndarray, prefer_16_bits: bool = False) -> np.ndarray:
+        """Pack maps into the channels of one image. Its depth is `bits` if that is set, or else as preferred."""
         if len(channels) == 1:
-            return at_depth(channels[0], self._depth(deep))
-        return by_rows(self.material.shape, partial(_merged, channels, self._depth(deep)))
+            return at_depth(channels[0], self._dtype(prefer_16_bits))
+        return by_rows(self.material.shape, partial(_merge_channels, channels, self._dtype(prefer_16_bits)))
 
-    def png(self, *channels: np.ndarray, deep: bool = False) -> bytes:
-        return encode_rows(len(channels[0]), partial(_merged, channels, self._depth(deep)))
+    def png(self, *channels: np.ndarray, prefer_16_bits: bool = False) -> bytes:
+        return encode_rows(len(channels[0]), partial(_merge_channels, channels, self._dtype(prefer_16_bits)))
 
     def colours(self, name: str) -> np.ndarray:
-        """One of the material's own maps, in sRGB and with three channels."""
+        """The material's diffuse or specular map, as three-channel sRGB."""
         stored = self.material.stored[name]
         if self.material.encodings[name] == "srgb":
             return self.packed(*[stored] * (3 // stored.shape[2]))
@@ -74,7 +74,7 @@ class Textures:
             )
             return {
                 "base": encode(base, "srgb", deep=self.bits == 16),
-                "metallic": to_integers(metallic, self._depth()),
+                "metallic": to_integers(metallic, self._dtype()),
                 "level": to_integers(dielectric / derived.MAX_DIELECTRIC, np.uint16),
             }
 
@@ -109,26 +109,26 @@ class Textures:
 
     @property
     def specular_level(self) -> np.ndarray:
-        """Half for a reflectance of 0.04, as Blender and Unreal have it."""
+        """The dielectric F0 / 0.08 as uint16, so that 0.04 is mid-range, as in Blender and Unreal."""
         return self._metal_rough["level"]
 
     def from_specular_level(self, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """A map of a function of the level. Both run from 0 to 1."""
-        table = to_integers(convert(np.linspace(0, 1, 1 << 16)), self._depth())
+        """A map of `convert` applied to the specular level. Its input and output both run from 0 to 1."""
+        table = to_integers(convert(np.linspace(0, 1, 1 << 16)), self._dtype())
         return by_rows(self.material.shape, lambda rows: table.take(self.specular_level[rows]))
 
     @cached_property
     def occlusion(self) -> np.ndarray:
-        return self.packed(occlusion(self._height, self._wraps, self._strength))
+        return self.packed(occlusion(self._height, self._wraps, self._occlusion_strength))
 
     @property
     def height_range_over_width(self) -> float:
-        """From black to white in `height_png`, as a share of the sample's width."""
+        """The height from black to white in `height_png`, as a fraction of the sample's width."""
         return self._height_range / self.material.shape[1]
 
-    def height_png(self, deep: bool = True) -> bytes:
-        """Mid-grey is the mean surface."""
-        surface, span, dtype = self._height[..., None], self._height_range + 1e-9, self._depth(deep)
+    def height_png(self, prefer_16_bits: bool = True) -> bytes:
+        """The height map, with the mean height at mid-grey."""
+        surface, span, dtype = self._height[..., None], self._height_range + 1e-9, self._dtype(prefer_16_bits)
         return encode_rows(len(surface), lambda rows: to_integers(surface[rows] / span + 0.5, dtype))
 
     @property
@@ -138,38 +138,38 @@ class Textures:
     def base_colour_png(self) -> bytes:
         return encode_image(self.base_colour)
 
-    def normal(self, green: int = 1, deep: bool = False) -> np.ndarray:
-        """Green is up for 1, and down for −1."""
-        stored, dtype, are_unit = self.material.stored["normal"], self._depth(deep), self._normals_are_unit()
+    def normal(self, green_sign: int = 1, prefer_16_bits: bool = False) -> np.ndarray:
+        """The normal map, with green up (OpenGL) for a `green_sign` of 1, and down (DirectX) for −1."""
+        stored, dtype, are_unit = self.material.stored["normal"], self._dtype(prefer_16_bits), self._normals_are_unit()
 
         def work(rows: slice) -> np.ndarray:
             if are_unit:
                 part = at_depth(stored[rows], dtype).copy()
             else:
                 part = to_integers(self.material.rows("normal", rows) * 0.5 + 0.5, dtype)
-            if green < 0:
+            if green_sign < 0:
                 part[..., 1] = ~part[..., 1]
             return part
 
-        return stored if are_unit and (green, dtype) == (1, stored.dtype) else by_rows(stored.shape, work)
+        return stored if are_unit and (green_sign, dtype) == (1, stored.dtype) else by_rows(stored.shape, work)
 
     def _normals_are_unit(self) -> bool:
         def errors(rows: slice) -> np.ndarray:
             vectors = to_float(self.material.stored["normal"][rows]) - 0.5
             return np.abs(cv2.transform(vectors * vectors, np.full((1, 3), 4.0)) - 1).max(1) / 2
 
-        return by_rows(self.material.shape, errors).max() < UNIT_LENGTH
+        return by_rows(self.material.shape, errors).max() < UNIT_LENGTH_TOLERANCE
 
-    def normal_png(self, green: int = 1, deep: bool = True) -> bytes:
-        return encode_image(self.normal(green, deep))
+    def normal_png(self, green_sign: int = 1, prefer_16_bits: bool = True) -> bytes:
+        return encode_image(self.normal(green_sign, prefer_16_bits))
 
     def orm_png(self) -> bytes:
         return self.png(self.occlusion, self.roughness, self.metallic)
 
     def anisotropic(self) -> tuple[np.ndarray, np.ndarray]:
-        """glTF's form: the lower roughness, and the direction and strength by which it is raised."""
+        """KHR_materials_anisotropy's maps: the lower roughness, and the direction and strength of its increase."""
         along, across, tangent = (self.source.linear(name) for name in ("roughness", "roughness_2", "tangent"))
         direction = np.where(along >= across, tangent[..., :2], tangent[..., 1::-1] * [-1, 1])
         low, high = np.minimum(along, across), np.maximum(along, across)
         strength = np.sqrt((high**2 - low**2) / (1 - low**2 + 1e-6))
-        return to_integers(low, self._depth()), to_integers(np.dstack([direction / 2 + 0.5, strength]), self._depth())
+        return to_integers(low, self._dtype()), to_integers(np.dstack([direction / 2 + 0.5, strength]), self._dtype())

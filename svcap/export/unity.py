@@ -10,8 +10,8 @@ from svcap.export.engines import Files
 from svcap.export.textures import Textures
 
 GUID = re.compile(rb"^guid: ([0-9a-f]{32})", re.MULTILINE)
-LARGEST_TEXTURE = 16384
-ROUNDING = 1e-6  # of the numbers in a .mat
+MAX_TEXTURE_SIZE = 16384
+FLOAT_TOLERANCE = 1e-6  # numbers in a .mat file are rounded to this
 DEFAULT_TYPE, NORMAL_MAP_TYPE = 0, 1
 SLOTS = {
     "_BaseMap": "BaseMap",
@@ -90,38 +90,43 @@ TextureImporter:
 
 
 def _size_limit(pixels: Sequence[int]) -> int:
-    return min(max(1 << (max(pixels) - 1).bit_length(), 2048), LARGEST_TEXTURE)
+    return min(max(1 << (max(pixels) - 1).bit_length(), 2048), MAX_TEXTURE_SIZE)
 
 
-def unity(t: Textures) -> Files:
-    """One mask serves URP and HDRP. Its blue is HDRP's detail mask, which URP does not read."""
-    mask = t.png(t.metallic, t.occlusion, t.white, ~t.roughness)
+def unity(textures: Textures) -> Files:
+    """A .mat file, its textures and their .meta files.
+
+    One mask map serves URP and HDRP. Its blue is HDRP's detail mask, which URP does not read.
+    """
+    mask = textures.png(textures.metallic, textures.occlusion, textures.white, ~textures.roughness)
     pictures = {
-        "BaseMap": t.base_colour_png(),
-        "Normal": t.normal_png(deep=False),
+        "BaseMap": textures.base_colour_png(),
+        "Normal": textures.normal_png(prefer_16_bits=False),
         "MaskMap": mask,
-        "Height": t.height_png(deep=False),
+        "Height": textures.height_png(prefer_16_bits=False),
     }
     guids = {suffix: uuid.uuid4().hex for suffix in pictures}
-    size = _size_limit(t.material.shape)
+    size = _size_limit(textures.material.shape)
     slots = "".join(SLOT.format(slot=slot, guid=guids[suffix]) for slot, suffix in SLOTS.items())
     texts = {
-        f"{t.name}.mat": MATERIAL.format(name=t.name, slots=slots, height=t.height_range_over_width),
-        f"{t.name}.mat.meta": MATERIAL_META.format(guid=uuid.uuid4().hex),
+        f"{textures.name}.mat": MATERIAL.format(
+            name=textures.name, slots=slots, height=textures.height_range_over_width
+        ),
+        f"{textures.name}.mat.meta": MATERIAL_META.format(guid=uuid.uuid4().hex),
     }
     for suffix, guid in guids.items():
         kind = NORMAL_MAP_TYPE if suffix == "Normal" else DEFAULT_TYPE
         meta = TEXTURE_META.format(guid=guid, srgb=suffix == "BaseMap", size=size, kind=kind)
-        texts[f"{t.name}_{suffix}.png.meta"] = meta
-    files = {f"{t.name}_{suffix}.png": data for suffix, data in pictures.items()}
+        texts[f"{textures.name}_{suffix}.png.meta"] = meta
+    files = {f"{textures.name}_{suffix}.png": data for suffix, data in pictures.items()}
     return files | {name: text.encode() for name, text in texts.items()}
 
 
-def within_project(files: Files, folder: Path, replaceable: Set[str]) -> tuple[Files, Files]:
-    """What to write where Unity may have imported an earlier export, and the files there that Unity has saved.
+def merge_with_project(files: Files, folder: Path, replaceable: Set[str]) -> tuple[Files, Files]:
+    """Adapt an export to a folder where Unity may have imported an earlier one. Returns files to write, and to keep.
 
-    Scenes refer to assets by GUID, so each keeps the one that it has. Unity saves .mat and .meta files again in its own
-    way, with any settings of the user's, so those that are not `replaceable` are kept.
+    Scenes refer to assets by GUID, so existing GUIDs are reused. Unity rewrites .mat and .meta files, with any settings
+    of the user's, so those that are not `replaceable` are kept.
     """
     texts = {name: data for name, data in files.items() if name.endswith((".mat", ".meta"))}
     present = {name for name in texts if (folder / name).is_file()}
@@ -132,15 +137,15 @@ def within_project(files: Files, folder: Path, replaceable: Set[str]) -> tuple[F
     return {name: data for name, data in (files | texts).items() if name not in kept}, kept
 
 
-class Values(NamedTuple):
-    """What the settings that svcap writes follow from. An older record lacks the second."""
+class Settings(NamedTuple):
+    """The values from which an export's parallax and texture size settings follow. Older records lack `pixels`."""
 
     height_range_over_width: float | None
     pixels: tuple[int, int] | None
 
 
-def with_new_values(kept: Files, before: Values | None, now: Values) -> Files:
-    """Those of Unity's files that change when each setting that still has svcap's earlier value gets the new one."""
+def update_settings(kept: Files, before: Settings | None, now: Settings) -> Files:
+    """Update the settings in kept files that still have the value svcap wrote before. Returns the files that change."""
     if before is None or now.pixels is None:
         return {}
     # An export from before sizes were recorded let Unity round them to a power of two, and its limit is unknown.
@@ -158,10 +163,10 @@ def with_new_values(kept: Files, before: Values | None, now: Values) -> Files:
 
         def updated(match: re.Match[bytes], old: float | None = old, new: float | None = new) -> bytes:
             value = float(match[2])
-            if new is None or abs(value - new) < ROUNDING:
+            if new is None or abs(value - new) < FLOAT_TOLERANCE:
                 return match[0]
-            is_ours = value < new if old is None else abs(value - old) < ROUNDING
-            return match[1] + f"{new:.6f}".rstrip("0").rstrip(".").encode() if is_ours else match[0]
+            unmodified = value < new if old is None else abs(value - old) < FLOAT_TOLERANCE
+            return match[1] + f"{new:.6f}".rstrip("0").rstrip(".").encode() if unmodified else match[0]
 
         pattern = re.compile(rb"(" + key + rb": )([\d.]+(?:[eE]-\d+)?)", re.MULTILINE)
         texts = {name: pattern.sub(updated, text) for name, text in texts.items()}

@@ -12,13 +12,13 @@ BRADFORD = np.array([[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.03
 
 
 def srgb_to_linear(encoded: Array) -> Array:
-    """Decode values in [0, 1]."""
+    """Decode sRGB values in [0, 1] to linear."""
     power = ((encoded.clip(0, None) + 0.055) / 1.055) ** 2.4
     return encoded / 12.92 * (encoded <= 0.04045) + power * (encoded > 0.04045)
 
 
 def linear_to_srgb(linear: Array) -> Array:
-    """Encode, clipping to [0, 1]."""
+    """Encode linear values as sRGB, clipping to [0, 1]."""
     toe = linear.clip(0, 0.0031308)
     return toe * 12.92 + 1.055 * (linear.clip(0.0031308, 1) ** (1 / 2.4) - 0.0031308 ** (1 / 2.4))
 
@@ -28,8 +28,8 @@ def _xyz(xy: np.ndarray) -> np.ndarray:
 
 
 def _rgb_to_xyz(chromaticities: Sequence[float]) -> np.ndarray:
-    *corners, white = map(_xyz, np.reshape(chromaticities, (4, 2)))
-    return np.array(corners).T * np.linalg.solve(np.array(corners).T, white / white[1])
+    *primaries, white = map(_xyz, np.reshape(chromaticities, (4, 2)))
+    return np.array(primaries).T * np.linalg.solve(np.array(primaries).T, white / white[1])
 
 
 XYZ_TO_SRGB = np.linalg.inv(_rgb_to_xyz(SRGB))
@@ -40,6 +40,6 @@ def luminance_weights(chromaticities: Sequence[float]) -> np.ndarray:
 
 
 def to_srgb_primaries(chromaticities: Sequence[float]) -> np.ndarray:
-    """The 3×3 matrix for linear values whose red, green, blue and white have these x and y. White stays white."""
-    ours, theirs = (BRADFORD @ _rgb_to_xyz(each) for each in (SRGB, chromaticities))
-    return np.linalg.solve(ours, theirs * (ours.sum(1) / theirs.sum(1))[:, None])
+    """The 3×3 Bradford-adapted matrix to linear sRGB from linear RGB with these chromaticities, listed as `SRGB`."""
+    srgb_to_cones, source_to_cones = (BRADFORD @ _rgb_to_xyz(each) for each in (SRGB, chromaticities))
+    return np.linalg.solve(srgb_to_cones, source_to_cones * (srgb_to_cones.sum(1) / source_to_cones.sum(1))[:, None])

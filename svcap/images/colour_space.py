@@ -24,16 +24,18 @@ CHROMATICITIES = {  # by their code in ITU-T H.273, where they are not sRGB's
 
 
 class ColourSpace(NamedTuple):
+    """An RGB colour space: a decoding curve for each channel, then a matrix. The default is sRGB."""
+
     curves: tuple[Curve, ...] = (srgb_to_linear,) * 3
     matrix: np.ndarray | None = None  # to sRGB's primaries
 
     def to_linear(self, stored: np.ndarray) -> np.ndarray:
-        """(H, W, 3) integers, or floats from 0 up, to float32."""
-        if stored.dtype.kind == "f":  # curves end at 1
-            linear = self._curved(np.minimum(stored, 1)) * np.maximum(stored, 1)
+        """Convert (H, W, 3) unsigned integers or non-negative floats to float32 linear sRGB."""
+        if stored.dtype.kind == "f":  # the curves are defined on [0, 1], so values above 1 are extended linearly
+            linear = self._apply_curves(np.minimum(stored, 1)) * np.maximum(stored, 1)
         else:
             codes = to_float(np.arange(np.iinfo(stored.dtype).max + 1, dtype=stored.dtype))
-            table = self._curved(codes[:, None].repeat(3, 1))
+            table = self._apply_curves(codes[:, None].repeat(3, 1))
             linear = cv2.LUT(stored, table[None]) if stored.dtype == np.uint8 else table[stored, np.arange(3)]
         if self.matrix is not None:
             linear = cv2.transform(linear, self.matrix)
@@ -41,11 +43,11 @@ class ColourSpace(NamedTuple):
         return linear
 
     def is_srgb(self) -> bool:
-        """To within rounding, as the many sRGB profiles are."""
+        """Whether this is sRGB to within rounding, as the many variants of the sRGB profile are."""
         colours = np.mgrid[0:256:51, 0:256:51, 0:256:51].reshape(3, 1, -1).T.astype(np.uint8, order="C")
         return bool(np.abs(self.to_linear(colours) - srgb_to_linear(to_float(colours))).max() < 0.002)
 
-    def _curved(self, values: np.ndarray) -> np.ndarray:
+    def _apply_curves(self, values: np.ndarray) -> np.ndarray:
         return np.stack([curve(values[..., n]) for n, curve in enumerate(self.curves)], -1).astype(np.float32)
 
 
@@ -67,24 +69,24 @@ def _hlg(x: np.ndarray) -> np.ndarray:
     return np.where(x <= 0.5, x**2 / 3, (np.exp((x - 0.55991073) / 0.17883277) + 0.28466892) / 12) / 0.265
 
 
-def from_codes(primaries: int, transfer: int, narrow: bool = False) -> ColourSpace:
-    """From the H.273 codes that HEIC, AVIF and PNG may carry. A `narrow` range is video's, 16 to 235."""
+def from_cicp(primaries: int, transfer: int, limited_range: bool = False) -> ColourSpace:
+    """The colour space of the H.273 (CICP) codes in HEIC, AVIF or PNG. `limited_range` is video's 16 to 235."""
     curves: dict[int, Curve] = {4: lambda x: x**2.2, 5: lambda x: x**2.8, 8: np.asarray, 16: _pq, 18: _hlg}
     full = curves.get(transfer, srgb_to_linear)
-    curve = (lambda x: full(((x * 255 - 16) / 219).clip(0, 1))) if narrow else full
+    curve = (lambda x: full(((x * 255 - 16) / 219).clip(0, 1))) if limited_range else full
     return ColourSpace(
         (curve,) * 3, to_srgb_primaries(CHROMATICITIES[primaries]) if primaries in CHROMATICITIES else None
     )
 
 
-def _tags(profile: bytes) -> dict[bytes, bytes]:
+def _icc_tags(profile: bytes) -> dict[bytes, bytes]:
     (count,) = struct.unpack_from(">I", profile, 128)
     table = struct.iter_unpack(">4sII", profile[132 : 132 + 12 * count])
     return {name: profile[start : start + size] for name, start, size in table}
 
 
-def _curve(tag: bytes) -> Curve:
-    """An ICC curveType or parametricCurveType."""
+def _icc_curve(tag: bytes) -> Curve:
+    """Parse an ICC curveType or parametricCurveType."""
     if tag[:4] == b"curv":
         table = np.frombuffer(tag, ">u2", struct.unpack_from(">I", tag, 8)[0], 12)
         if len(table) > 1:
@@ -103,22 +105,22 @@ def _colorants(tags: dict[bytes, bytes]) -> np.ndarray:
 
 
 def from_icc(profile: bytes) -> ColourSpace | None:
-    """A grey or matrix profile, which is what cameras write. None for a profile made of look-up tables.
+    """Parse a grey or matrix ICC profile, which is what cameras write. None for a profile made of look-up tables.
 
     These are read here because `ImageCms` would round to 8 bits and clip to sRGB.
     """
-    tags = _tags(profile)
+    tags = _icc_tags(profile)
     if b"kTRC" in tags:
-        return ColourSpace((_curve(tags[b"kTRC"]),) * 3)
+        return ColourSpace((_icc_curve(tags[b"kTRC"]),) * 3)
     if not {b"rXYZ", b"rTRC"} <= tags.keys():
         return None
-    srgb = _tags(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
-    curves = tuple(_curve(tags[name]) for name in (b"rTRC", b"gTRC", b"bTRC"))
+    srgb = _icc_tags(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    curves = tuple(_icc_curve(tags[name]) for name in (b"rTRC", b"gTRC", b"bTRC"))
     return ColourSpace(curves, np.linalg.solve(_colorants(srgb), _colorants(tags)))
 
 
-def through_tables(image: Image.Image) -> np.ndarray:
-    """8-bit sRGB by any profile, such as a printer's for CMYK."""
+def apply_lut_profile(image: Image.Image) -> np.ndarray:
+    """Convert an image to 8-bit sRGB by its embedded ICC profile, which may be LUT-based, as for CMYK."""
     intent = ImageCms.Intent.RELATIVE_COLORIMETRIC
     source, srgb = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"])), ImageCms.createProfile("sRGB")
     colours = image if image.mode == "CMYK" else image.convert("RGB")

@@ -12,7 +12,8 @@ from svcap.errors import SvcapError
 from svcap.images.colour import SRGB, XYZ_TO_SRGB, luminance_weights, to_srgb_primaries
 
 EXR_MAGIC, RADIANCE_MAGIC = b"v/1\x01", b"#?"
-MAIN_LAYERS = ("", "combined", "rgba", "rgb", "beauty", "image", "composite", "c")  # as renderers name the picture
+# Renderers' names for the beauty pass.
+MAIN_LAYERS = ("", "combined", "rgba", "rgb", "beauty", "image", "composite", "c")
 Layer = dict[str, np.ndarray]  # by channel, in capitals
 
 
@@ -36,7 +37,7 @@ def decode_exr(data: bytes) -> np.ndarray | None:
         image = _from_luminance_and_chroma(layer, chromaticities)
     else:
         image = layer.get("Y", next(iter(layer.values())))[..., None]
-    return _displayed(_with_srgb_primaries(image.astype(np.float32), chromaticities), header)
+    return _to_display_window(_with_srgb_primaries(image.astype(np.float32), chromaticities), header)
 
 
 def _main_layer(parts: Sequence[Any]) -> tuple[dict[str, Any], Layer]:
@@ -47,8 +48,12 @@ def _main_layer(parts: Sequence[Any]) -> tuple[dict[str, Any], Layer]:
             if letter.upper() != "A" and channel.pixels.dtype.kind == "f":
                 layer = layer or (part.name() if len(parts) > 1 else "")
                 layers.setdefault(layer, (part.header, {}))[1][letter.upper()] = channel.pixels
-    names = [name for name, (_, has) in layers.items() if {*"RGB"} <= has.keys() or ("Y" in has and "X" not in has)]
-    names = names or [name for name, (_, has) in layers.items() if len(has) == 1]
+    names = [
+        name
+        for name, (_, channels) in layers.items()
+        if {*"RGB"} <= channels.keys() or ("Y" in channels and "X" not in channels)
+    ]
+    names = names or [name for name, (_, channels) in layers.items() if len(channels) == 1]
     if not names:
         raise SvcapError("it has no R, G and B channels, nor a luminance")
     main = [name for word in MAIN_LAYERS for name in names if name.rpartition(".")[2].lower() == word]
@@ -58,14 +63,14 @@ def _main_layer(parts: Sequence[Any]) -> tuple[dict[str, Any], Layer]:
 
 
 def _from_luminance_and_chroma(layer: Layer, chromaticities: Sequence[float]) -> np.ndarray:
-    """RY is R / Y − 1, and BY likewise. Both are usually kept at half the size."""
+    """Reconstruct RGB from EXR's Y, RY = R / Y − 1 and BY = B / Y − 1. RY and BY are usually subsampled by 2."""
     y, weights = layer["Y"].astype(np.float32), luminance_weights(chromaticities)
     red, blue = (y * (1 + cv2.resize(layer[name].astype(np.float32), y.shape[::-1])) for name in ("RY", "BY"))
     return np.dstack([red, (y - weights[0] * red - weights[2] * blue) / weights[1], blue])
 
 
-def _displayed(image: np.ndarray, header: dict[str, Any]) -> np.ndarray:
-    """Stored pixels outside the display window are dropped, and the part of it that they leave out is black."""
+def _to_display_window(image: np.ndarray, header: dict[str, Any]) -> np.ndarray:
+    """Crop the data window to the display window, padding with black where there is no data."""
     (start, end), (first, last) = header["dataWindow"], header["displayWindow"]
     (left, top), (right, bottom) = start - first, last - end
     image = np.pad(image, np.maximum([(top, bottom), (left, right), (0, 0)], 0))
@@ -82,7 +87,7 @@ def _with_srgb_primaries(image: np.ndarray, chromaticities: Sequence[float]) -> 
 
 
 def decode_radiance(data: bytes) -> np.ndarray | None:
-    """(H, W, 3) from RGBE or XYZE; None if the file is damaged."""
+    """Decode a Radiance RGBE or XYZE file to (H, W, 3); None if it is damaged."""
     header, gap, pixels = data.partition(b"\n\n")
     # XYZE differs only in what the three values mean.
     as_rgbe = header.replace(b"32-bit_rle_xyze", b"32-bit_rle_rgbe")

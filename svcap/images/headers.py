@@ -1,4 +1,4 @@
-"""What an ordinary image file says about its own pixels: their colours, and which way is up."""
+"""Colour space and orientation from the metadata of ordinary image files."""
 
 import io
 import struct
@@ -33,9 +33,9 @@ PLUGINS = (
 
 
 def open_header(data: bytes) -> Image.Image | None:
-    """The file with its pixels not yet decoded, or None for another format or a damaged header.
+    """Open an image with Pillow without decoding its pixels. None for another format or a damaged header.
 
-    `Image.open` would refuse a 200-megapixel phone's photo, by a limit that can be raised only for the whole process.
+    `Image.open` would refuse a 200-megapixel photo, by a limit that can be raised only for the whole process.
     """
     for plugin in PLUGINS:
         _, accepts = Image.OPEN[str(plugin.format)]
@@ -48,7 +48,10 @@ def open_header(data: bytes) -> Image.Image | None:
 
 
 def profile_space(profile: bytes | None, cmyk: bool = False) -> ColourSpace | None:
-    """None where only `through_tables` can apply the profile. A damaged or unfitting one means sRGB, as in viewers."""
+    """The colour space of an ICC profile, or None if it needs `colour_space.apply_lut_profile`.
+
+    A missing or damaged profile, or one for the wrong colour model, means sRGB, as it does in viewers.
+    """
     try:
         if profile and ImageCms.getOpenProfile(io.BytesIO(profile)) and (profile[16:20] == b"CMYK") == cmyk:
             return colour_space.from_icc(profile)
@@ -58,20 +61,20 @@ def profile_space(profile: bytes | None, cmyk: bool = False) -> ColourSpace | No
 
 
 def primary_image_info(data: bytes) -> dict[str, Any]:
-    """What libheif reads of a HEIF or AVIF file's main image, as against its thumbnails and gain maps."""
+    """libheif's metadata for a HEIF or AVIF file's primary image, as opposed to its thumbnails and gain maps."""
     import pillow_heif
 
     return pillow_heif.open_heif(io.BytesIO(data)).info
 
 
 def declared_space(image: Image.Image, data: bytes, exif: Image.Exif) -> ColourSpace | None:
-    """As `profile_space`, from whichever of a file's statements its format ranks highest."""
+    """A file's colour space, from the metadata that takes precedence in its format. None for a LUT-based profile."""
     if image.format == "PNG" and len(codes := png.leading_chunks(data).get(b"cICP", b"")) == 4:
-        return colour_space.from_codes(codes[0], codes[1], narrow=not codes[3])
+        return colour_space.from_cicp(codes[0], codes[1], limited_range=not codes[3])
     if profile := image.info.get("icc_profile"):
         return profile_space(profile, image.mode == "CMYK")
     if image.format in ("HEIF", "AVIF") and (nclx := primary_image_info(data).get("nclx_profile")):
-        return colour_space.from_codes(nclx["color_primaries"], nclx["transfer_characteristics"])
+        return colour_space.from_cicp(nclx["color_primaries"], nclx["transfer_characteristics"])
     if "srgb" in image.info:
         return ColourSpace()
     if _says_adobe_rgb(exif):
@@ -85,14 +88,17 @@ def declared_space(image: Image.Image, data: bytes, exif: Image.Exif) -> ColourS
 
 
 def _says_adobe_rgb(exif: Image.Exif) -> bool:
-    """Cameras embed no profile for it. They name the DCF option file, R03, or write the unofficial colour space 2."""
+    """Whether EXIF declares Adobe RGB, for which cameras embed no profile.
+
+    They write the DCF interoperability index R03, or the unofficial ColorSpace value 2.
+    """
     tags = exif.get_ifd(ExifTags.IFD.Exif)
     index = ExifTags.IFD.Interop in tags and exif.get_ifd(ExifTags.IFD.Interop).get(ExifTags.Interop.InteropIndex)
     return tags.get(ExifTags.Base.ColorSpace) == 2 or (index == "R03" and tags.get(ExifTags.Base.ColorSpace) != 1)
 
 
 def upright(stored: np.ndarray, orientation: int) -> np.ndarray:
-    """(H, W, C), turned as an EXIF orientation says."""
+    """Rotate or flip an (H, W, C) image as an EXIF orientation prescribes."""
     if orientation in (5, 6, 7, 8):
         stored = cv2.transpose(stored)
     flip = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}.get(orientation)
@@ -100,7 +106,7 @@ def upright(stored: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def upright_axes(orientation: int) -> np.ndarray:
-    """The 2×2 matrix that takes a direction in stored pixels, x right and y up, to where `upright` turns it."""
+    """The 2×2 matrix by which `upright` transforms directions, with x right and y up."""
     stored = np.array([[[-1, 1], [1, 1]], [[-1, -1], [1, -1]]], np.float32)  # each corner's own x and y
     (top_left, top_right), (bottom_left, _) = upright(stored, orientation)
     return np.stack([top_right - top_left, top_left - bottom_left]) / 2

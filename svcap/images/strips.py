@@ -7,28 +7,30 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-PIXELS_AT_ONCE = 1 << 17  # few enough to stay in the CPU's cache, and enough that threads seldom wait for Python
+PIXELS_PER_STRIP = 1 << 17  # few enough to stay in the CPU's cache, and enough that threads seldom wait for Python
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def row_strips(shape: tuple[int, ...], pixels: int = PIXELS_AT_ONCE) -> list[slice]:
-    """The rows of an image of that height and width, in runs of about so many pixels."""
+def row_strips(shape: tuple[int, ...], pixels: int = PIXELS_PER_STRIP) -> list[slice]:
+    """Split the rows of an image of that height and width into slices of about `pixels` pixels each."""
     step = max(pixels // shape[1], 1)
     return [slice(top, min(top + step, shape[0])) for top in range(0, shape[0], step)]
 
 
-def side_by_side(work: Callable[[Item], Result], items: Iterable[Item], most: int | None = None) -> Iterator[Result]:
-    """As `map`, on as many threads as OpenCV uses, which knows a container's share of the cores.
+def side_by_side(
+    work: Callable[[Item], Result], items: Iterable[Item], max_workers: int | None = None
+) -> Iterator[Result]:
+    """A parallel `map`, on as many threads as OpenCV uses, since it respects a container's CPU quota.
 
-    `most` limits them, for work that takes much memory.
+    `max_workers` lowers that number, for work that takes much memory.
     """
-    with ThreadPoolExecutor(min(cv2.getNumThreads(), most or cv2.getNumThreads())) as pool:
+    with ThreadPoolExecutor(min(cv2.getNumThreads(), max_workers or cv2.getNumThreads())) as pool:
         yield from pool.map(work, items)
 
 
 def in_strips(shape: tuple[int, ...], work: Callable[[slice], Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """Whole images of that height and width, by name, from `work` that gives some of their rows, on any thread."""
+    """Assemble named images of that height and width from strips, which `work` computes in parallel for row slices."""
     first, *rest = row_strips(shape)
     parts = work(first)
     whole = {name: np.empty((shape[0], *part.shape[1:]), part.dtype) for name, part in parts.items()}
@@ -43,23 +45,23 @@ def in_strips(shape: tuple[int, ...], work: Callable[[slice], Mapping[str, np.nd
 
 
 def by_rows(shape: tuple[int, ...], work: Callable[[slice], np.ndarray]) -> np.ndarray:
-    """As `in_strips`, for one image."""
+    """Assemble one image of that height and width from strips, which `work` computes in parallel for row slices."""
     return in_strips(shape, lambda rows: {"": work(rows)})[""]
 
 
-def with_margin(image: np.ndarray, rows: slice, margin: int, wraps: bool) -> np.ndarray:
-    """Those rows and `margin` pixels all round. Beyond its edges the image starts again, or else is mirrored."""
+def padded_rows(image: np.ndarray, rows: slice, margin: int, wraps: bool) -> np.ndarray:
+    """Those rows with `margin` pixels all round. Beyond its edges the image wraps if `wraps`, or else is mirrored."""
     border = cv2.BORDER_WRAP if wraps else cv2.BORDER_REFLECT
     lines = [cv2.borderInterpolate(row, len(image), border) for row in range(rows.start - margin, rows.stop + margin)]
     return cv2.copyMakeBorder(image[lines], 0, 0, margin, margin, border)
 
 
 def planar(image: np.ndarray) -> np.ndarray:
-    """The same (H, W, C), with each channel in one piece. NumPy then broadcasts and sums across them much faster."""
+    """Copy an (H, W, C) image so that each channel is contiguous, which speeds up arithmetic across channels."""
     return np.moveaxis(np.array(cv2.split(image)), 0, 2)
 
 
 def interleaved(image: np.ndarray) -> np.ndarray:
-    """In C order, which undoes `planar`."""
+    """The image in C order, with its channels interleaved. This undoes `planar`."""
     is_planar = image.ndim == 3 and 1 < image.shape[2] <= 4 and image.size > 0 and image[..., 0].flags.c_contiguous
     return cv2.merge(list(np.moveaxis(image, 2, 0))) if is_planar else np.asarray(image, order="C")

@@ -1,37 +1,43 @@
-"""What svcap decided about a material, as numbers and in words."""
+"""A summary of an estimated material for the user: whether it is metal, its albedo and its roughness."""
 
 from typing import NamedTuple
 
 from svcap.material.derived import metal_rough
 from svcap.material.material import Material
 
-SAMPLES = 256  # texels along the longer side, from which the means are taken
-ALL_METAL, SOME_METAL = 0.9, 0.005  # shares of the sample
-FROM_GLOSS = 0.5  # the least `gloss_weight` at which the albedo is said to come from the highlight
+SUBSAMPLED_SIZE = 256  # texels along the longer side, from which the means are taken
+ALL_METAL, SOME_METAL = 0.9, 0.005  # mean metallic above which the sample is called metal, and partly metal
+MIN_GLOSS_WEIGHT = 0.5  # the least `gloss_weight` at which the albedo is said to come from the highlight
 COULD_BE_METAL = "bare metal would look the same; if that is what it is, give --metal yes"
 
 
 class Decisions(NamedTuple):
-    kind: str  # metal or not
+    kind: str  # "metal", "non-metal", or a percentage of metal
     albedo: float  # the mean base colour
     albedo_source: str
     roughness: float
 
     @classmethod
     def of(cls, material: Material) -> "Decisions":
-        every = slice(None, None, max(max(material.shape) // SAMPLES, 1))
-        sparse, exposure = material.part(every, every), material.record.get("exposure", {})
-        base_colour, metallic, _ = metal_rough(sparse.diffuse, sparse.specular)
-        share = float(metallic.mean())
-        kind = "metal" if share > ALL_METAL else f"{share:.0%} metal" if share > SOME_METAL else "non-metal"
+        stride = slice(None, None, max(max(material.shape) // SUBSAMPLED_SIZE, 1))
+        subsampled, exposure = material.part(stride, stride), material.record.get("exposure", {})
+        base_colour, metallic, _ = metal_rough(subsampled.diffuse, subsampled.specular)
+        metal_fraction = float(metallic.mean())
+        kind = (
+            "metal"
+            if metal_fraction > ALL_METAL
+            else f"{metal_fraction:.0%} metal"
+            if metal_fraction > SOME_METAL
+            else "non-metal"
+        )
         if exposure.get("source") == "sheet":
             source = "measured on the sheet"
         else:
-            source = "judged by its gloss" if exposure.get("gloss_weight", 0) >= FROM_GLOSS else "a guess"
-        return cls(kind, float(base_colour.mean()), source, float(sparse.roughness.mean()))
+            source = "judged by its gloss" if exposure.get("gloss_weight", 0) >= MIN_GLOSS_WEIGHT else "a guess"
+        return cls(kind, float(base_colour.mean()), source, float(subsampled.roughness.mean()))
 
     def in_words(self) -> str:
-        """Each with the option that changes it."""
+        """The summary as one line, with the option that changes each value."""
         return (
             f"{self.kind} (--metal); albedo {self.albedo:.2f}, {self.albedo_source} (edit --brightness); "
             f"roughness {self.roughness:.2f} (edit --roughness)"

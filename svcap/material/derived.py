@@ -1,13 +1,13 @@
-"""Maps that follow from the four: base colour and metallic, and slopes."""
+"""Quantities derived from the four stored maps: base colour and metallic, slopes, and measures of seams."""
 
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-MAX_DIELECTRIC = 0.08  # the most reflectance at normal incidence that a "specular level" input can say
-METAL_RANGE = (0.1, 0.22)  # nothing below this reflectance is metal, however dark its diffuse colour
-SEAMLESS = 1.3  # see `wrap_step`
+MAX_DIELECTRIC = 0.08  # the F0 at which a renderer's "specular level" input reaches 1
+METAL_RANGE = (0.1, 0.22)  # the F0 over which metallic may rise from 0 to 1, however dark the diffuse colour
+SEAMLESS = 1.3  # the largest `wrap_step` of an image that tiles without a seam
 
 
 class MetalRough(NamedTuple):
@@ -27,23 +27,31 @@ def grey(colours: np.ndarray) -> np.ndarray:
 
 
 def metal_rough(diffuse: np.ndarray, specular: np.ndarray) -> MetalRough:
-    """Inverts diffuse = base (1 − m) and specular = dielectric (1 − m) + base m, leaning to pure metal or none."""
-    gloss = grey(specular)
-    if gloss.max() <= MAX_DIELECTRIC:
-        return MetalRough(diffuse, np.zeros_like(gloss), gloss)
-    matte = grey(diffuse)
-    metallic = smoothstep(gloss, *METAL_RANGE) * smoothstep(gloss / (gloss + matte + 1e-6), 0.15, 0.75)
-    dielectric = np.minimum(gloss, MAX_DIELECTRIC) * (1 - metallic) + 0.04 * metallic
+    """Convert linear (H, W, 3) diffuse and specular maps to the metallic-roughness workflow.
+
+    It inverts diffuse = base (1 − m) and specular = dielectric (1 − m) + base m, favouring a metallic m of 0 or 1.
+    """
+    specular_mean = grey(specular)
+    if specular_mean.max() <= MAX_DIELECTRIC:
+        return MetalRough(diffuse, np.zeros_like(specular_mean), specular_mean)
+    diffuse_mean = grey(diffuse)
+    metallic = smoothstep(specular_mean, *METAL_RANGE) * smoothstep(
+        specular_mean / (specular_mean + diffuse_mean + 1e-6), 0.15, 0.75
+    )
+    dielectric = np.minimum(specular_mean, MAX_DIELECTRIC) * (1 - metallic) + 0.04 * metallic
     # Reflectance that a dielectric cannot hold goes to the base colour, so that no light is lost.
-    surplus = (specular - dielectric * (1 - metallic)).clip(0, 1) * (gloss > MAX_DIELECTRIC)
-    # A non-metal's takes the hue of its diffuse: grey or tinted gloss would make it another colour.
-    in_hue = grey(surplus) * (diffuse + 1e-4) / (matte + 1e-4)
-    surplus = in_hue + (surplus - in_hue) * smoothstep(metallic, 0, 0.25)
+    surplus = (specular - dielectric * (1 - metallic)).clip(0, 1) * (specular_mean > MAX_DIELECTRIC)
+    # On a non-metal the surplus takes the diffuse hue, since adding it as it is would change the material's colour.
+    tinted = grey(surplus) * (diffuse + 1e-4) / (diffuse_mean + 1e-4)
+    surplus = tinted + (surplus - tinted) * smoothstep(metallic, 0, 0.25)
     return MetalRough((diffuse + surplus).clip(0, 1), metallic, dielectric)
 
 
 def line_steps(image: np.ndarray, axis: int) -> np.ndarray:
-    """For each row, or each column for axis 1, the mean step from the one before it over the usual step. It wraps."""
+    """The mean absolute difference of each row (column, for axis 1) from the one before, over the image's average.
+
+    The first is compared with the last.
+    """
     step = max(image.shape[1 - axis] // 512, 1)
     sample = np.ascontiguousarray(image[::step]) if axis else image.take(np.arange(0, image.shape[1], step), axis=1)
     differences = cv2.absdiff(*(each.reshape(len(sample), -1) for each in (sample, np.roll(sample, 1, axis))))
@@ -53,16 +61,19 @@ def line_steps(image: np.ndarray, axis: int) -> np.ndarray:
 
 
 def wrap_step(image: np.ndarray) -> float:
-    """The mean step across an image's wrap over that between neighbouring pixels, on the worse of its two axes."""
+    """The strength of the seam in a tiled image: the difference across its edges over that between adjacent pixels.
+
+    The worse axis counts.
+    """
     return max(float(line_steps(image, axis)[0]) for axis in (0, 1))
 
 
 def slopes(normal: np.ndarray) -> np.ndarray:
-    """(nx / nz, ny / nz), with the stray texels of compressed maps kept finite."""
+    """The slopes (nx / nz, ny / nz) of (..., 3) normals. nz is clamped, as compressed maps have stray texels near 0."""
     return normal[..., :2] / normal[..., 2:].clip(0.3, np.inf)
 
 
 def frequencies(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Radians a pixel along x and along y, which is up, for `np.fft.rfft2`."""
+    """The x and y frequencies of `np.fft.rfft2` for that shape, in radians per pixel, with y up."""
     across, down = np.fft.rfftfreq(shape[1]) * 2 * np.pi, np.fft.fftfreq(shape[0])[:, None] * 2 * np.pi
     return across.astype(np.float32), -down.astype(np.float32)

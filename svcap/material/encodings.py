@@ -14,12 +14,12 @@ KNOWN = frozenset((REQUIRED | ANISOTROPIC).values())
 
 
 def encode(values: np.ndarray, encoding: str, deep: bool = False) -> np.ndarray:
-    """(H, W, C) floats to 8 bits for colours unless `deep`, and 16 for the rest."""
+    """Quantise linear (H, W, C) floats for storage: "srgb" to 8 bits, or 16 if `deep`, and other encodings to 16."""
     if encoding == "srgb":
         if deep:
             return to_integers(linear_to_srgb(values), np.uint16)
         return srgb_bytes().take(to_integers(values, np.uint16))
-    if encoding == "axis":  # a line has no sign, so its angle is doubled; such values can be averaged
+    if encoding == "axis":  # a direction without sign is stored at twice its angle, so that it can be averaged
         doubled = 2 * np.arctan2(values[..., 1], values[..., 0])
         values = np.stack([np.cos(doubled), np.sin(doubled), np.zeros_like(doubled)], -1)
     return to_integers(values if encoding == "linear" else values * 0.5 + 0.5, np.uint16)
@@ -27,7 +27,7 @@ def encode(values: np.ndarray, encoding: str, deep: bool = False) -> np.ndarray:
 
 @cache
 def srgb_bytes() -> np.ndarray:
-    """For each linear value of 16 bits. Even the darkest level of 8-bit sRGB spans twenty of them."""
+    """A look-up table from 16-bit linear to 8-bit sRGB. Even the darkest sRGB step spans twenty entries."""
     return to_integers(linear_to_srgb(np.linspace(0, 1, 1 << 16)))
 
 
@@ -37,13 +37,15 @@ def _srgb_table(dtype: np.dtype) -> np.ndarray:
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    """(H, W, 3) of length 1."""
+    """Normalise (H, W, 3) vectors."""
     x, y, z = np.split(vectors, 3, axis=2)
     return vectors / np.sqrt(x * x + y * y + z * z + 1e-20)
 
 
 def decode(stored: np.ndarray, encoding: str) -> np.ndarray:
-    """float32. Colours, normals and axes have three channels; the last two are unit vectors."""
+    """Decode stored integers to linear float32. Colours, normals and axes get three channels, the last two as unit
+    vectors.
+    """
     if encoding == "srgb":
         table, colours = _srgb_table(stored.dtype), stored if stored.shape[2] == 3 else stored.repeat(3, 2)
         if colours.flags.c_contiguous:
@@ -53,7 +55,7 @@ def decode(stored: np.ndarray, encoding: str) -> np.ndarray:
         return unit(to_float(stored) * 2 - 1)
     if encoding == "axis":
         doubled = (to_float(stored[..., 0]) - 0.5) + 1j * (to_float(stored[..., 1]) - 0.5)
-        usual = np.angle(doubled.mean())  # signs follow the commonest direction, so that they flip in few places
-        angle = (np.angle(doubled * np.exp(-1j * usual)) + usual) / 2
+        mean_angle = np.angle(doubled.mean())  # signs follow the commonest direction, so that they flip in few places
+        angle = (np.angle(doubled * np.exp(-1j * mean_angle)) + mean_angle) / 2
         return np.stack([np.cos(angle), np.sin(angle), np.zeros_like(angle)], -1).astype(np.float32)
     return to_float(stored)

@@ -17,8 +17,8 @@ from svcap.material.encodings import ANISOTROPIC, KNOWN, REQUIRED
 
 FORMAT = 1
 MANIFEST = "material.json"
-OWN_KEYS = ("format", "maps", "pixels", "files", "checksum")  # the rest of the manifest is the material's record
-ANOTHER = "another photo's material, or one that another command made"
+STRUCTURAL_KEYS = ("format", "maps", "pixels", "files", "checksum")  # the rest of the manifest is the material's record
+OTHER_SOURCE = "another photo's material, or one that another command made"  # for the message that refuses to overwrite
 MAP_FILES = frozenset(f"{name}.png" for name in (*REQUIRED, *ANISOTROPIC, "validity"))
 
 
@@ -27,12 +27,12 @@ def is_material(folder: Path) -> bool:
 
 
 def place(folder: Path, record: Mapping[str, Any]) -> str:
-    """A material in that folder as a source of outputs, whatever its maps."""
+    """A source ID (see `svcap.outputs`) for the material in a folder, from its path and photo but not its maps."""
     return f"{real(folder)} {_photo_hash(record)}"
 
 
-def _identity(folder: Path, record: Mapping[str, Any], maps: Iterable[Path]) -> str:
-    """A material as a source of outputs: by its place, which outlasts edits, or by its maps, which outlast a move."""
+def _source_id(folder: Path, record: Mapping[str, Any], maps: Iterable[Path]) -> str:
+    """A material's source ID, which matches by path, to survive edits, or by the maps' hashes, to survive a move."""
     contents = " ".join(side_by_side(file_sha256, [*maps]))
     return outputs.either(place(folder, record), f"{real(folder).name} {record.get('size_cm')} {contents}")
 
@@ -42,7 +42,7 @@ def _photo_hash(record: Mapping[str, Any]) -> str | None:
 
 
 def source_of(record: Mapping[str, Any]) -> str | None:
-    """What a material was made from: its photo, or after an edit the material that was edited."""
+    """The source ID of what a material was made from: its photo, or after an edit the material that was edited."""
     return record["edits"][-1].get("source") if record.get("edits") else _photo_hash(record)
 
 
@@ -69,7 +69,7 @@ class Contents(NamedTuple):
 
 
 def read(folder: Path) -> Contents:
-    """One of svcap's own folders, or any PBR set."""
+    """Read one of svcap's material folders, or another tool's PBR texture set."""
     from svcap.material import edits, sets
 
     if not folder.is_dir():
@@ -78,8 +78,8 @@ def read(folder: Path) -> Contents:
     if not is_material(folder):
         files = sets.find_set(folder).files
         stored, notes = sets.read_set(files)
-        return Contents(stored, dict(REQUIRED), {}, _identity(folder, {}, files.values()), tuple(notes))
-    manifest = _read_manifest(folder) or {"maps": _entries(REQUIRED)}
+        return Contents(stored, dict(REQUIRED), {}, _source_id(folder, {}, files.values()), tuple(notes))
+    manifest = _read_manifest(folder) or {"maps": _map_entries(REQUIRED)}
     paths = {entry["name"]: folder / entry["file"] for entry in manifest["maps"]}
     if missing := [entry["file"] for entry in manifest["maps"] if not (folder / entry["file"]).is_file()]:
         raise SvcapError(f"{folder} has no {missing[0]}")
@@ -95,40 +95,41 @@ def read(folder: Path) -> Contents:
 
     # The normal map takes as long as the others together, so it starts first.
     maps = dict(side_by_side(read_map, sorted(manifest["maps"], key=lambda entry: entry["name"] != "normal")))
-    stored = edits.in_register({name: maps[name] for name in paths}, paths)
-    record = {key: value for key, value in manifest.items() if key not in OWN_KEYS}
+    stored = edits.match_sizes({name: maps[name] for name in paths}, paths)
+    record = {key: value for key, value in manifest.items() if key not in STRUCTURAL_KEYS}
     written, now = manifest.get("pixels"), list(stored["diffuse"].shape[1::-1])
     if record.get("size_cm") and now != written and (written or not _maps_are_as_written(folder, manifest)):
         record["size_cm"] = edits.size_after_editing(record["size_cm"], written, now)
     encodings = {entry["name"]: entry["encoding"] for entry in manifest["maps"]}
-    return Contents(stored, encodings, record, _identity(folder, record, paths.values()))
+    return Contents(stored, encodings, record, _source_id(folder, record, paths.values()))
 
 
 def _maps_are_as_written(folder: Path, manifest: dict[str, Any]) -> bool:
-    name = manifest["maps"][0]["file"]  # a crop or a turn changes them all
+    name = manifest["maps"][0]["file"]  # one suffices, since a crop or a rotation changes them all
     return bool(unchanged(folder, {name: manifest["files"].get(name)}))
 
 
-def _entries(encodings: Mapping[str, str]) -> list[dict[str, str]]:
+def _map_entries(encodings: Mapping[str, str]) -> list[dict[str, str]]:
     return [{"name": name, "file": f"{name}.png", "encoding": encoding} for name, encoding in encodings.items()]
 
 
-def _earlier(folder: Path) -> outputs.Earlier:
+def _previous_output(folder: Path) -> outputs.Earlier:
+    """The source of the material in a folder, and which of its files are unmodified."""
     if (manifest := _read_manifest(folder)) is None:
         return outputs.Earlier()
     names = unchanged(folder, manifest["files"])
     with suppress(ValueError):
-        as_typed = json.loads((folder / MANIFEST).read_bytes())
-        names |= {MANIFEST} if as_typed.get("checksum") == _checksum(as_typed) else set()
+        unvalidated = json.loads((folder / MANIFEST).read_bytes())
+        names |= {MANIFEST} if unvalidated.get("checksum") == _checksum(unvalidated) else set()
     return outputs.Earlier(source_of(manifest), names)
 
 
 def check_replaceable(folder: Path, source: str | None, names: Iterable[str] = ()) -> outputs.Earlier:
-    """Raise unless the four maps, the manifest and `names` can be written with no loss."""
-    outputs.open_folder(folder)
-    earlier, maps = _earlier(folder), [entry["file"] for entry in _entries(REQUIRED)]
-    outputs.check(folder, [*maps, MANIFEST, *names], source, earlier, ANOTHER)
-    return earlier
+    """Raise if writing the maps, the manifest and `names` would replace anything but `source`'s unmodified output."""
+    outputs.prepare_folder(folder)
+    previous, maps = _previous_output(folder), [entry["file"] for entry in _map_entries(REQUIRED)]
+    outputs.check(folder, [*maps, MANIFEST, *names], source, previous, OTHER_SOURCE)
+    return previous
 
 
 def write(
@@ -139,52 +140,52 @@ def write(
     previews: Mapping[str, bytes],
     force: bool,
 ) -> None:
-    entries = _entries(encodings)
+    entries = _map_entries(encodings)
     files = {entry["file"]: encode_image(stored[entry["name"]]) for entry in entries}
     files |= {f"previews/{name}": data for name, data in previews.items()}
     manifest = {"format": FORMAT, "maps": entries, "pixels": stored["diffuse"].shape[1::-1], **record}
     manifest["files"] = dict(zip(files, side_by_side(sha256, files.values()), strict=True))
-    files[MANIFEST] = _as_file(manifest | {"checksum": _checksum(manifest)})
+    files[MANIFEST] = _serialise(manifest | {"checksum": _checksum(manifest)})
     with writing(folder):
-        earlier = _earlier_of_any_photo(folder) if force else check_replaceable(folder, source_of(record), files)
-        write_folder(folder, files, stale=earlier.files - files.keys())  # so that no preview outlives its material
+        previous = _previous_output_or_empty(folder) if force else check_replaceable(folder, source_of(record), files)
+        write_folder(folder, files, stale=previous.files - files.keys())  # so that no preview outlives its material
 
 
-def _as_file(manifest: dict[str, Any]) -> bytes:
+def _serialise(manifest: dict[str, Any]) -> bytes:
     return json.dumps(manifest, indent=2).encode() + b"\n"
 
 
 def write_previews(folder: Path, previews: Mapping[str, bytes], force: bool, dropped: Iterable[str] = ()) -> None:
-    """Replace these previews, remove the `dropped` ones if they are untouched, and change nothing else.
+    """Replace these previews, remove the `dropped` ones if they are unmodified, and change nothing else.
 
-    Whatever was edited in the folder is still known as edited. A folder that has no manifest is not given one.
+    Files that the user has modified stay marked as modified. A folder that has no manifest is not given one.
     """
     files = {f"previews/{name}": data for name, data in previews.items()}
     with writing(folder):
         if (manifest := _read_manifest(folder)) is None:
             return outputs.write_own_folder(folder / "previews", previews, "previews", force, shared=True)
-        earlier = _earlier(folder)
+        previous = _previous_output(folder)
         files = {n: data for n, data in files.items() if not unchanged(folder, {n: sha256(data)})}
-        stale = {f"previews/{name}" for name in dropped} & earlier.files
+        stale = {f"previews/{name}" for name in dropped} & previous.files
         if not (files or stale):
             return None
         if not force:
-            outputs.check(folder, files, "previews", earlier._replace(source="previews"), ANOTHER)
+            outputs.check(folder, files, "previews", previous._replace(source="previews"), OTHER_SOURCE)
         manifest["files"] = {name: digest for name, digest in manifest["files"].items() if name not in stale}
         manifest["files"] |= {name: sha256(data) for name, data in files.items()}
-        if MANIFEST in earlier.files:
+        if MANIFEST in previous.files:
             manifest["checksum"] = _checksum(manifest)
-        return write_folder(folder, files | {MANIFEST: _as_file(manifest)}, stale)
+        return write_folder(folder, files | {MANIFEST: _serialise(manifest)}, stale)
 
 
 def has_own_maps(folder: Path) -> bool:
-    """Whether it has a manifest that lists maps, and not only the previews of another tool's."""
+    """Whether a folder's manifest lists maps that svcap wrote, and not only previews of another tool's maps."""
     return (manifest := _read_manifest(folder)) is not None and bool(manifest["files"].keys() & MAP_FILES)
 
 
-def _earlier_of_any_photo(folder: Path) -> outputs.Earlier:
-    outputs.open_folder(folder)
+def _previous_output_or_empty(folder: Path) -> outputs.Earlier:
+    outputs.prepare_folder(folder)
     try:
-        return _earlier(folder)
+        return _previous_output(folder)
     except SvcapError:
         return outputs.Earlier()

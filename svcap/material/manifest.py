@@ -1,4 +1,4 @@
-"""What a reader of material.json relies on; docs/formats.md describes all of it."""
+"""Validation of the keys in material.json that svcap reads back; docs/formats.md describes the whole file."""
 
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,7 @@ class _Manifest(Document):
 
     @field_validator("maps")
     @classmethod
-    def _has_the_four(cls, maps: list[_Map]) -> list[_Map]:
+    def _has_required_maps(cls, maps: list[_Map]) -> list[_Map]:
         if missing := REQUIRED.keys() - {entry.name for entry in maps}:
             raise ValueError(f"there is none named {min(missing)}")
         return maps

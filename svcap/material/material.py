@@ -24,12 +24,12 @@ class Material:
     stored: Mapping[str, np.ndarray]  # by name, (H, W, C)
     encodings: Mapping[str, str] = field(default_factory=lambda: dict(encodings.REQUIRED))
     record: dict[str, Any] = field(default_factory=dict)  # where it came from; see docs/formats.md
-    origin: str | None = None  # the folder that it was loaded from, as a source in `svcap.outputs`; never saved
+    origin: str | None = None  # source ID of the folder that it was loaded from (see `svcap.outputs`); never saved
     warnings: tuple[str, ...] = ()  # what the user should know of how it was just made or read; never saved
 
     @classmethod
     def from_maps(cls, diffuse: np.ndarray, specular: np.ndarray, roughness: np.ndarray, normal: np.ndarray) -> Self:
-        """From linear arrays, shaped as the properties below."""
+        """Build a material from linear arrays, shaped as the properties of the same names."""
         arrays = zip(encodings.REQUIRED.items(), (diffuse, specular, roughness, normal), strict=True)
         return cls({name: encodings.encode(array, encoding) for (name, encoding), array in arrays})
 
@@ -40,7 +40,7 @@ class Material:
         return height, width
 
     def linear(self, name: str) -> np.ndarray:
-        """Any map's values, float32 (H, W, C)."""
+        """Decode the named map to linear float32, (H, W, C)."""
         return encodings.decode(self.stored[name], self.encodings[name])
 
     @property
@@ -65,28 +65,28 @@ class Material:
 
     @property
     def anisotropic(self) -> bool:
-        """Whether it has a `tangent`, which `roughness` is then along, and `roughness_2` across."""
+        """Whether it has a `tangent` map. `roughness` is then along the tangent, and `roughness_2` across it."""
         return encodings.ANISOTROPIC.keys() <= self.stored.keys()
 
     def part(self, *index: slice | np.ndarray) -> Self:
-        """Those rows, or rows and columns, of every map. The record is still that of the whole."""
+        """Index every map by rows, or by rows and columns. `record` still describes the whole material."""
         return replace(self, stored={name: image[index] for name, image in self.stored.items()})
 
     def planar(self) -> Self:
-        """Laid out for fast arithmetic, and so are its linear maps."""
+        """A copy with each channel contiguous in memory, which speeds up arithmetic on the stored and decoded maps."""
         return replace(self, stored={name: planar(image) for name, image in self.stored.items()})
 
     def rows(self, name: str, rows: slice) -> np.ndarray:
-        """As `linear`, for some rows, and laid out for fast arithmetic."""
+        """Decode some rows of the named map to linear float32, with each channel contiguous in memory."""
         return encodings.decode(planar(self.stored[name][rows]), self.encodings[name])
 
     def with_maps(self, kinds: Mapping[str, str], **values: np.ndarray) -> Self:
-        """With these linear maps added or replaced; `kinds` gives their encodings."""
+        """A copy with these linear maps added or replaced; `kinds` gives their encodings."""
         added = {name: encodings.encode(array, kinds[name]) for name, array in values.items()}
         return replace(self, stored={**self.stored, **added}, encodings={**self.encodings, **kinds})
 
     def isotropic(self) -> Self:
-        """Only the four maps, with one roughness that gives a highlight of the same area."""
+        """The material without anisotropy. Its roughness is the geometric mean, which keeps the highlight's area."""
         if not self.anisotropic:
             return self
 
@@ -97,11 +97,11 @@ class Material:
         return replace(self, stored=four, encodings=dict(encodings.REQUIRED))
 
     def resized(self, longest: int) -> Self:
-        """With `longest` pixels on the longer side. Stored values are averaged, which suits pictures of it."""
+        """A copy with `longest` pixels on the longer side. It averages encoded values, which suffices for previews."""
         return self.with_each(lambda image: fit_within(image, longest, True))
 
     def with_each(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
-        """With the same `change` made to every stored map, side by side."""
+        """A copy with `change` applied to every stored map, in parallel."""
         return replace(self, stored=dict(zip(self.stored, side_by_side(change, self.stored.values()), strict=True)))
 
     def save(self, path: str | PathLike[str], *, previews: Mapping[str, bytes] = {}, force: bool = False) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from svcap.errors import SvcapError
 from svcap.images.arrays import fit_within, to_float
 from svcap.images.strips import in_strips, planar, side_by_side
-from svcap.material.edits import in_register, read_map
+from svcap.material.edits import match_sizes, read_map
 from svcap.material.encodings import decode, encode
 
 DIELECTRIC = 0.04  # reflectance at normal incidence of a non-metal
@@ -28,17 +28,17 @@ ROLES = {  # a "_" stands for any separator, or none
     "gloss": "gloss(?:iness)?|smoothness",
     "metal": "metalness|metallic|metal",
 }
-NEEDED = {
+REQUIRED_ROLES = {
     "colour": ("colour", "diffuse"),
     "normal": ("normal_gl", "normal_dx", "normal"),
     "roughness": ("roughness", "packed", "gloss"),
 }
 _ROLE = "|".join(f"(?P<{role}>{words.replace('_', '[-_. ]?')})" for role, words in ROLES.items())
 # After the role may come a colour's variant, a resolution, and the workflow that Poliigon names.
-_DETAILS = r"(?:_var(?P<variant>\d))?(?:[-_. ](?:\d+k|\d{3,4}|hires|16bit)(?:_(?:metalness|specular))?)?"
-MAP_NAME = re.compile(rf"(?:(?P<material>.*?)[-_. ])??(?:{_ROLE}){_DETAILS}", re.IGNORECASE)
-INTEGRATION_SIZE = 1024
-CLEAR_CURL = 0.05  # the correlation of the two mixed derivatives, from which it tells which way green points
+_QUALIFIERS = r"(?:_var(?P<variant>\d))?(?:[-_. ](?:\d+k|\d{3,4}|hires|16bit)(?:_(?:metalness|specular))?)?"
+MAP_NAME = re.compile(rf"(?:(?P<material>.*?)[-_. ])??(?:{_ROLE}){_QUALIFIERS}", re.IGNORECASE)
+CURL_SIZE = 1024
+MIN_CURL_CORRELATION = 0.05  # the magnitude of `_curl_correlation` that tells OpenGL's normals from DirectX's
 
 
 class TextureSet(NamedTuple):
@@ -48,8 +48,8 @@ class TextureSet(NamedTuple):
 
     @property
     def missing(self) -> str:
-        """The maps that it needs and lacks, in words."""
-        return " or ".join(kind for kind, roles in NEEDED.items() if not self.files.keys() & roles)
+        """The required maps that the set lacks, in words; empty if it is complete."""
+        return " or ".join(kind for kind, roles in REQUIRED_ROLES.items() if not self.files.keys() & roles)
 
 
 def group_maps(paths: Iterable[Path]) -> tuple[list[TextureSet], list[Path]]:
@@ -79,11 +79,13 @@ def find_set(folder: Path) -> TextureSet:
     partial: list[TextureSet] = []
     for pattern in ("*", "*/*", "*/*/*"):
         sets = [each for each in group_maps(folder.glob(pattern))[0] if not (each.folder / "material.json").exists()]
-        if len(whole := [each for each in sets if not each.missing]) > 1:
-            first, second, *_ = (each.name if pattern == "*" else each.folder.relative_to(folder) for each in whole)
-            raise SvcapError(f"{folder} holds {len(whole)} materials, such as {first} and {second}; give one's folder")
-        if whole:
-            return whole[0]
+        if len(complete := [each for each in sets if not each.missing]) > 1:
+            first, second, *_ = (each.name if pattern == "*" else each.folder.relative_to(folder) for each in complete)
+            raise SvcapError(
+                f"{folder} holds {len(complete)} materials, such as {first} and {second}; give one's folder"
+            )
+        if complete:
+            return complete[0]
         partial += sets
     if partial:
         raise SvcapError(f"{folder} has no {max(partial, key=lambda each: len(each.files)).missing} map")
@@ -91,10 +93,10 @@ def find_set(folder: Path) -> TextureSet:
 
 
 def read_set(files: Mapping[str, Path], longest: int | None = None) -> tuple[dict[str, np.ndarray], list[str]]:
-    """The four maps as a material stores them, at most `longest` pixels wide and high; and what was assumed."""
-    colour, normal, roughness = (next(role for role in roles if role in files) for roles in NEEDED.values())
+    """Convert a set to the four stored maps, at most `longest` pixels a side, with notes on what was assumed."""
+    colour, normal, roughness = (next(role for role in roles if role in files) for roles in REQUIRED_ROLES.values())
     metal = next((role for role in ("metal", "packed") if role in files), None)
-    # Beside a base colour, a map named specular is one of several kinds of level, which its name does not tell apart.
+    # Beside a base colour, a map named specular may follow any of several conventions, so it is ignored.
     specular = "specular" if colour == "diffuse" and not metal and "specular" in files else None
     roles = [*dict.fromkeys(filter(None, (normal, colour, roughness, metal, specular)))]
 
@@ -106,17 +108,17 @@ def read_set(files: Mapping[str, Path], longest: int | None = None) -> tuple[dic
             raise SvcapError(f"{files[role]} is grey, so it is not a {'normal' if role == normal else 'packed'} map")
         return fit_within(image, longest) if longest else image
 
-    maps, notes = in_register(dict(zip(roles, side_by_side(read, roles), strict=True)), files), []
-    down = normal == "normal_dx"
+    maps, notes = match_sizes(dict(zip(roles, side_by_side(read, roles), strict=True)), files), []
+    green_down = normal == "normal_dx"
     if normal == "normal":
         correlation = _curl_correlation(maps[normal])
-        down = correlation < -CLEAR_CURL
-        why = "by how its slopes integrate" if abs(correlation) > CLEAR_CURL else "as its slopes do not tell"
-        taken, other = ("down (DirectX)", "gl") if down else ("up (OpenGL)", "dx")
+        green_down = correlation < -MIN_CURL_CORRELATION
+        why = "by how its slopes integrate" if abs(correlation) > MIN_CURL_CORRELATION else "as its slopes do not tell"
+        taken, other = ("down (DirectX)", "gl") if green_down else ("up (OpenGL)", "dx")
         notes.append(
             f"{files[normal].name} is taken to have green {taken}, {why}; if not, put normal_{other} in its name"
         )
-    if down:
+    if green_down:
         maps[normal][..., 1] = ~maps[normal][..., 1]
     rough = maps[roughness][..., 1:2] if roughness == "packed" else maps[roughness][..., :1]
     if specular:
@@ -135,16 +137,16 @@ def _from_metal_rough(base_colour: np.ndarray, metallic: np.ndarray | None) -> d
         return {"diffuse": base_colour.repeat(3 // base_colour.shape[2], 2), "specular": np.tile(level, (*shape, 1))}
 
     def work(rows: slice) -> dict[str, np.ndarray]:
-        colour, share = decode(planar(base_colour[rows]), "srgb"), to_float(metallic[rows])
-        maps = {"diffuse": colour * (1 - share), "specular": DIELECTRIC * (1 - share) + colour * share}
+        colour, metalness = decode(planar(base_colour[rows]), "srgb"), to_float(metallic[rows])
+        maps = {"diffuse": colour * (1 - metalness), "specular": DIELECTRIC * (1 - metalness) + colour * metalness}
         return {name: encode(values, "srgb", deep) for name, values in maps.items()}
 
     return in_strips(shape, work)
 
 
 def _curl_correlation(normal: np.ndarray) -> float:
-    """Of ∂x/∂y with ∂y/∂x, for y up. A height makes them equal, so it is positive if green points up."""
-    x, y, _ = to_float(fit_within(normal, INTEGRATION_SIZE)).transpose(2, 0, 1)
-    x_by_y = (x[:-1, 1:] + x[:-1, :-1]) - (x[1:, 1:] + x[1:, :-1])
-    y_by_x = (y[1:, 1:] + y[:-1, 1:]) - (y[1:, :-1] + y[:-1, :-1])
-    return float((x_by_y * y_by_x).sum() / (np.sqrt(np.square(x_by_y).sum() * np.square(y_by_x).sum()) + 1e-9))
+    """The correlation of ∂nx/∂y with ∂ny/∂x, for y up. A height field has no curl, so it is positive if green is up."""
+    x, y, _ = to_float(fit_within(normal, CURL_SIZE)).transpose(2, 0, 1)
+    dx_dy = (x[:-1, 1:] + x[:-1, :-1]) - (x[1:, 1:] + x[1:, :-1])
+    dy_dx = (y[1:, 1:] + y[:-1, 1:]) - (y[1:, :-1] + y[:-1, :-1])
+    return float((dx_dy * dy_dx).sum() / (np.sqrt(np.square(dx_dy).sum() * np.square(dy_dx).sum()) + 1e-9))

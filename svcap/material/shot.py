@@ -11,7 +11,10 @@ Point = tuple[float, float]
 
 
 class Shot(BaseModel):
-    """docs/formats.md explains each. The defaults serve a material that comes from no single photo."""
+    """The camera, light and exposure in a material's record; docs/formats.md explains each field.
+
+    The defaults serve a material that comes from no single photo.
+    """
 
     model_config = ConfigDict(allow_inf_nan=False)
 

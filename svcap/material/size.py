@@ -12,7 +12,7 @@ MAX_SIDE = 32_000  # OpenCV warps nothing longer
 
 
 def parse_size(size: int | str | Sequence[int]) -> Size:
-    """From 2048, "2048", "2048x1024" or (2048, 1024)."""
+    """Validate a size given as 2048, "2048", "2048x1024" or (2048, 1024)."""
     sides = re.split("[xX×]", size) if isinstance(size, str) else size if isinstance(size, Iterable) else [size]
     digits = [str(side).strip() for side in sides]
     if len(digits) not in (1, 2) or not all(map(str.isdecimal, digits)):
@@ -24,7 +24,7 @@ def parse_size(size: int | str | Sequence[int]) -> Size:
 
 
 def pixels_for(size: Size, sides: Sequence[float]) -> tuple[int, int]:
-    """The width and height to write, for something whose own are `sides`."""
+    """The output width and height in pixels, for an image whose own width and height are `sides`."""
     width, height = size if isinstance(size, tuple) else (max(round(side * size / max(sides)), 1) for side in sides)
     if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
         raise SvcapError(f"that size is more than the limit of {MAX_PIXELS // 10**6} megapixels, or {MAX_SIDE} a side")

@@ -1,4 +1,4 @@
-"""A photo of the sample, ready to estimate from."""
+"""`Capture`, the input to estimation: a rectified photo of the sample with its camera geometry."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,39 +13,39 @@ CLIPPED = 0.975  # stored values from here up count as clipped: compression and 
 
 @dataclass(frozen=True)
 class Surround:
-    """A rectangle of the same material that includes the sample, at a lower resolution. The images are as below."""
+    """A low-resolution rectified image of the sample and the same material around it, for fitting the light."""
 
-    pixels: np.ndarray
-    clipped: np.ndarray
+    pixels: np.ndarray  # as `Capture.pixels`
+    clipped: np.ndarray  # as `Capture.clipped`
     box: tuple[float, ...]  # its left, top, right and bottom on the sample's plane
 
 
 @dataclass(frozen=True)
 class Capture:
-    """Rectified pixels and where they were seen from. The sample's longer side spans [-1, 1]."""
+    """A rectified photo and its camera. Positions are in the sample's frame, whose longer side spans [-1, 1]."""
 
     pixels: np.ndarray  # (H, W, 3) float32, linear sRGB primaries, 0 and up
-    clipped: np.ndarray  # (H, W, 3) uint8: the share of the pixel that was clipped, 255 for all of it
-    camera: tuple[float, float, float]  # and the flash, which is beside the lens
+    clipped: np.ndarray  # (H, W, 3) uint8: the fraction of the pixel's area that was clipped, from 0 to 255
+    camera: tuple[float, float, float]  # position of the lens, and of the flash, which is taken to coincide with it
     posed: bool = False  # whether the camera's x and y were measured, or only its distance
     aim: tuple[float, float] = (0, 0)  # where the camera's axis meets the sample's plane
     surround: Surround | None = None
-    unresized: Surround | None = None  # if the pixels were resized: the `overview` of those that they were made from
-    exposure: float | None = None  # what a white matte surface would read straight below the flash, if measured
-    vignette: float | None = None  # if measured; see `svcap.estimation.flash.Flash`
-    seen: np.ndarray | None = None  # small, over the whole sample: 0 where the photo does not reach; None for 1
-    resolution: float = 1  # the photo's own pixels across the sample, over those here
-    light_gathered: float | None = None  # as in `Photo`
-    raw: bool = False  # and so without a tone curve
-    record: dict[str, Any] = field(default_factory=dict)  # how all this was found, for material.json
+    unresized: Surround | None = None  # if `pixels` were resized, the `overview` from before that
+    exposure: float | None = None  # linear value of a white matte surface straight below the flash, if measured
+    vignette: float | None = None  # strength of the radial falloff, if measured; see `svcap.estimation.flash.Flash`
+    seen: np.ndarray | None = None  # low-resolution mask of the sample: 1 inside the photo's frame; None if all is
+    resolution: float = 1  # the source photo's resolution on the sample, relative to that of `pixels`
+    light_gathered: float | None = None  # exposure time × ISO / f-number², if known
+    raw: bool = False  # whether it came from a RAW file, and so has no tone curve
+    record: dict[str, Any] = field(default_factory=dict)  # the crop, camera and source photo, for material.json
 
     @property
     def linear(self) -> bool:
-        """Whether the pixels are taken to have no tone curve. A sheet's paper is read as if they had none."""
+        """Whether to assume no tone curve: true for RAW, and where the marker sheet gave the exposure."""
         return self.raw or self.exposure is not None
 
     def overview(self) -> Surround:
-        """A small picture of all that shows the sample's material. It is the same at any output size."""
+        """A low-resolution image of the sample and any surround, independent of the output size."""
         if known := self.surround or self.unresized:
             return known
         y, x = np.divide(self.pixels.shape[:2], max(self.pixels.shape[:2])).tolist()

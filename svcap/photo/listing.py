@@ -1,4 +1,4 @@
-"""Which files are photos, and what their materials are called."""
+"""Listing the photos among files and folders, and naming their output folders."""
 
 import re
 import unicodedata
@@ -14,7 +14,7 @@ SUFFIXES = RAW_SUFFIXES | {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".heic", ".heif", ".hif", ".avif"),
     *(".webp", ".png", ".tif", ".tiff", ".bmp"),
 }
-COMPANIONS = {".mov", ".mp4", ".aae", ".xmp"}  # what phones and editors keep beside a photo
+SIDECAR_SUFFIXES = {".mov", ".mp4", ".aae", ".xmp"}  # files that phones and editors keep beside a photo
 
 
 def natural_order(path: Path) -> tuple[list[int | str], str]:
@@ -24,26 +24,26 @@ def natural_order(path: Path) -> tuple[list[int | str], str]:
 
 
 def list_photos(paths: Sequence[Path]) -> list[Path]:
-    """The files named, in that order, and the photos directly inside the folders named, in natural order; each once."""
+    """Expand files and folders into photos, each once. Files keep their order; a folder's are in natural order."""
     photos = []
     for path in paths:
         if path.is_dir():
             photos += _photos_in(path)
-        elif len(paths) == 1 or not _comes_along(path):
+        elif len(paths) == 1 or not _is_sidecar(path):
             photos.append(path)
     if not photos:
         raise SvcapError("none of these files is a photo")
     return list({real(photo): photo for photo in photos}.values())
 
 
-def without_twins(paths: Sequence[Path]) -> list[Path]:
-    """Of a shot that the camera saved both as RAW and developed, only the RAW file."""
+def prefer_raw(paths: Sequence[Path]) -> list[Path]:
+    """Drop the JPEG, or other developed file, of each RAW+JPEG pair."""
     raws = {path.with_suffix("") for path in paths if path.suffix.lower() in RAW_SUFFIXES}
     return [path for path in paths if path.suffix.lower() in RAW_SUFFIXES or path.with_suffix("") not in raws]
 
 
-def in_a_shells_order(paths: Sequence[Path]) -> bool:
-    """Whether numbered files are in the order that * gives, 1, 10, 11, 2, rather than in that of their numbers."""
+def in_glob_order(paths: Sequence[Path]) -> bool:
+    """Whether numbered files are in a shell glob's lexicographic order (1, 10, 11, 2) and not in numeric order."""
     names = [path.name for path in paths]
     one_series = len({re.sub(r"\d+", "", name) for name in names}) == 1
     by_text = sorted(names), sorted(names, key=lambda name: re.sub(r"[\W_]", "", name))  # locales skip punctuation
@@ -56,20 +56,20 @@ def _photos_in(folder: Path) -> list[Path]:
     if folder.name == "previews" and is_material(folder.parent):
         raise SvcapError(f"{folder} holds a material's previews, not photos")
     files = (path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and path.is_file())
-    if photos := [path for path in files if not path.name.startswith(".") and not _comes_along(path)]:
+    if photos := [path for path in files if not path.name.startswith(".") and not _is_sidecar(path)]:
         return sorted(photos, key=natural_order)
     raise SvcapError(
         f"{folder} is a material, not a folder of photos" if is_material(folder) else f"{folder} holds no photos"
     )
 
 
-def _comes_along(path: Path) -> bool:
-    """Whether it is what a phone, an editor or svcap itself has left among the photos."""
+def _is_sidecar(path: Path) -> bool:
+    """Whether a file is not a photo, but was left among them by a phone, an editor or svcap itself."""
     from svcap.material.folder import MANIFEST, MAP_FILES, is_material
 
     if path.name in (MANIFEST, *MAP_FILES):
         return is_material(path.parent)
-    return path.suffix.lower() in COMPANIONS or path.name.startswith(("._", ".DS_Store"))
+    return path.suffix.lower() in SIDECAR_SUFFIXES or path.name.startswith(("._", ".DS_Store"))
 
 
 def fold_case(name: str) -> str:
@@ -78,7 +78,7 @@ def fold_case(name: str) -> str:
 
 
 def folder_names(photos: Iterable[Path]) -> dict[Path, str]:
-    """Each photo's stem. Photos that share one get their extension too, and then a number."""
+    """A unique output folder name for each photo: its stem, plus its extension and then a number if stems clash."""
     stems = {photo: photo.stem if photo.stem.strip(".") else photo.name for photo in photos}
     counts = Counter(map(fold_case, stems.values()))
     taken, names = {stem for stem, count in counts.items() if count == 1}, {}

@@ -163,7 +163,7 @@ def test_unity_keeps_the_users_settings_and_gets_our_new_values(svcap, export, t
 
 
 def test_a_suspended_writer_holds_up_only_its_own_folder_and_that_is_said(export, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(files, "PATIENCE", 0.05)
+    monkeypatch.setattr(files, "LOCK_NOTICE_SECONDS", 0.05)
     source, done = make(tmp_path / "a", 0.1), []
     waiting = threading.Thread(target=lambda: done.append(files.write_folder(tmp_path / "busy", {"a": b""})))
     with files.writing(tmp_path / "busy"):

@@ -20,7 +20,7 @@ def pictures():
     return {
         "colour": t.base_colour,
         "gl": t.normal(),
-        "dx": t.normal(green=-1),
+        "dx": t.normal(green_sign=-1),
         "rough": rough,
         "gloss": ~rough,
         "metal": metal,

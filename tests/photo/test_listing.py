@@ -5,7 +5,7 @@ from support import as_material, uniform
 
 from svcap.errors import SvcapError
 from svcap.photo.framing.prepare import Framing
-from svcap.photo.listing import folder_names, in_a_shells_order, list_photos, without_twins
+from svcap.photo.listing import folder_names, in_glob_order, list_photos, prefer_raw
 from svcap.photo.series.handheld import prepare_series
 
 
@@ -19,7 +19,7 @@ def test_a_phones_clutter_is_passed_over(tmp_path):
 
 def test_a_shot_saved_both_ways_counts_once():
     paths = [*map(Path, ("a.JPG", "a.DNG", "b.jpg", "other/a.jpg"))]
-    assert without_twins(paths) == paths[1:]
+    assert prefer_raw(paths) == paths[1:]
     with pytest.raises(SvcapError, match="different photos, not 1"):
         prepare_series(paths[:2], Framing())
 
@@ -45,7 +45,7 @@ def test_a_folders_photos_are_in_natural_order_and_named_ones_as_given(tmp_path)
 
 def test_a_shells_order_is_told_from_one_that_was_meant():
     orders = "1 10 2", "10 1 2", "1 2 10", "2 1 10", "01 02 10"
-    found = [in_a_shells_order([Path(f"{number}.jpg") for number in order.split()]) for order in orders]
+    found = [in_glob_order([Path(f"{number}.jpg") for number in order.split()]) for order in orders]
     assert found == [True, True, False, False, False]
 
 

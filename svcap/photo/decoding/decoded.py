@@ -13,14 +13,14 @@ Tags = dict[int, Any]
 
 
 class Decoded(NamedTuple):
-    """An upright picture at its file's own exposure."""
+    """A decoded image, rotated upright, with no change to its exposure."""
 
     linear: np.ndarray  # as `Capture.pixels`
-    clipped: np.ndarray
-    tags: Tags  # of EXIF's first two directories
-    black: float = 0  # linear values up to this are a few steps of the file's, and show nothing
-    exposed: bool = True  # whether its level was chosen for looking at
-    orientation: int = 1  # EXIF's number for the turn that made it upright
+    clipped: np.ndarray  # as `Capture.clipped`
+    tags: Tags  # from EXIF's IFD0 and Exif IFD, by tag number
+    noise_floor: float = 0  # linear value up to which pixels count as black: a few quantisation steps of the file
+    display_referred: bool = True  # whether it is already exposed for viewing, unlike RAW and most float files
+    orientation: int = 1  # the EXIF orientation that was applied
 
 
 def check_size(width: int, height: int) -> None:
@@ -30,17 +30,17 @@ def check_size(width: int, height: int) -> None:
         raise SvcapError(f"only {width}×{height} pixels; each side needs at least {MIN_SIDE}")
 
 
-def clipping(stored: np.ndarray) -> np.ndarray:
-    """`Capture.clipped`, from a file's integers."""
+def clipped_mask(stored: np.ndarray) -> np.ndarray:
+    """uint8 mask that is 255 where an integer image is clipped, and 0 elsewhere."""
     return (stored >= int(np.ceil(CLIPPED * np.iinfo(stored.dtype).max))).view(np.uint8) * np.uint8(255)
 
 
-def tags_of(exif: Image.Exif) -> Tags:
+def exif_tags(exif: Image.Exif) -> Tags:
     return {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
 
 
-def number(tags: Tags, tag: int) -> float:
-    """A tag's value if that is a positive number, or else 0."""
+def positive_tag(tags: Tags, tag: int) -> float:
+    """An EXIF tag's value if it is a finite positive number, or else 0."""
     try:
         return float(tags[tag]) if 0 < float(tags[tag]) < np.inf else 0
     except (KeyError, TypeError, ValueError):

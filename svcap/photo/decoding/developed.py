@@ -8,63 +8,68 @@ from PIL import ExifTags, Image
 
 from svcap.errors import SvcapError
 from svcap.images import colour_space
-from svcap.images.arrays import TIFF_COLOURS, TIFF_MAGIC, decode_plain, sixteen_bits, to_float, to_integers
+from svcap.images.arrays import TIFF_CHANNELS, TIFF_MAGIC, decode_plain, to_float, to_integers, to_uint16
 from svcap.images.colour import linear_to_srgb
 from svcap.images.colour_space import ColourSpace
 from svcap.images.headers import declared_space, open_header, primary_image_info, profile_space, upright
-from svcap.photo.decoding.decoded import Decoded, Tags, check_size, clipping, tags_of
+from svcap.photo.decoding.decoded import Decoded, Tags, check_size, clipped_mask, exif_tags
 
-BLACK = {1: 6, 2: 64}  # by bytes a value: stored values up to this show nothing
-APPLIED_ORIENTATION = -1  # among the tags: the turn that libheif has made already
+NOISE_FLOOR = {1: 6, 2: 64}  # by bytes per channel: the largest stored value that counts as black
+APPLIED_ORIENTATION = -1  # a pseudo-tag for the orientation that libheif has already applied
 Tag = ExifTags.Base
 
 
 def decode_developed(data: bytes) -> Decoded:
-    stored, space, tags = (data.startswith(TIFF_MAGIC) and _deep_tiff(data)) or _by_pillow(data)
+    stored, space, tags = (data.startswith(TIFF_MAGIC) and _decode_tiff(data)) or _decode_with_pillow(data)
     if stored.shape[2] < 3:
         stored = stored[..., [0, 0, 0, 1][: stored.shape[2] + 2]]
-    stored = upright(_opaque(stored), tags.get(Tag.Orientation, 1))
+    stored = upright(_flatten_alpha(stored), tags.get(Tag.Orientation, 1))
     orientation = tags.get(APPLIED_ORIENTATION) or tags.get(Tag.Orientation, 1)
     linear = space.to_linear(stored)
     if stored.dtype.kind == "u":
-        black = float(space.to_linear(np.full((1, 1, 3), BLACK[stored.itemsize], stored.dtype)).max())
-        return Decoded(linear, clipping(stored), tags, black, orientation=orientation)
-    # Floats have no limit, unless they were made from a picture that had one.
-    clipped = clipping(to_integers(linear_to_srgb(linear))) if stored.max() <= 1 else np.zeros(stored.shape, np.uint8)
+        noise_floor = float(space.to_linear(np.full((1, 1, 3), NOISE_FLOOR[stored.itemsize], stored.dtype)).max())
+        return Decoded(linear, clipped_mask(stored), tags, noise_floor, orientation=orientation)
+    # A float image does not clip, unless it stays within [0, 1], which suggests it was converted from one that did.
+    clipped = (
+        clipped_mask(to_integers(linear_to_srgb(linear))) if stored.max() <= 1 else np.zeros(stored.shape, np.uint8)
+    )
     return Decoded(linear, clipped, tags, 0, bool(linear.mean() < 1 and linear.max() > 0.25), orientation)
 
 
-def _deep_tiff(data: bytes) -> tuple[np.ndarray, ColourSpace, Tags] | None:
-    """None for a TIFF that is not grey or RGB, or whose profile is made of tables. Those go through 8 bits."""
+def _decode_tiff(data: bytes) -> tuple[np.ndarray, ColourSpace, Tags] | None:
+    """Decode a grey or RGB TIFF at full bit depth.
+
+    Returns None for other colour models and for LUT-based ICC profiles, which Pillow must decode at 8 bits.
+    """
     exif = Image.Exif()
     exif.endian, exif.bigtiff = "<" if data.startswith(b"II") else ">", b"+" in data[:4]
     (first_directory,) = struct.unpack_from(exif.endian + ("8xQ" if exif.bigtiff else "4xI"), data)
     exif.load_from_fp(io.BytesIO(data), first_directory)
     check_size(exif[Tag.ImageWidth], exif[Tag.ImageLength])
     space = profile_space(exif.get(Tag.InterColorProfile))
-    if not space or exif.get(Tag.PhotometricInterpretation) not in TIFF_COLOURS:
+    if not space or exif.get(Tag.PhotometricInterpretation) not in TIFF_CHANNELS:
         return None
     if (stored := decode_plain(data)) is None:
         raise ValueError
     if stored.dtype.kind == "f":
         stored = np.nan_to_num(stored, posinf=0).clip(0)
         space = space if Tag.InterColorProfile in exif else colour_space.from_gamma(1)
-    return stored, space, tags_of(exif)
+    return stored, space, exif_tags(exif)
 
 
-def _by_pillow(data: bytes) -> tuple[np.ndarray, ColourSpace, Tags]:
+def _decode_with_pillow(data: bytes) -> tuple[np.ndarray, ColourSpace, Tags]:
     image = open_header(data) or _open_heif(data)
     check_size(*image.size)
     if image.format in ("HEIF", "AVIF"):
         _check_complete(data)
-    deep = _is_deep(image, data)
-    image.load()  # also for deep files: Pillow reports damage, where OpenCV would print it and carry on
+    high_bit_depth = _has_high_bit_depth(image, data)
+    image.load()  # even at high bit depth: Pillow reports damage, where OpenCV would print it and carry on
     exif = image.getexif()
-    tags = tags_of(exif) | {APPLIED_ORIENTATION: image.info.get("original_orientation")}
+    tags = exif_tags(exif) | {APPLIED_ORIENTATION: image.info.get("original_orientation")}
     if (space := declared_space(image, data, exif)) is None:
-        return colour_space.through_tables(image), ColourSpace(), tags
-    if deep:
-        return _deep_pixels(image, data), space, tags
+        return colour_space.apply_lut_profile(image), ColourSpace(), tags
+    if high_bit_depth:
+        return _decode_high_bit_depth(image, data), space, tags
     return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")), space, tags
 
 
@@ -77,7 +82,7 @@ def _open_heif(data: bytes) -> Image.Image:
 
 
 def _check_complete(data: bytes) -> None:
-    """libheif leaves the missing tiles of a truncated file blank, so see that the box of picture data is all there."""
+    """Raise EOFError if a HEIF or AVIF file's `mdat` box is truncated. libheif would leave missing tiles blank."""
     start, size = 0, 8
     while size >= 8 and start + 16 <= len(data):
         size, kind, long_size = struct.unpack_from(">I4sQ", data, start)
@@ -87,15 +92,15 @@ def _check_complete(data: bytes) -> None:
             raise EOFError
 
 
-def _is_deep(image: Image.Image, data: bytes) -> bool:
-    """Whether the file has more than 8 bits a channel, which Pillow would cut off."""
+def _has_high_bit_depth(image: Image.Image, data: bytes) -> bool:
+    """Whether the file has more than 8 bits per channel, which Pillow would truncate."""
     if image.format == "PNG":
         return data[24] > 8
     return (primary_image_info(data) if image.format == "AVIF" else image.info).get("bit_depth", 8) > 8
 
 
-def _deep_pixels(image: Image.Image, data: bytes) -> np.ndarray:
-    """uint16 (H, W, C), turned as Pillow's pixels are."""
+def _decode_high_bit_depth(image: Image.Image, data: bytes) -> np.ndarray:
+    """Decode to uint16 (H, W, C), in the same orientation as Pillow's pixels."""
     if image.format == "HEIF":
         import pillow_heif
 
@@ -103,16 +108,14 @@ def _deep_pixels(image: Image.Image, data: bytes) -> np.ndarray:
     if image.format == "AVIF":
         import imagecodecs
 
-        return sixteen_bits(
-            np.atleast_3d(imagecodecs.avif_decode(data, index=0)), primary_image_info(data)["bit_depth"]
-        )
+        return to_uint16(np.atleast_3d(imagecodecs.avif_decode(data, index=0)), primary_image_info(data)["bit_depth"])
     if (stored := decode_plain(data)) is None:
         raise ValueError
     return stored
 
 
-def _opaque(stored: np.ndarray) -> np.ndarray:
-    """RGB. What lies under transparent pixels is arbitrary, so the picture is laid over its own mean colour."""
+def _flatten_alpha(stored: np.ndarray) -> np.ndarray:
+    """Composite any alpha over the image's mean colour, since colours under transparent pixels are arbitrary."""
     colours, alpha = stored[..., :3], to_float(stored[..., 3:])
     if not alpha.size or alpha.min() == 1:
         return colours

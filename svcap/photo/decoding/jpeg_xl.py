@@ -5,7 +5,7 @@ import io
 import numpy as np
 import tifffile
 
-from svcap.images.arrays import TIFF_MAGIC, sixteen_bits
+from svcap.images.arrays import TIFF_MAGIC, to_uint16
 from svcap.photo.decoding.decoded import check_size
 from svcap.photo.decoding.dng import raw_pages
 
@@ -13,7 +13,7 @@ JPEG_XL = (tifffile.COMPRESSION.JPEGXL, tifffile.COMPRESSION.JPEGXL_DNG)
 
 
 def without_jpeg_xl(data: bytes) -> bytes:
-    """The same file, with such tiles or strips replaced by uncompressed ones at its end. Any other is unchanged."""
+    """Rewrite a DNG with its JPEG XL tiles or strips appended uncompressed. Other files are returned unchanged."""
     if not data.startswith(TIFF_MAGIC):
         return data
     buffer = io.BytesIO(data)
@@ -31,7 +31,7 @@ def _decompress(page: tifffile.TiffPage, buffer: io.BytesIO, byte_order: str) ->
     segments = [np.asarray(segment) for segment, *_ in page.segments()]
     offsets, counts = [], []
     while segments:
-        values = sixteen_bits(segments.pop(0), page.bitspersample) if rescale else segments.pop(0)
+        values = to_uint16(segments.pop(0), page.bitspersample) if rescale else segments.pop(0)
         offsets.append(buffer.seek(0, io.SEEK_END))
         counts.append(buffer.write(values.astype(f"{byte_order}u2").tobytes()))
     kind = "Tile" if page.is_tiled else "Strip"

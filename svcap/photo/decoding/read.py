@@ -13,14 +13,14 @@ from svcap.errors import SvcapError, needs_memory
 from svcap.files import sha256
 from svcap.images.arrays import fit_within
 from svcap.images.headers import upright
-from svcap.photo.decoding.decoded import Decoded, number
+from svcap.photo.decoding.decoded import Decoded, positive_tag
 from svcap.photo.decoding.developed import decode_developed
 from svcap.photo.decoding.lens import FULL_FRAME_DIAGONAL_MM, read_lens
 from svcap.photo.listing import RAW_SUFFIXES
 
 __all__ = ["FULL_FRAME_DIAGONAL_MM", "Photo", "read_photo"]
 
-LINEAR_MEAN = 0.2  # darker linear files are brought up to this, as a phone would expose them
+TARGET_MEAN = 0.2  # mean to which scene-referred images are scaled, as a phone's auto-exposure would
 Tag = ExifTags.Base
 
 
@@ -28,18 +28,18 @@ Tag = ExifTags.Base
 class Photo:
     """An upright photo, with the little that svcap needs from its EXIF."""
 
-    pixels: np.ndarray  # as in `Capture`
-    clipped: np.ndarray
-    focal_length: float | None = None  # over the photo's diagonal
+    pixels: np.ndarray  # as `Capture.pixels`
+    clipped: np.ndarray  # as `Capture.clipped`
+    focal_length: float | None = None  # in units of the photo's diagonal
     flash_fired: bool | None = None
     sha256: str | None = None
-    light_gathered: float | None = None  # time × ISO / f-number²: what steady light's pixels are proportional to
+    light_gathered: float | None = None  # time × ISO / f-number²: pixel values under constant light scale with it
     lens_doubt: str | None = None  # why EXIF is not to be trusted; `focal_length` is then None, or a best estimate
     raw: bool = False
-    orientation: int = 1  # EXIF's number for the turn from its stored pixels to these
+    orientation: int = 1  # the EXIF orientation that was applied to the stored pixels
 
     def turned_as(self, orientation: int) -> "Photo":
-        """As it would be read if its file had that orientation. 1 gives the pixels as they are stored."""
+        """This photo as if its file had that EXIF orientation. 1 gives the pixels as they are stored."""
         if orientation == self.orientation:
             return self
         undo = {6: 8, 8: 6}.get(self.orientation, self.orientation)
@@ -48,7 +48,7 @@ class Photo:
 
 
 def read_photo(path: Path, as_shot: bool = False) -> Photo:
-    """Errors name the cause, and leave it to the caller to name the file.
+    """Read a photo as upright, linear pixels. Error messages leave it to the caller to name the file.
 
     `as_shot` is for photos whose levels are compared: a black one is accepted, and a linear one is not brightened.
     """
@@ -59,12 +59,12 @@ def read_photo(path: Path, as_shot: bool = False) -> Photo:
     if not data:
         raise SvcapError("the file is empty")
     raw = path.suffix.lower() in RAW_SUFFIXES
-    pixels, clipped, tags, black, exposed, orientation = _decode(data, raw)
+    pixels, clipped, tags, noise_floor, display_referred, orientation = _decode(data, raw)
     if not as_shot:
-        _check_lit(pixels, black)
-    gain = 1 if as_shot or exposed else _expose(pixels)
+        _check_not_black(pixels, noise_floor)
+    gain = 1 if as_shot or display_referred else _auto_expose(pixels)
     fired = bool(tags[Tag.Flash] & 1) if isinstance(tags.get(Tag.Flash), int) else None
-    seconds, iso, f_number = (number(tags, tag) for tag in (Tag.ExposureTime, Tag.ISOSpeedRatings, Tag.FNumber))
+    seconds, iso, f_number = (positive_tag(tags, tag) for tag in (Tag.ExposureTime, Tag.ISOSpeedRatings, Tag.FNumber))
     gathered = gain * seconds * iso / (f_number or 1) ** 2
     lens = read_lens(tags, pixels.shape, raw)
     return Photo(
@@ -87,23 +87,26 @@ def _decode(data: bytes, raw: bool) -> Decoded:
             raise SvcapError("the image is truncated or damaged") from None
 
 
-def _sparse(pixels: np.ndarray) -> np.ndarray:
+def _subsample(pixels: np.ndarray) -> np.ndarray:
     step = max(min(pixels.shape[:2]) // 256, 1)
     return pixels[::step, ::step]
 
 
-def _check_lit(pixels: np.ndarray, black: float) -> None:
-    """A black, glossy material shows nothing but a small highlight. The median drops hot pixels."""
-    if np.quantile(_sparse(pixels), 0.99) > black:
+def _check_not_black(pixels: np.ndarray, noise_floor: float) -> None:
+    """Raise if the photo is all black. A small highlight is enough to pass, but isolated hot pixels are not."""
+    if np.quantile(_subsample(pixels), 0.99) > noise_floor:
         return
-    if not cv2.medianBlur(fit_within(pixels, 512), 3).max() > black:
+    if not cv2.medianBlur(fit_within(pixels, 512), 3).max() > noise_floor:
         raise SvcapError("the photo is all black")
 
 
-def _expose(linear: np.ndarray) -> float:
-    """Linear files keep stops of headroom above the subject. Returns the gain."""
-    mean = float(_sparse(linear).mean() or linear.mean())
-    if LINEAR_MEAN < mean < 1:
+def _auto_expose(linear: np.ndarray) -> float:
+    """Scale a scene-referred image in place to a mean of `TARGET_MEAN`, and return the gain.
+
+    Such files keep stops of headroom above the subject. One whose mean is between the target and 1 is left alone.
+    """
+    mean = float(_subsample(linear).mean() or linear.mean())
+    if TARGET_MEAN < mean < 1:
         return 1
-    linear *= LINEAR_MEAN / mean
-    return LINEAR_MEAN / mean
+    linear *= TARGET_MEAN / mean
+    return TARGET_MEAN / mean

@@ -12,7 +12,7 @@ from svcap.editing.geometry import ENLARGED, enlargement_notice
 from svcap.errors import SvcapError
 from svcap.images.arrays import fit_within
 from svcap.material.encodings import encode
-from svcap.material.photos import framed_photos
+from svcap.material.photos import frame_previews
 from svcap.material.size import Size, parse_size, pixels_for
 from svcap.photo.advice import advise, unevenness
 from svcap.photo.capture import Capture
@@ -23,10 +23,10 @@ from svcap.photo.framing.rectify import Pose, order_corners, recover_pose, recti
 from svcap.photo.framing.surround import find_surround
 
 PHONE_FOCAL_LENGTH_MM = 26  # a phone's main camera, as its 35 mm equivalent
-EVEN = 0.3  # see `unevenness`
-TILE_SHARE = 0.6  # of each side: about the least that a tile keeps
+MAX_UNEVENNESS_WITHOUT_FLASH = 0.3  # see `unevenness`
+MIN_TILE_FRACTION = 0.6  # about the smallest fraction of each side that is left after making a material tileable
 PREVIEW_SIZE = 1024
-CROPS = {
+CROP_NOTES = {
     "sheet": "cropped to the marker sheet's window",
     "outline": "cropped to the sample's outline",
     "corners": "cropped to the given corners",
@@ -36,7 +36,7 @@ CROPS = {
 
 @dataclass(frozen=True)
 class Framing:
-    """What the user says about a photo; each is an option of `svcap infer`."""
+    """The user's choices of crop, lens and size. Each is an option of `svcap infer`."""
 
     crop: Literal["auto", "none"] = "auto"
     corners: Sequence[float] | Sequence[Sequence[float]] | None = None
@@ -65,7 +65,7 @@ class Prepared(NamedTuple):
 
 
 def focal_length(photo: Photo, fov: float | None) -> tuple[float, str]:
-    """In pixels, and where it came from."""
+    """The focal length in pixels, and its source: "given" as `fov` in degrees, "exif" or "assumed"."""
     height, width = photo.pixels.shape[:2]
     if fov:
         return max(height, width) / 2 / math.tan(math.radians(fov) / 2), "given"
@@ -74,7 +74,7 @@ def focal_length(photo: Photo, fov: float | None) -> tuple[float, str]:
 
 
 def describe_lens(fov: float, source: str, doubt: str | None) -> str:
-    """Roughness trades against distance, so a wrong field of view is a wrong material."""
+    """A note on the field of view. It matters since an error in camera distance becomes an error in roughness."""
     if source == "given" or (source == "exif" and not doubt):
         return f"field of view {fov:.0f}°"
     guess = "doubtful" if source == "exif" else "assumed"
@@ -82,14 +82,14 @@ def describe_lens(fov: float, source: str, doubt: str | None) -> str:
 
 
 def choose_crop(photo: Photo, framing: Framing) -> tuple[str, np.ndarray | None, np.ndarray | None]:
-    """A key of `CROPS`, the ordered corners, and the sheet's homography."""
+    """Choose the crop. Returns a key of `CROP_NOTES`, any ordered (4, 2) corners, and any sheet's homography."""
     shape = photo.pixels.shape
-    matrix = markers.find_sheet(photo) if framing.crop == "auto" else None
+    sheet_to_photo = markers.find_sheet(photo) if framing.crop == "auto" else None
     if framing.corners is not None:
-        return "corners", order_corners(np.array(framing.corners, float).reshape(4, 2), shape), matrix
-    if matrix is not None:
+        return "corners", order_corners(np.array(framing.corners, float).reshape(4, 2), shape), sheet_to_photo
+    if sheet_to_photo is not None:
         try:
-            return "sheet", order_corners(markers.window_corners(matrix), shape), matrix
+            return "sheet", order_corners(markers.window_corners(sheet_to_photo), shape), sheet_to_photo
         except SvcapError:
             raise SvcapError(
                 "the marker sheet's window is not all in the photo; retake it, or give --corners"
@@ -100,26 +100,30 @@ def choose_crop(photo: Photo, framing: Framing) -> tuple[str, np.ndarray | None,
 
 
 def prepare(photo: Photo, framing: Framing, flash: bool = True) -> Prepared:
-    """Without `flash`, the photo is lit by a lamp to one side."""
+    """Crop, rectify, calibrate and resize a photo. Without `flash`, it is taken to be lit by a lamp to one side."""
     focal, focal_source = focal_length(photo, framing.fov)
     longest = max(photo.pixels.shape[:2])
-    crop, corners, matrix = choose_crop(photo, framing)
+    crop, corners, sheet_to_photo = choose_crop(photo, framing)
     fov = math.degrees(2 * math.atan(longest / 2 / focal))
-    notes = [CROPS[crop], describe_lens(fov, focal_source, photo.lens_doubt)]
+    notes = [CROP_NOTES[crop], describe_lens(fov, focal_source, photo.lens_doubt)]
 
     pose = None if corners is None else recover_pose(corners, photo.pixels.shape, focal)
-    capture = head_on(photo, pose) if pose else Capture(photo.pixels, photo.clipped, (0, 0, 2 * focal / longest))
-    if pose and crop == "corners" and matrix is None:  # an outline or a sheet's window is where the material ends
+    capture = (
+        rectified_capture(photo, pose) if pose else Capture(photo.pixels, photo.clipped, (0, 0, 2 * focal / longest))
+    )
+    if (
+        pose and crop == "corners" and sheet_to_photo is None
+    ):  # an outline or a sheet's window is where the material ends
         capture = replace(capture, surround=find_surround(photo, pose))
     # With no EXIF at all, the photo may be a small crop from far away, which a flash lights almost evenly.
     no_exif = photo.flash_fired is None and focal_source == "assumed"
-    fired = True if no_exif and unevenness(capture) > EVEN else photo.flash_fired
+    fired = True if no_exif and unevenness(capture) > MAX_UNEVENNESS_WITHOUT_FLASH else photo.flash_fired
     advice = advise(capture, fired, pose.tilt if pose else 0)
     height, width = capture.pixels.shape[:2]
     width_cm = framing.width_cm
-    if pose and matrix is not None:
-        width_cm = width_cm or markers.width_cm(matrix, pose)
-        if light := markers.read_light(photo, matrix, pose, flash):
+    if pose and sheet_to_photo is not None:
+        width_cm = width_cm or markers.width_cm(sheet_to_photo, pose)
+        if light := markers.calibrate(photo, sheet_to_photo, pose, flash):
             capture = replace(
                 capture, pixels=capture.pixels * light.balance, exposure=light.exposure, vignette=light.vignette
             )
@@ -147,7 +151,8 @@ def prepare(photo: Photo, framing: Framing, flash: bool = True) -> Prepared:
     )
 
 
-def head_on(photo: Photo, pose: Pose, shape: tuple[int, ...] | None = None) -> Capture:
+def rectified_capture(photo: Photo, pose: Pose, shape: tuple[int, ...] | None = None) -> Capture:
+    """The fronto-parallel view of the sample, at the height and width in `shape`, or else in `pose.shape`."""
     pixels = rectify(photo.pixels, pose, cv2.INTER_CUBIC, shape)
     np.maximum(pixels, 0, out=pixels)  # cubic interpolation overshoots
     (x, y, z), (aim_x, aim_y) = pose.camera.tolist(), pose.aim(photo.pixels.shape).tolist()
@@ -155,17 +160,17 @@ def head_on(photo: Photo, pose: Pose, shape: tuple[int, ...] | None = None) -> C
 
 
 def _resized(capture: Capture, framing: Framing) -> Capture:
-    """So that it covers the size that is to be written. That is cut from the maps, once the light has been found."""
+    """Resize a capture so that it covers the output size. The maps are cropped to that size after estimation."""
     if framing.size is None:
         return capture
     sides = capture.pixels.shape[1::-1]
     pixels_for(framing.size, sides)  # too large a size is refused before the work
     scale = max(np.divide(framing.size, sides)) if isinstance(framing.size, tuple) else framing.size / max(sides)
-    size = math.ceil(max(sides) * (min(scale / TILE_SHARE, 1) if framing.tileable else scale) - 1e-6)
+    size = math.ceil(max(sides) * (min(scale / MIN_TILE_FRACTION, 1) if framing.tileable else scale) - 1e-6)
     pixels_for(size, sides)
     pixels, clipped = (fit_within(image, size, enlarge=True) for image in (capture.pixels, capture.clipped))
     return replace(capture, pixels=pixels, clipped=clipped, unresized=capture.overview())
 
 
 def photo_previews(photo: Photo, capture: Capture) -> dict[str, bytes]:
-    return framed_photos(encode(fit_within(photo.pixels, PREVIEW_SIZE), "srgb"), capture.record["capture"])
+    return frame_previews(encode(fit_within(photo.pixels, PREVIEW_SIZE), "srgb"), capture.record["capture"])

@@ -1,4 +1,4 @@
-"""From four corners and a focal length to the sample's shape, the camera's pose, and a head-on image.
+"""From four corners and a focal length to the sample's shape, the camera's pose, and a fronto-parallel image.
 
 Photo coordinates are continuous: (0, 0) is the top left corner of the top left pixel, and y runs down.
 """
@@ -19,7 +19,7 @@ MIN_ANGLE = 15  # degrees: the least by which the outline must turn at each corn
 class Pose(NamedTuple):
     corners: np.ndarray  # (4, 2) in the photo, clockwise from the top left
     half_size: tuple[float, float]  # the sample's half width and half height; the larger is 1
-    camera: np.ndarray  # (3,) over the sample
+    camera: np.ndarray  # (3,) position in the sample's frame, in the units of `half_size`
     tilt: float  # degrees between the camera's axis and the sample's normal
 
     @property
@@ -33,7 +33,7 @@ class Pose(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Height and width of a head-on image with as many pixels as the sample has in the photo."""
+        """Height and width of a rectified image with as many pixels as the sample covers in the photo."""
         x, y = self.half_size
         scale = math.sqrt(cv2.contourArea(self.corners.astype(np.float32)) / (x * y))
         return max(round(y * scale), 1), max(round(x * scale), 1)
@@ -53,7 +53,7 @@ def project(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def order_corners(corners: np.ndarray, shape: tuple[int, ...], min_side: int = MIN_SIDE) -> np.ndarray:
-    """Four corners in any order, clockwise from the one that leaves the sample most nearly upright."""
+    """Validate (4, 2) corners and sort them clockwise, starting so that the sample is rotated the least."""
     height, width = shape[:2]
     if corners.shape != (4, 2) or not np.isfinite(corners).all():
         raise SvcapError("corners must be four pairs of numbers")
@@ -72,14 +72,17 @@ def order_corners(corners: np.ndarray, shape: tuple[int, ...], min_side: int = M
 
 
 def recover_pose(corners: np.ndarray, shape: tuple[int, ...], focal: float) -> Pose:
-    """`corners` are ordered, and `focal` is in pixels. The lens's axis is taken to meet the photo's centre."""
+    """The sample's aspect ratio and the camera's pose, by decomposing the homography of the ordered corners.
+
+    `shape` is the photo's, and `focal` is in pixels. The principal point is taken to be the photo's centre.
+    """
     rays = (corners - [shape[1] / 2, shape[0] / 2]) / focal
     # Up to one scale, the columns are the sample's half-width and half-height vectors and its centre.
     across, up, centre = homography(SQUARE, rays).T
     half = np.array([np.linalg.norm(across), np.linalg.norm(up)])
     normal = np.cross(across, up) / np.linalg.norm(np.cross(across, up))
-    left, _, right = np.linalg.svd(np.stack([across / half[0], up / half[1], normal], 1))
-    camera = -(left @ right).T @ centre / half.max()  # by the nearest rotation, since measured axes are never square
+    u, _, vt = np.linalg.svd(np.stack([across / half[0], up / half[1], normal], 1))
+    camera = -(u @ vt).T @ centre / half.max()  # the nearest rotation: measured axes are not quite orthogonal
     x, y = half / half.max()
     return Pose(corners, (float(x), float(y)), camera, math.degrees(math.acos(min(abs(normal[2]), 1))))
 
@@ -87,17 +90,19 @@ def recover_pose(corners: np.ndarray, shape: tuple[int, ...], focal: float) -> P
 def rectify(
     image: np.ndarray, pose: Pose, interpolation: int = cv2.INTER_CUBIC, shape: tuple[int, ...] | None = None
 ) -> np.ndarray:
-    """A head-on image, of the pose's own `shape` by default."""
+    """Warp a photo to a fronto-parallel view of the sample, of `pose.shape` unless `shape` is given."""
     return warp(
         image, pose.corners, shape or pose.shape, interpolation, round(max(pose.shape) / max(shape or pose.shape))
     )
 
 
-def warp(image: np.ndarray, corners: np.ndarray, shape: Sequence[int], interpolation: int, detail: int) -> np.ndarray:
-    """What lies within the corners, as an image of that shape. Each pixel is the mean of `detail`² samples."""
-    height, width = (side * max(detail, 1) for side in shape[:2])
+def warp(
+    image: np.ndarray, corners: np.ndarray, shape: Sequence[int], interpolation: int, supersampling: int
+) -> np.ndarray:
+    """Warp the quadrilateral within (4, 2) corners to `shape`, averaging `supersampling`² samples per pixel."""
+    height, width = (side * max(supersampling, 1) for side in shape[:2])
     frame = np.array([[0, 0], [width, 0], [width, height], [0, height]])
     to_photo = homography(frame - 0.5, corners - 0.5)  # OpenCV puts whole numbers at pixel centres
     flags = interpolation | cv2.WARP_INVERSE_MAP
     warped = cv2.warpPerspective(image, to_photo, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    return cv2.resize(warped, (shape[1], shape[0]), interpolation=cv2.INTER_AREA) if detail > 1 else warped
+    return cv2.resize(warped, (shape[1], shape[0]), interpolation=cv2.INTER_AREA) if supersampling > 1 else warped

@@ -13,7 +13,7 @@ from svcap.photo.framing.rectify import SQUARE
 
 PAPERS = {"a4": (210.0, 297.0), "letter": (215.9, 279.4)}  # the same layout fits on both
 DICTIONARY = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_5X5_100)
-PITCH, MARKER = 26.0, 18.0
+PITCH, MARKER = 26.0, 18.0  # the spacing of the cells, and the side of the ArUco marker or patch in each
 COLUMNS, ROWS = 7, 9
 WINDOW = np.array([60.0, 86.0])  # half width and half height of the part to cut out
 WHITE_ALBEDO, DARK_ALBEDO = 0.85, 0.05  # office paper, and toner
@@ -30,8 +30,8 @@ def _ring() -> np.ndarray:
 RING = _ring()
 DARK_CELLS, WHITE_CELLS = (2, 9, 16, 23), (3, 10, 17, 24)
 MARKERS = {cell: RING[cell] + SQUARE * MARKER / 2 for cell in range(len(RING)) if cell not in DARK_CELLS + WHITE_CELLS}
-# Where paper is bare: the white patches, and the gaps between cells.
-BARE = np.concatenate([RING[list(WHITE_CELLS)], (RING + np.roll(RING, 1, 0)) / 2])
+# Points on unprinted paper: the white patches, and the gaps between cells.
+WHITE_POINTS = np.concatenate([RING[list(WHITE_CELLS)], (RING + np.roll(RING, 1, 0)) / 2])
 
 
 def draw_sheet(paper: str, dots_per_mm: float = DOTS_PER_MM) -> Image.Image:
@@ -40,15 +40,15 @@ def draw_sheet(paper: str, dots_per_mm: float = DOTS_PER_MM) -> Image.Image:
     page = Image.new("L", (width, height), 255)
     draw = ImageDraw.Draw(page)
 
-    def dot(point: np.ndarray | tuple[float, float]) -> tuple[int, int]:
+    def to_pixel(point: np.ndarray | tuple[float, float]) -> tuple[int, int]:
         return round(width / 2 + point[0] * dots_per_mm), round(height / 2 - point[1] * dots_per_mm)
 
     def box(centre: np.ndarray, half: np.ndarray | float) -> tuple[int, int, int, int]:
-        (left, top), (right, bottom) = dot(centre + SQUARE[0] * half), dot(centre + SQUARE[2] * half)
+        (left, top), (right, bottom) = to_pixel(centre + SQUARE[0] * half), to_pixel(centre + SQUARE[2] * half)
         return left, top, right - 1, bottom - 1
 
     def write(text: str, y: float, millimetres: float) -> None:
-        draw.text(dot((0, y)), text, 0, anchor="mm", font_size=millimetres * dots_per_mm)
+        draw.text(to_pixel((0, y)), text, 0, anchor="mm", font_size=millimetres * dots_per_mm)
 
     hairline = max(round(0.15 * dots_per_mm), 1)
     for cell in MARKERS:

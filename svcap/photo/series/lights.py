@@ -14,7 +14,7 @@ from typing import NamedTuple
 from svcap.errors import SvcapError
 from svcap.photo.listing import fold_case, list_photos
 
-LOWEST = -0.1  # of z: a lamp on the horizon is measured a little below it as often as above
+MIN_Z = -0.1  # of a unit direction: measurement error can put a lamp on the horizon a little below it
 WITH_EXTENSION = re.compile(r'(.*\.[a-zA-Z]\w*"?)((?:\s+[-+.,\deE]+){3,})')
 ENDS_IN_FRACTION = re.compile(r"\s[-+]?\d*[.,]\d+(e[-+]?\d+)?$")
 Direction = tuple[float, float, float]
@@ -26,11 +26,11 @@ class Light(NamedTuple):
 
 
 def read_lights(path: Path) -> list[Light]:
-    """In the file's order."""
-    lines = [(number, line.strip()) for number, line in enumerate(_text(path).splitlines(), 1) if line.strip()]
+    """The lights of an .lp file, in its order."""
+    lines = [(number, line.strip()) for number, line in enumerate(_read_text(path).splitlines(), 1) if line.strip()]
     if not lines or not lines[0][1].isdecimal():
         raise SvcapError(f"{path} is not an .lp file: its first line must be the number of photos")
-    lights = [_light(line, f"{path}, line {number}") for number, line in lines[1:]]
+    lights = [_parse_line(line, f"{path}, line {number}") for number, line in lines[1:]]
     if not lights or len(lights) != int(lines[0][1]):
         raise SvcapError(f"{path} announces {int(lines[0][1])} lights, and lists {len(lights)}")
     return lights
@@ -43,7 +43,9 @@ def directions_of(photos: Sequence[Path], path: Path) -> dict[Path, Direction]:
     """
     lights, directions = read_lights(path), {}
     for photo in photos:
-        if named := {lights[index].direction for index in _namesakes(photo.name, [light.name for light in lights])}:
+        if named := {
+            lights[index].direction for index in _matching_names(photo.name, [light.name for light in lights])
+        }:
             if len(named) > 1:
                 raise SvcapError(f"{path} gives {photo.name} more than one direction")
             directions[photo] = named.pop()
@@ -51,10 +53,10 @@ def directions_of(photos: Sequence[Path], path: Path) -> dict[Path, Direction]:
 
 
 def photos_of(path: Path) -> dict[Path, Direction]:
-    """The photo beside the file for each of its lights, in the file's order."""
+    """Pair each light of an .lp file with its photo in the same folder, in the file's order."""
     lights, photos, directions = read_lights(path), list_photos([path.parent]), {}
     for light in lights:
-        found = [photos[index] for index in _namesakes(light.name, [photo.name for photo in photos])]
+        found = [photos[index] for index in _matching_names(light.name, [photo.name for photo in photos])]
         if not found:
             raise SvcapError(f"{path} names {light.name}, which is not beside it")
         if found[0] in directions:
@@ -63,7 +65,7 @@ def photos_of(path: Path) -> dict[Path, Direction]:
     return directions
 
 
-def _text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -74,8 +76,12 @@ def _text(path: Path) -> str:
         return data.decode("cp1252", "replace")
 
 
-def _light(line: str, where: str) -> Light:
-    """A name may have spaces and numbers in it. So further columns, such as a lamp's power, need its extension."""
+def _parse_line(line: str, where: str) -> Light:
+    """Parse a photo's name and x y z. `where` is the file and line, for error messages.
+
+    A name may contain spaces and numbers, so extra columns, such as a lamp's power, are accepted only after a name that
+    ends in an extension.
+    """
     if named := WITH_EXTENSION.fullmatch(line):
         name, numbers = named[1], named[2].split()[:3]
     else:
@@ -87,13 +93,13 @@ def _light(line: str, where: str) -> Light:
     if not named and ENDS_IN_FRACTION.search(name):
         raise SvcapError(f"{where}: more than three numbers follow a name that has no extension")
     length = math.hypot(x, y, z)
-    if not (math.isfinite(length) and z > LOWEST * length and length):
+    if not (math.isfinite(length) and z > MIN_Z * length and length):
         raise SvcapError(f"{where}: the direction must be finite, and on the camera's side of the sample")
     return Light(PureWindowsPath(name.strip('"')).name, (x / length, y / length, z / length))
 
 
-def _namesakes(name: str, names: Sequence[str]) -> list[int]:
-    """Where `names` has that name; failing that, in another case; failing that, with another extension or none."""
+def _matching_names(name: str, names: Sequence[str]) -> list[int]:
+    """The indices in `names` that match `name`: exactly, or else ignoring case, or else ignoring the extension too."""
 
     def stem(text: str) -> str:
         suffix = PureWindowsPath(text).suffix

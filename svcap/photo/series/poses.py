@@ -1,4 +1,4 @@
-"""The file of `--poses`."""
+"""The JSON file of camera positions that `--poses` takes."""
 
 from pydantic import PositiveFloat
 

@@ -1,4 +1,4 @@
-"""Which photos of a still camera's series were lit by the lamp, which by the flash, and which by the room alone."""
+"""Classify a fixed camera's photos by their light: the moving lamp, the flash, or ambient light alone."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -7,52 +7,61 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from svcap.photo.series.matching import Glance
+from svcap.photo.series.matching import PhotoSummary
 
-UNDIRECTED = 0.45  # of the typical photo's `_sidelight`
-PEAKED = 0.1  # in log brightness: how much more than the others a flash fades from the middle to the side
-FAINT_FALLOFF, SHADED = 0.03, 0.6  # the least slope of log brightness, and share of fine detail, that tell anything
-DARK = 0.33  # an unlit photo's level over the darker lit ones', times its sidelight, is less than this
+MIN_DIRECTIONALITY = 0.45  # of a lamp's photo, relative to the median photo; see `_directionality`
+MIN_FLASH_PEAK = 0.1  # in log brightness: how much more than the median photo a flash fades from centre to edge
+MIN_FALLOFF = 0.03  # median gradient of log brightness, per half-width, for falloff to be a usable cue
+MIN_SHADING_FRACTION = 0.6  # of the fine detail's variance in two principal components, for shading to be one
+MAX_AMBIENT_LEVEL = 0.33  # bound on an ambient photo's directionality × its brightness relative to the third darkest
 
 
 class Roles(NamedTuple):
-    lamps: list[Glance]
-    flashes: list[Glance]
-    unlit: list[Glance]
-    unclear: list[Glance]  # lit from no side, and yet neither of those
+    lamps: list[PhotoSummary]
+    flashes: list[PhotoSummary]
+    ambient: list[PhotoSummary]
+    unclear: list[PhotoSummary]  # not lit from one side, but not recognisably flash or ambient either
 
 
-def roles_of(glances: Sequence[Glance], details: dict[Path, np.ndarray], known: Collection[Path]) -> Roles:
-    """`details` are small, aligned grey images of the photos, and `known` are those that are surely the lamp's."""
-    fired = [glance for glance in glances if glance.flash_fired and glance.path not in known]
-    flashes = fired if len(fired) < len(glances) / 2 else []  # a flash gun that is moved about is a lamp
-    rest = [glance for glance in glances if not any(glance is flash for flash in flashes)]
-    images = np.stack([details[glance.path] for glance in rest])
-    sidelight, peak = _sidelight(images)
+def classify_lighting(
+    summaries: Sequence[PhotoSummary], greys: dict[Path, np.ndarray], known_lamps: Collection[Path]
+) -> Roles:
+    """Sort photos by their light. `greys` are their small aligned images; `known_lamps` are listed in a light file."""
+    fired = [summary for summary in summaries if summary.flash_fired and summary.path not in known_lamps]
+    flashes = fired if len(fired) < len(summaries) / 2 else []  # a flash gun that is moved about is a lamp
+    rest = [summary for summary in summaries if not any(summary is flash for flash in flashes)]
+    images = np.stack([greys[summary.path] for summary in rest])
+    directionality, peak = _directionality(images)
     levels = images.mean((1, 2))
-    if all(glance.light_gathered for glance in rest):
-        levels = levels / [glance.light_gathered for glance in rest]
+    if all(summary.light_gathered for summary in rest):
+        levels = levels / [summary.light_gathered for summary in rest]
 
     roles = Roles([], flashes, [], [])
-    for index, glance in enumerate(rest):
-        undirected = sidelight[index] < UNDIRECTED or bool(known)
-        level = levels[index] / np.sort(levels)[min(2, len(rest) - 1)]  # the room may have been taken twice
-        if glance.path in known:
-            roles.lamps.append(glance)
-        elif undirected and peak[index] > PEAKED and level > DARK and not fired and glance.flash_fired is None:
-            roles.flashes.append(glance)
-        elif level * (UNDIRECTED if undirected else min(sidelight[index], 1)) < DARK:
-            roles.unlit.append(glance)
+    for index, summary in enumerate(rest):
+        undirected = directionality[index] < MIN_DIRECTIONALITY or bool(known_lamps)
+        level = levels[index] / np.sort(levels)[min(2, len(rest) - 1)]  # there may be two ambient photos
+        if summary.path in known_lamps:
+            roles.lamps.append(summary)
+        elif (
+            undirected
+            and peak[index] > MIN_FLASH_PEAK
+            and level > MAX_AMBIENT_LEVEL
+            and not fired
+            and summary.flash_fired is None
+        ):
+            roles.flashes.append(summary)
+        elif level * (MIN_DIRECTIONALITY if undirected else min(directionality[index], 1)) < MAX_AMBIENT_LEVEL:
+            roles.ambient.append(summary)
         else:
-            (roles.unclear if undirected else roles.lamps).append(glance)
+            (roles.unclear if undirected else roles.lamps).append(summary)
     return roles
 
 
-def _sidelight(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How far to one side each of (N, H, W) is lit from, over the typical one; and how much it peaks in the middle.
+def _directionality(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For (N, H, W) images, how one-sided each one's light is and how it peaks in the centre, relative to the median.
 
-    A lamp to one side leaves a slope in brightness, and shades the relief. Light from all sides leaves neither. Either
-    one speaks for a lamp, and so does a series that shows neither.
+    A lamp to one side causes a brightness gradient and shades the relief; ambient light does neither. The stronger of
+    the two cues counts. If the series shows neither, every photo gets 1, and so is taken for a lamp's.
     """
     logs = np.log(images / (images.mean((1, 2), keepdims=True) + 1e-9) + 0.05)
     logs -= logs.mean(0)
@@ -60,12 +69,12 @@ def _sidelight(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         2, -1
     )
     terms = np.stack([x, y, x * x + y * y, np.ones_like(x)], 1)
-    across, up, bowl, _ = np.linalg.lstsq(terms, logs.reshape(len(logs), -1).T)[0]
-    # Shading by the two slopes makes the two principal components of the fine detail. Glints and noise do not.
+    across, up, curvature, _ = np.linalg.lstsq(terms, logs.reshape(len(logs), -1).T)[0]
+    # Shading is about linear in the surface's two slopes, so it has rank two across photos. Glints and noise do not.
     fine = np.stack([(image - cv2.GaussianBlur(image, (0, 0), 2)).ravel() for image in logs]).clip(-0.3, 0.3)
     variances, components = np.linalg.eigh(fine @ fine.T)
     relief = np.sqrt(components[:, -2:] ** 2 @ variances[-2:].clip(0))
     falloff = np.hypot(across, up)
-    clear = np.median(falloff) > FAINT_FALLOFF, variances[-2:].sum() > SHADED * variances.sum() + 1e-9
-    cues = [cue / (np.median(cue) + 1e-9) for cue, usable in zip((falloff, relief), clear, strict=True) if usable]
-    return np.max(cues or [np.ones(len(logs))], 0), np.median(bowl) - bowl
+    reliable = np.median(falloff) > MIN_FALLOFF, variances[-2:].sum() > MIN_SHADING_FRACTION * variances.sum() + 1e-9
+    cues = [cue / (np.median(cue) + 1e-9) for cue, usable in zip((falloff, relief), reliable, strict=True) if usable]
+    return np.max(cues or [np.ones(len(logs))], 0), np.median(curvature) - curvature

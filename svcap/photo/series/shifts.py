@@ -10,85 +10,97 @@ from pathlib import Path
 import numpy as np
 
 from svcap.photo.framing.rectify import homography, project
-from svcap.photo.series.align import REACH, find
-from svcap.photo.series.matching import Glance, same_colour
+from svcap.photo.series.align import SEARCH_RADIUS, align_coarse
+from svcap.photo.series.matching import PhotoSummary, same_colour
 from svcap.progress import Progress, tracked
 
-STILL = 0.01  # of the diagonal
-FEWEST_LINKED = 4
+MAX_STATIC_SHIFT = 0.01  # of the diagonal: a smaller shift counts as no camera motion
+MIN_GROUP_SIZE = 4  # if fewer photos match each other, the camera is assumed not to have moved
 
-Group = list[tuple[Glance, np.ndarray]]  # each with the homography from the first
+Group = list[tuple[PhotoSummary, np.ndarray]]  # each with the homography from the first
 
 
-def shift(first: Glance, other: Glance, matrix: np.ndarray) -> float:
-    """How far the frame's corners have moved, over its diagonal. A quarter turn of the file is no move."""
+def camera_shift(first: PhotoSummary, other: PhotoSummary, matrix: np.ndarray) -> float:
+    """The largest displacement of a frame corner, as a fraction of the diagonal, ignoring rotations by 90°."""
     back = project(np.linalg.inv(matrix), other.frame)
     moves = (np.linalg.norm(np.roll(back, turn, 0) - first.frame, axis=1).max() for turn in range(4))
     return float(min(moves)) / first.diagonal
 
 
-def _unmoved(first: Glance, other: Glance) -> list[np.ndarray]:
-    """The homographies that a still camera allows: a phone that faces down stores its photos any way up."""
-    ours, theirs = (math.log(glance.shape[1] / glance.shape[0]) for glance in (first, other))
-    turns = [turn for turn in range(4) if abs(ours - (-1) ** turn * theirs) < 0.02]
+def _static_homographies(first: PhotoSummary, other: PhotoSummary) -> list[np.ndarray]:
+    """The homographies possible with no camera motion: rotations by multiples of 90° that fit both aspect ratios.
+
+    A phone that faces down cannot tell which way is up, so its photos may be stored in any of these.
+    """
+    log_aspect, other_log_aspect = (math.log(summary.shape[1] / summary.shape[0]) for summary in (first, other))
+    turns = [turn for turn in range(4) if abs(log_aspect - (-1) ** turn * other_log_aspect) < 0.02]
     return [homography(first.frame, np.roll(other.frame, turn, 0)) for turn in turns]
 
 
-def _same_way_up(a: Glance, b: Glance) -> np.ndarray | None:
-    still = homography(a.frame, b.frame)
-    fits = any(np.allclose(still, guess) for guess in _unmoved(a, b))
-    match = find(a.textures, b.textures, a.frame, still, search=False) if fits else None
+def _match_static(a: PhotoSummary, b: PhotoSummary) -> np.ndarray | None:
+    static = homography(a.frame, b.frame)
+    fits = any(np.allclose(static, guess) for guess in _static_homographies(a, b))
+    match = align_coarse(a.pyramid, b.pyramid, a.frame, static, search=False) if fits else None
     if match is None:
         return None
-    return still if b.textures.max_shift(a.frame, still, match.matrix) < REACH else None
+    return static if b.pyramid.max_shift(a.frame, static, match.matrix) < SEARCH_RADIUS else None
 
 
-def _turned(a: Glance, b: Glance) -> np.ndarray | None:
-    matches = ((find(a.textures, b.textures, a.frame, guess, search=False), guess) for guess in _unmoved(a, b))
+def _match_rotated(a: PhotoSummary, b: PhotoSummary) -> np.ndarray | None:
+    matches = (
+        (align_coarse(a.pyramid, b.pyramid, a.frame, guess, search=False), guess)
+        for guess in _static_homographies(a, b)
+    )
     found = [(match.strength, guess) for match, guess in matches if match]
     return max(found, key=lambda pair: pair[0])[1] if found else None
 
 
-def _moved(a: Glance, b: Glance) -> np.ndarray | None:
-    match = find(a.textures, b.textures, a.frame, np.eye(3), search=True)
+def _match_moved(a: PhotoSummary, b: PhotoSummary) -> np.ndarray | None:
+    match = align_coarse(a.pyramid, b.pyramid, a.frame, np.eye(3), search=True)
     return match.matrix if match else None
 
 
-def _joined(groups: list[Group], glance: Glance) -> bool:
-    """Add a photo to a group that it matches. The latest photos are tried, since they are lit most like it."""
+def _add_to_group(groups: list[Group], summary: PhotoSummary) -> bool:
+    """Add a photo to a group that it matches, and return whether there was one.
+
+    It is compared with each group's last two photos, which are lit most like it, and with the group's first.
+    """
     nearest = [(group, *member) for group in reversed(groups) for member in (*group[:-3:-1], *group[:-2][:1])][:5]
-    for link in (_same_way_up, _turned, _moved):
+    for matcher in (_match_static, _match_rotated, _match_moved):
         for group, near, matrix in nearest:
-            if (step := link(near, glance)) is not None:
-                group.append((glance, step @ matrix))
+            if (step := matcher(near, summary)) is not None:
+                group.append((summary, step @ matrix))
                 return True
     return False
 
 
-def assumed(first: Glance, other: Glance, any_colour: bool = False) -> dict[Path, np.ndarray]:
-    """For a photo whose texture matches no other: its homography if the camera stayed still, unless it cannot have."""
+def assume_static(first: PhotoSummary, other: PhotoSummary, any_colour: bool = False) -> dict[Path, np.ndarray]:
+    """A fallback for a photo that matches no other: {path: homography} for a camera that did not move.
+
+    The result is empty if the photo's aspect ratio or, without `any_colour`, its colour rules that out.
+    """
     alike = any_colour or same_colour(first, first.frame, other, other.frame)
-    return {other.path: still[0]} if alike and (still := _unmoved(first, other)) else {}
+    return {other.path: static[0]} if alike and (static := _static_homographies(first, other)) else {}
 
 
-def onto_first(glances: Sequence[Glance], progress: Progress) -> tuple[Glance, dict[Path, np.ndarray]]:
-    """The first of the photos that show the same, and the homography from it to each of them."""
+def align_series(summaries: Sequence[PhotoSummary], progress: Progress) -> tuple[PhotoSummary, dict[Path, np.ndarray]]:
+    """The first photo of the largest matching group, and the homography from it to each member, by path."""
     groups: list[Group] = []
-    for glance in tracked(glances, "aligning", progress):
-        if not _joined(groups, glance):
-            groups.append([(glance, np.eye(3))])
+    for summary in tracked(summaries, "aligning", progress):
+        if not _add_to_group(groups, summary):
+            groups.append([(summary, np.eye(3))])
     largest = max(groups, key=len)
     first = largest[0][0]
-    if len(largest) < FEWEST_LINKED:  # plain relief that is lit from another side has nothing to match
-        first = next(glance for glance in glances if assumed(first, glance))
-        return first, {path: matrix for glance in glances for path, matrix in assumed(first, glance).items()}
-    return first, {glance.path: _settled(first, glance, matrix) for glance, matrix in largest}
+    if len(largest) < MIN_GROUP_SIZE:  # uncoloured relief looks different under each light, so may not match at all
+        first = next(summary for summary in summaries if assume_static(first, summary))
+        return first, {path: matrix for summary in summaries for path, matrix in assume_static(first, summary).items()}
+    return first, {summary.path: _snap_to_static(first, summary, matrix) for summary, matrix in largest}
 
 
-def _settled(first: Glance, other: Glance, matrix: np.ndarray) -> np.ndarray:
-    """A camera that is back where it started has not moved."""
+def _snap_to_static(first: PhotoSummary, other: PhotoSummary, matrix: np.ndarray) -> np.ndarray:
+    """Replace a homography that is nearly that of an unmoved camera by the exact one."""
     moves = [
-        (np.abs(project(matrix, first.frame) - project(still, first.frame)).max(), still)
-        for still in _unmoved(first, other)
+        (np.abs(project(matrix, first.frame) - project(static, first.frame)).max(), static)
+        for static in _static_homographies(first, other)
     ]
-    return next((still for move, still in moves if move < STILL * other.diagonal), matrix)
+    return next((static for move, static in moves if move < MAX_STATIC_SHIFT * other.diagonal), matrix)

@@ -12,7 +12,7 @@ Window = tuple[slice, slice]
 
 
 class SpillFile:
-    """A file with no name, which is gone once the last of its images is."""
+    """An anonymous temporary file of images, which is deleted when the last of them is garbage-collected."""
 
     def __init__(self) -> None:
         self.file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
@@ -36,7 +36,7 @@ class SpilledImage:
         self._spill, self._offset, self._row = spill, offset, (size[1], channels)
 
     def _mapped(self, window: Window) -> np.ndarray:
-        """The mapping is dropped with its result, so that its pages do not stay resident."""
+        """Memory-map a window. The mapping lives only as long as the result, so that its pages do not stay resident."""
         top, bottom, step = window[0].indices(self.shape[0])
         offset = self._offset + top * math.prod(self._row) * self.dtype.itemsize
         return np.memmap(self._spill.file, self.dtype, "r+", offset, (bottom - top, *self._row))[::step, window[1]]
