@@ -16,6 +16,7 @@ from svcap.images.arrays import encode_image, to_integers
 from svcap.images.colour import linear_to_srgb, srgb_to_linear
 from svcap.material.encodings import encode
 from svcap.photo.decoding.read import read_photo
+from svcap.photo.listing import folder_names
 
 LINEAR = cv2.GaussianBlur(photograph(procedural("wood", 1, 128), gain=1.5).pixels[16:112], (0, 0), 1)
 PICTURE = Image.fromarray(encode(LINEAR, "srgb"))
@@ -30,20 +31,19 @@ def error(path, expected=LINEAR):
     return 255 * np.sqrt(np.mean((linear_to_srgb(pixels) - linear_to_srgb(expected)) ** 2))
 
 
-@pytest.mark.parametrize(
-    "name", ["a.jpg", "A.JPEG", "a.png", "a.tif", "a.webp", "a.avif", "a.HEIC", "a.bmp", "dés à 木 [1].jpg"]
-)
-def test_every_format_gives_the_same_picture_and_maps(tmp_path, name, svcap):
-    for path in (tmp_path / name, tmp_path / "reference.png"):
+def test_every_format_gives_the_same_picture_and_maps(tmp_path, svcap):
+    names = ["a.jpg", "A.JPEG", "a.png", "a.tif", "a.webp", "a.avif", "a.HEIC", "a.bmp", "dés à 木 [1].jpg"]
+    paths, reference = [tmp_path / name for name in names], tmp_path / "reference.png"
+    for path in (*paths, reference):
         PICTURE.save(path, quality=98)
-    assert error(tmp_path / name) < 1.5
-    assert (
-        svcap("infer", tmp_path / name, tmp_path / "reference.png", "-o", tmp_path / "o", "--no-previews").exit_code
-        == 0
-    )
-    for image in ("diffuse", "specular", "roughness", "normal"):
-        a, b = (cv2.imdecode(np.fromfile(p, np.uint8), 1) for p in (tmp_path / "o").glob(f"*/{image}.png"))
-        assert cv2.absdiff(a, b).mean() < 4
+    assert svcap("infer", *paths, reference, "-o", tmp_path / "o", "--no-previews").exit_code == 0
+    folders = {path: tmp_path / "o" / name for path, name in folder_names([*paths, reference]).items()}
+    assert len([*(tmp_path / "o").glob("*/diffuse.png")]) == len(folders)
+    for path in paths:
+        assert error(path) < 1.5, path.name
+        for image in ("diffuse", "specular", "roughness", "normal"):
+            a, b = (cv2.imdecode(np.fromfile(folders[p] / f"{image}.png", np.uint8), 1) for p in (path, reference))
+            assert cv2.absdiff(a, b).mean() < 4, (path.name, image)
 
 
 def test_the_contents_decide_the_format_and_an_mpo_gives_its_first_picture(tmp_path):

@@ -8,6 +8,12 @@ from svcap.photo.framing.rectify import SQUARE, order_corners, project, recover_
 SHAPE = (600, 800)
 
 
+def max_error(image, expected):
+    """The largest absolute difference. `pytest.approx` would take seconds, comparing pixel by pixel in Python."""
+    assert image.shape == expected.shape
+    return np.abs(image - expected).max()
+
+
 def random_view(rng):
     """A rectangle's half size, a camera up to 45° off its normal, and the homography between them."""
     half = np.array([1, rng.uniform(0.4, 1)])[:: rng.choice([1, -1])]
@@ -38,13 +44,13 @@ def test_each_rectified_pixel_shows_its_own_point(seed):
     positions = project(np.linalg.inv(matrix), centres).astype(np.float32)
     image = rectify(positions, recover_pose(project(matrix, SQUARE * half), SHAPE, focal), cv2.INTER_LINEAR)
     x, y = ((np.arange(n) + 0.5) / n * 2 - 1 for n in image.shape[1::-1])
-    assert image == pytest.approx(np.stack(np.meshgrid(x, -y), -1) * half, abs=1e-3)
+    assert max_error(image, np.stack(np.meshgrid(x, -y), -1) * half) <= 1e-3
 
 
 def test_an_upright_rectangle_is_a_plain_crop():
     image = np.random.default_rng(0).random((*SHAPE, 3), np.float32)
     corners = order_corners(np.array([[700.0, 500], [100, 50], [100, 500], [700, 50]]), SHAPE)
-    assert rectify(image, recover_pose(corners, SHAPE, 700)) == pytest.approx(image[50:500, 100:700], abs=1e-3)
+    assert max_error(rectify(image, recover_pose(corners, SHAPE, 700)), image[50:500, 100:700]) <= 1e-3
 
 
 @pytest.mark.parametrize(
