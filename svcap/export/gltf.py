@@ -49,11 +49,8 @@ def _encode_within_budget(images: list[np.ndarray]) -> list[bytes]:
         def encode_one(index: int) -> bytes:
             return encode_jpeg(arrays[index], step) if step and large[index] else encode_image(arrays[index])
 
-        return list(
-            side_by_side(
-                encode_one, range(len(arrays)), max_workers=max(MAX_PARALLEL_PIXELS // arrays[0][..., 0].size, 1)
-            )
-        )
+        max_workers = max(MAX_PARALLEL_PIXELS // arrays[0][..., 0].size, 1)
+        return list(side_by_side(encode_one, range(len(arrays)), max_workers))
 
     for step in (None, *JPEG_STEPS[:-1]):
         predicted_too_large = (

@@ -22,7 +22,7 @@ def test_libpng_and_svcap_read_what_was_written(shape, dtype):
     for image in (noise(shape, dtype), np.full(shape, np.iinfo(dtype).max, dtype), noise(shape, dtype)[::-1, ::-1]):
         data = png.encode(image)
         assert np.array_equal(np.atleast_3d(imagecodecs.png_decode(data)), image)
-        assert np.array_equal(own := png.decode_own(data), image) and own.dtype == dtype
+        assert np.array_equal(own := png.decode_fast(data), image) and own.dtype == dtype
 
 
 def test_the_joined_strips_are_one_sound_zlib_stream():
@@ -45,15 +45,15 @@ def test_the_bytes_do_not_depend_on_the_threads(monkeypatch):
 def test_other_programs_files_are_left_to_opencv():
     image = noise((40, 50, 3), np.uint8)
     data = imagecodecs.png_encode(image)
-    assert png.decode_own(data) is None
+    assert png.decode_fast(data) is None
     assert np.array_equal(decode_plain(data), image)
 
 
 def test_damage_is_noticed():
     data = png.encode(noise((40, 50, 3), np.uint8))
-    assert all(png.decode_own(data[:length]) is None for length in range(0, len(data), 97))
+    assert all(png.decode_fast(data[:length]) is None for length in range(0, len(data), 97))
     for at in range(0, len(data), 53):
-        assert png.decode_own(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]) is None
+        assert png.decode_fast(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]) is None
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """Choosing the crop, against scenes from Mitsuba."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from scenes import Shot, sheet_frame, surface
@@ -14,6 +16,7 @@ from svcap.photo.framing.rectify import SQUARE
 from svcap.rendering.tensors import to_array
 
 
+@cache
 def albedo(kind, seed):
     return to_array(procedural(kind, seed, 512).diffuse)
 
@@ -74,12 +77,12 @@ def test_sheet_gives_corners_size_colour_and_albedo(estimator, kind, tilt, azimu
     capture = prepare(shot.photo(objects, gain=0.9, tint=(1.1, 1, 0.8)), Framing()).capture
     found, material = capture.record["capture"], estimator(capture)
     assert (found["crop"], material.record["exposure"]["source"]) == ("sheet", "sheet")
-    (left, top), (right, bottom) = (256 + np.array([[-1], [1]]) * markers.CROP * 256 / 400).astype(int)
+    (left, top), (right, bottom) = (256 + np.array([[-1], [1]]) * markers.CROP_HALF_SIZE * 256 / 400).astype(int)
     colour = truth[top:bottom, left:right].mean((0, 1))
     errors = {
-        "corners": corner_error(found["corners"], shot.project(np.c_[SQUARE * markers.CROP, np.zeros(4)])),
-        "aspect": abs(material.shape[0] / material.shape[1] / np.divide(*markers.CROP) - 1),
-        "size": np.abs(np.array(material.record["size_cm"]) / (markers.CROP[::-1] / 5) - 1).max(),
+        "corners": corner_error(found["corners"], shot.project(np.c_[SQUARE * markers.CROP_HALF_SIZE, np.zeros(4)])),
+        "aspect": abs(material.shape[0] / material.shape[1] / np.divide(*markers.CROP_HALF_SIZE) - 1),
+        "size": np.abs(np.array(material.record["size_cm"]) / (markers.CROP_HALF_SIZE[::-1] / 5) - 1).max(),
         "albedo": np.linalg.norm(material.diffuse.mean((0, 1)) - colour) / np.linalg.norm(colour),
     }
     print("\nsheet:", ", ".join(f"{name} {error:.2%}" for name, error in errors.items()))

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from svcap.photo.decoding.read import Photo
-from svcap.photo.framing.rectify import project
+from svcap.photo.framing.rectify import homography, project
 
 PYRAMID_SIZES = (512, 1536)  # the longer side, at most, of the coarse level (search) and the fine one (refinement)
 MAX_CANDIDATES = 4  # homographies drawn from one set of keypoint matches
@@ -83,10 +83,8 @@ def _keypoint_homographies(a: DetailImage, b: DetailImage, region: np.ndarray) -
     nearest = cv2.BFMatcher().knnMatch(descriptors_a, descriptors_b, 3)
     good = [m for *two, third in nearest for m in two if m.distance < 0.85 * third.distance]
     points = np.array([(keypoints_a[m.queryIdx].pt, keypoints_b[m.trainIdx].pt) for m in good]).reshape(-1, 2, 2)
-    upright = (
-        np.cos(np.radians([keypoints_a[m.queryIdx].angle - keypoints_b[m.trainIdx].angle for m in good]))
-        > MIN_UPRIGHT_COSINE
-    )
+    rotations = np.radians([keypoints_a[m.queryIdx].angle - keypoints_b[m.trainIdx].angle for m in good])
+    upright = np.cos(rotations) > MIN_UPRIGHT_COSINE
     for pairs, tries in ((points[upright], MAX_CANDIDATES), (points[~upright], 1)):
         for _ in range(tries):
             if len(pairs) < 8:
@@ -107,9 +105,7 @@ def _refine_by_patches(
     warped = cv2.warpPerspective(b.image, to_b, a.image.shape[::-1], flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
     corners = project(a.from_photo, region)
     half = max(round(np.sqrt(cv2.contourArea(corners.astype(np.float32))) / PATCHES * 0.7), 6)
-    from_unit_square = cv2.getPerspectiveTransform(
-        np.float32([[0, 0], [1, 0], [1, 1], [0, 1]]), corners.astype(np.float32)
-    )  # type: ignore[call-overload, arg-type]
+    from_unit_square = homography(np.array([[0, 0], [1, 0], [1, 1], [0, 1]]), corners)
     centres = project(from_unit_square, (np.indices((PATCHES, PATCHES)).reshape(2, -1).T + 1) / (PATCHES + 1))
     padded_a, padded_b = (np.pad(image, half + radius + 1) for image in (a.image, warped))
     found, visible = [], 0
@@ -196,9 +192,8 @@ def align(a: DetailPyramid, b: DetailPyramid, region: np.ndarray, guess: np.ndar
         _refine_by_patches(levels_a[1], levels_b[1], region, best.matrix, 8)
         for levels_a, levels_b in zip(a, b, strict=True)
     )
-    prefer_chroma = by_chroma and by_chroma.score > MIN_CHROMA_SCORE_RATIO * (
-        by_brightness.score if by_brightness else 0
-    )
+    brightness_score = by_brightness.score if by_brightness else 0
+    prefer_chroma = by_chroma and by_chroma.score > MIN_CHROMA_SCORE_RATIO * brightness_score
     for match in filter(None, (by_chroma if prefer_chroma else None, by_brightness)):
         if b.max_shift(region, best.matrix, match.matrix) < 8:  # inliers in one corner alone extrapolate badly
             return match.matrix

@@ -51,7 +51,7 @@ def _match_rotated(a: PhotoSummary, b: PhotoSummary) -> np.ndarray | None:
         (align_coarse(a.pyramid, b.pyramid, a.frame, guess, search=False), guess)
         for guess in _static_homographies(a, b)
     )
-    found = [(match.strength, guess) for match, guess in matches if match]
+    found = [(match.score, guess) for match, guess in matches if match]
     return max(found, key=lambda pair: pair[0])[1] if found else None
 
 

@@ -33,11 +33,11 @@ from svcap.photo.series.unlit import AMBIENT_UNUSED, AMBIENT_USED, contains_ambi
 from svcap.progress import Progress, quiet, tracked
 
 MIN_PHOTOS, MAX_PHOTOS = 4, 256  # under the lamp
-ELEVATION = math.radians(40)  # at which docs/lamp.md asks for the lamp
-LARGE_SHIFT = 0.03  # of the diagonal
+ELEVATION = math.radians(40)  # the lamp's assumed elevation, which docs/lamp.md asks for
+LARGE_SHIFT = 0.03  # of the diagonal: the camera motion above which the user is warned
 INITIAL_DISTANCE = 10.0  # of the camera, in half-widths of the sample: the fit's start if the focal length is unknown
 PIXELS_IN_MEMORY = 120_000_000  # in all photos together; a larger series is kept in a temporary file
-GREY_SIZE = 256
+GREY_SIZE = 256  # pixels on the longer side of the images from which the lighting is classified
 BLACK_MEAN = 5e-4  # mean linear value up to which a photo counts as black
 MIN_MEAN = 0.1  # mean linear value to which darker photos are brightened
 
@@ -58,10 +58,8 @@ def prepare_still(
     read = [
         each if each[0].orientation == orientation else _summarise(each[0].path, framing, orientation) for each in read
     ]
-    summaries, non_black = (
-        [summary for summary, _ in read],
-        {each[0].path: each for each in read if each[1].mean() > BLACK_MEAN},
-    )
+    summaries = [summary for summary, _ in read]
+    non_black = {summary.path: (summary, grey) for summary, grey in read if grey.mean() > BLACK_MEAN}
     _check_count(len(non_black), extra=2)
     anchor, matrices = align_series([summary for summary, _ in non_black.values()], progress)
     greys = {
@@ -69,9 +67,8 @@ def prepare_still(
     }
     roles = classify_lighting([summary for summary, _ in non_black.values()], greys, given)
     for summary in (*roles.flashes, *roles.ambient):  # whose texture may look nothing like the rest
-        matrices = (
-            assume_static(anchor, summary, any_colour=any(summary is ambient for ambient in roles.ambient)) | matrices
-        )
+        is_ambient = any(summary is ambient for ambient in roles.ambient)
+        matrices = assume_static(anchor, summary, any_colour=is_ambient) | matrices
     roles, warnings = _drop_unusable(roles, matrices, lights)
     black = [path for path in paths if path not in non_black]
     notes = [
