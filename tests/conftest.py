@@ -19,7 +19,7 @@ def _seeded():
 
 @pytest.fixture
 def small_training(monkeypatch):
-    """As few materials as a run can do with."""
+    """Shrinks the texture pool, the photo cache and the validation set to the minimum that a run needs."""
     monkeypatch.setattr(guided, "ROUND", 1)
     monkeypatch.setattr(guided, "CALIBRATION_PHOTOS", 2)
     monkeypatch.setattr(library, "POOL", 2)
@@ -39,7 +39,7 @@ def photo(tmp_path):
 
 @pytest.fixture
 def svcap():
-    """Runs the command line, and lets no exception pass for an exit status."""
+    """Runs the command line in this process. An uncaught exception propagates, instead of becoming an exit status."""
     return lambda *arguments: CliRunner().invoke(app, [str(a) for a in arguments], catch_exceptions=False)
 
 

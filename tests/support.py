@@ -41,6 +41,8 @@ TINY_PAPER = replace(PAPER, coarse=replace(NARROW, stem_kernel=3, stem_skip=Fals
 
 
 def uniform(shape, diffuse=(0.3, 0.2, 0.1), specular=0.04, roughness=0.35):
+    """Flat maps of the given (H, W), with one value each."""
+
     def fill(value, channels=3):
         return torch.tensor(value, dtype=torch.float32).view(-1, 1, 1).expand(channels, *shape).clone()
 
@@ -56,7 +58,7 @@ def develop(light, **processing):
 
 
 def photograph(maps, camera=(0.1, -0.1, 2.5), gain=1.0, vignette=0.0, quality=None, **processing):
-    """A `Capture` of the maps, told only how far away the camera was. With a `quality` it has been a JPEG."""
+    """A `Capture` of the maps that knows only the camera's distance. A `quality` puts it through real JPEG."""
     position, points = torch.tensor(camera).float(), Grid.whole(*maps.diffuse.shape[1:]).points()
     photo = develop(Lighting(position, position, vignette=vignette).radiance(maps, points) * gain, **processing)
     pixels, clipped = to_array(photo.pixels), to_array(photo.clipped)
@@ -70,7 +72,7 @@ def photograph(maps, camera=(0.1, -0.1, 2.5), gain=1.0, vignette=0.0, quality=No
 
 
 def frame(maps, distance=1.5, vignette=4.0, flash=(0, 0), tone=None, level=0.2, **lighting):
-    """A phone's whole frame, in the strong cone of its flash."""
+    """A `Photo` of the maps as a phone's whole frame, with the strong vignette of its flash."""
     camera, points = torch.tensor([*flash, distance]).float(), Grid.whole(*maps.diffuse.shape[1:]).points()
     light = Lighting(camera, camera, vignette=vignette, **lighting).radiance(maps, points)
     light = light * meter(light, level)
@@ -81,6 +83,7 @@ def frame(maps, distance=1.5, vignette=4.0, flash=(0, 0), tone=None, level=0.2, 
 
 
 def stops(a, b):
+    """The absolute ratio of two arrays' means, in stops."""
     return abs(np.log2(a.mean() / b.mean()))
 
 
@@ -89,14 +92,14 @@ def metallic(material):
 
 
 def curl_share(slope):
-    """0 for the slopes of a height field, and about 1 if either is mirrored."""
+    """The relative curl of slopes, (2, H, W): 0 for those of a height field, and about 1 if x or y is negated."""
     x, y = slope
     across, up = y[1:-1, 2:] - y[1:-1, :-2], x[:-2, 1:-1] - x[2:, 1:-1]
     return float((across - up).norm() / (across.norm() + up.norm()))
 
 
 def save_photo(path, pixels, focal=35, flash=None, **options):
-    """Linear pixels as an 8-bit file with a phone's EXIF."""
+    """Save linear pixels as an 8-bit file with a phone's EXIF."""
     exif = Image.Exif()
     tags = {ExifTags.Base.FocalLengthIn35mmFilm: focal, ExifTags.Base.Flash: flash}
     exif.get_ifd(ExifTags.IFD.Exif).update({tag: value for tag, value in tags.items() if value is not None})
@@ -109,7 +112,7 @@ def largest_difference(a, b):
 
 
 def gltf_report(path):
-    """What Khronos' validator finds. The test skips here where that is not installed."""
+    """The issues that Khronos' validator finds in a file. Skips the test if the validator is not installed."""
     if not (ROOT / "tests/export/node_modules").exists():
         pytest.skip("needs gltf-validator; see docs/development.md")
     script = """require('gltf-validator').validateBytes(new Uint8Array(fs.readFileSync(process.argv[1])))
@@ -126,7 +129,7 @@ def as_material(maps, **record):
 
 
 def bumpy(size=(96, 128)):
-    """Paint with a gold band, a patch of higher specular, and round bumps, lopsided so that any flip shows."""
+    """Maps of paint with a gold band, a patch of higher specular and round bumps; asymmetric, so any flip shows."""
     maps, (x, y, _) = uniform(size, (0.1, 0.2, 0.4), 0.03, 0.4), Grid.whole(*size).points()
     maps.diffuse[:, y > 0.45], maps.specular[:, y > 0.45] = 0, torch.tensor([[0.9], [0.7], [0.3]])
     maps.specular[:, (x < -0.3) & (y < 0)] = 0.075
@@ -138,7 +141,7 @@ NOT_ON_MPS = {"_linalg_eigh", "_linalg_svd", "linalg_eig", "linalg_lstsq", "lina
 
 
 class Operations(TorchDispatchMode):
-    """The names of the kernels that this thread runs."""
+    """Records the names of the kernels that this thread runs."""
 
     def __init__(self):
         super().__init__()

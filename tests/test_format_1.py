@@ -1,4 +1,4 @@
-"""What users stored with the first release opens whole."""
+"""Weights, runs, materials and rigs stored by the first release still load, with nothing lost."""
 
 import json
 import shutil

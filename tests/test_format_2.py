@@ -1,4 +1,4 @@
-"""Weights and runs of format 2 open whole."""
+"""Weights and runs of format 2 still load, with nothing lost."""
 
 import shutil
 

@@ -41,7 +41,7 @@ def command(
     means = mean_scores(scores)
     if as_json:
         names = [folder.name for folder in sets] or [source.name for source in sources]
-        each = [{"name": name} | figures for name, figures in zip(names, scores, strict=True)]
+        each = [{"name": name} | score for name, score in zip(names, scores, strict=True)]
         out.print(json.dumps({"mean": means, "materials": each}, indent=2))
         return
     title = f"{len(scores)} materials"

@@ -42,14 +42,14 @@ def command(
     device: DeviceOption = Device.auto,
 ) -> None:
     """Train a model, on procedural materials and any others."""
-    chosen = {"batch": batch, "learning_rate": learning_rate, "procedural_share": procedural_share, "seed": seed}
-    chosen |= {"steps": steps, "crop": crop}
+    overrides = {"batch": batch, "learning_rate": learning_rate, "procedural_share": procedural_share, "seed": seed}
+    overrides |= {"steps": steps, "crop": crop}
     if resume:
-        refuse_changes(preset, variant, init, schedule_minutes, teacher, *chosen.values())
+        refuse_changes(preset, variant, init, schedule_minutes, teacher, *overrides.values())
     if crop and crop % 16:
         raise typer.BadParameter("must be a multiple of 16", param_hint="--crop")
 
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch asks for huge pages, and spares a batch its page faults
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages spare each batch its page faults
 
     from svcap.network.device import choose_device
     from svcap.training import parallel
@@ -58,9 +58,11 @@ def command(
     from svcap.training.run import Run
     from svcap.training.start import start
 
-    run, where = Run(output), choose_device(device)
-    source = Path(teacher) if teacher and (Path(teacher).exists() or teacher.endswith(".safetensors")) else teacher
-    changes: dict[str, Any] = {**chosen, "data": data and tuple(data), "vgg": vgg, "bfloat16": bfloat16}
+    run, torch_device = Run(output), choose_device(device)
+    teacher_source = (
+        Path(teacher) if teacher and (Path(teacher).exists() or teacher.endswith(".safetensors")) else teacher
+    )
+    changes: dict[str, Any] = {**overrides, "data": data and tuple(data), "vgg": vgg, "bfloat16": bfloat16}
     if resume:
         fields = run.read_config()
         if "architecture" not in fields:
@@ -72,17 +74,17 @@ def command(
         config = replace(config, steps=None) if schedule_minutes else config
         changes |= {
             "minutes": schedule_minutes or minutes,
-            "teacher": source.name if isinstance(source, Path) else source,
+            "teacher": teacher_source.name if isinstance(teacher_source, Path) else teacher_source,
         }
     config = replace(config, **{name: value for name, value in changes.items() if value is not None})
 
     sources, notes = find_sources(config.data)
-    task, inherited = start(run, config, where, sources, init, source)
+    task, inherited = start(run, config, torch_device, sources, init, teacher_source)
     if inherited:
-        afresh = f"; untrained: {', '.join(inherited.untrained)}" if inherited.untrained else ""
-        notes.append(f"{init} gave {inherited.share:.0%} of the parameters{afresh}")
+        untrained = f"; untrained: {', '.join(inherited.untrained)}" if inherited.untrained else ""
+        notes.append(f"{init} gave {inherited.share:.0%} of the parameters{untrained}")
     for line in notes if parallel.RANK == 0 else ():
         say(line)
-    if compiled is None:  # for a GPU it needs Triton, which PyTorch does not bring on Windows
-        compiled = where.type == "cuda" and find_spec("triton") is not None
+    if compiled is None:  # on a GPU it needs Triton, which PyTorch lacks on Windows
+        compiled = torch_device.type == "cuda" and find_spec("triton") is not None
     watch(run, task, minutes, compiled, f"svcap train --resume -o {output}", lambda terms: f"loss {terms['loss']:.3f}")

@@ -1,4 +1,4 @@
-"""What the two commands that train have in common."""
+"""Code shared by `svcap train` and `svcap multiplex train`."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def refuse_changes(*options: object) -> None:
-    """Those that `--resume` takes from the run."""
+    """Raise if any of these options was given, since `--resume` takes them from the run."""
     if any(value is not None for value in options):
         raise typer.BadParameter(
             "keeps the run's settings; to change them, start a run with --init", param_hint="--resume"
@@ -27,16 +27,19 @@ def watch(
     minutes: float | None,
     compiled: bool,
     resume: str,
-    figure: Callable[[dict[str, float]], str],
+    format_terms: Callable[[dict[str, float]], str],
 ) -> None:
-    """Train, and say how it goes. `resume` is the command that would go on, and `figure` words the recent terms."""
+    """Run the training loop with a progress display.
+
+    `resume` is the command to suggest after an interrupt. `format_terms` turns the recent loss terms into text.
+    """
     from svcap.training import loop, parallel
 
     leader, report = parallel.RANK == 0, None
     with progress(shown=leader) as show:
         try:
             for count, report in enumerate(loop.train(run, task, minutes, compiled), 1):
-                status = f"step {report.step}, {figure(report.terms)}, {report.samples_per_second:.1f} samples/s"
+                status = f"step {report.step}, {format_terms(report.terms)}, {report.samples_per_second:.1f} samples/s"
                 show(status + f", {report.skipped} skipped" * bool(report.skipped), report.done)
                 if leader and count == loop.EAGER_STEPS:
                     say(status + "; compiling" * compiled)

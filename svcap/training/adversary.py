@@ -16,7 +16,7 @@ VGG_REPOSITORY = "timm/vgg16.tv_in1k"
 VGG_STAGES = ((3, 64, 64), (64, 128, 128), (128, 256, 256, 256))  # up to its third pooling
 
 
-class Perception(nn.Module):
+class VggFeatures(nn.Module):
     """VGG-16 up to pool3, frozen: 256 features at an eighth of the size. Its weights are random until loaded."""
 
     def __init__(self) -> None:
@@ -29,7 +29,7 @@ class Perception(nn.Module):
         self.requires_grad_(False)
 
     def load(self, path: Path | None) -> None:
-        """From a safetensors file with torchvision's names; without one, from Hugging Face."""
+        """Load weights from a safetensors file with torchvision's names or, without a path, from Hugging Face."""
         try:
             self.load_state_dict(read_pretrained(path or VGG_REPOSITORY, self.state_dict(), "VGG-16", "--vgg"))
         except RuntimeError:
@@ -40,23 +40,29 @@ class Perception(nn.Module):
 
 
 class Discriminators(nn.ModuleDict):
-    """D_G and D_L, for each of the diffuse and normal maps: two convolutions on VGG's features."""
+    """The paper's global and local discriminators, D_G and D_L, for the diffuse map and for the normal map.
+
+    Each is two convolutions on VGG features.
+    """
 
     def __init__(self, scales: list[str]) -> None:
         names = [f"{scale}_{name}" for scale in scales for name in ("diffuse", "normal")]
         super().__init__({name: nn.Sequential(StandardConv(256, 64), conv(64, 1)) for name in names})
 
-    def perceive(self, perception: Perception, maps: Maps, highlight: Tensor) -> dict[str, Tensor]:
-        """Each discriminator's input. The local ones see only what lies under the `highlight` mask."""
+    def features(self, vgg_features: VggFeatures, maps: Maps, highlight: Tensor) -> dict[str, Tensor]:
+        """The VGG features that each discriminator takes. Local ones see only what the `highlight` mask covers."""
         images = {"diffuse": linear_to_srgb(maps.diffuse), "normal": maps.normal / 2 + 0.5}
         masks = {"global": torch.ones_like(highlight), "local": highlight}
-        return {key: perception(masks[key.split("_")[0]] * images[key.split("_")[1]]) for key in self}
+        return {key: vgg_features(masks[key.split("_")[0]] * images[key.split("_")[1]]) for key in self}
 
     def generator_loss(self, fake: dict[str, Tensor]) -> Tensor:
-        """Eq. 10, summed over the two maps: log(1 − D) is −softplus of the logit."""
-        return -torch.stack([F.softplus(judge(fake[key])).mean() for key, judge in self.items()]).sum()
+        """The generator's adversarial loss, Eq. 10, summed over the maps. log(1 − D) is −softplus of the logit."""
+        return -torch.stack([F.softplus(discriminator(fake[key])).mean() for key, discriminator in self.items()]).sum()
 
-    def own_loss(self, real: dict[str, Tensor], fake: dict[str, Tensor]) -> Tensor:
-        """−log D(real) − log(1 − D(fake))."""
-        terms = [F.softplus(-judge(real[key])) + F.softplus(judge(fake[key].detach())) for key, judge in self.items()]
+    def discriminator_loss(self, real: dict[str, Tensor], fake: dict[str, Tensor]) -> Tensor:
+        """The discriminators' own loss, −log D(real) − log(1 − D(fake)), summed over them."""
+        terms = [
+            F.softplus(-discriminator(real[key])) + F.softplus(discriminator(fake[key].detach()))
+            for key, discriminator in self.items()
+        ]
         return torch.stack(terms).mean() * len(terms)

@@ -1,4 +1,4 @@
-"""Everything that decides a run, and the named presets."""
+"""The settings that determine a training run, and the named presets."""
 
 import os
 from dataclasses import asdict, dataclass, field, replace
@@ -15,11 +15,11 @@ PAPER_EPOCH = 96_294  # samples
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What every kind of run has."""
+    """The settings common to every kind of run."""
 
     seed: int = 0
     batch: int = 16  # over all processes
-    echoes: int = 4  # how often each photo or lumitexel is used
+    echoes: int = 4  # data echoing: how many times each photo or lumitexel is used
     learning_rate: float = 1.5e-3
     bfloat16: bool | None = None  # for every network, and Muon; by default, on a GPU only
     # The schedule's length: in steps if they are set, and otherwise in time.
@@ -27,31 +27,31 @@ class Settings:
     minutes: float = 60
 
     def precision(self, device: torch.device) -> torch.dtype | None:
-        """For `svcap.network.precision`."""
+        """The dtype to autocast to, or None for float32, as `svcap.network.precision` takes it."""
         return torch.bfloat16 if (device.type == "cuda" if self.bfloat16 is None else self.bfloat16) else None
 
     def to_json(self, folder: Path) -> dict[str, Any]:
-        """For the run in that folder."""
+        """The settings as JSON, for storing in the run's `folder`."""
         return asdict(self)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config(Settings):
-    """For a model that turns one photo into maps."""
+    """The settings for training a model that turns one photo into maps."""
 
     preset: str = "small"
     architecture: Architecture = field(default_factory=Architecture)
     data: tuple[Path, ...] = ()
-    procedural_share: float = 0.4  # of the textures, when there is data
-    crop: int = 64  # the side of what each network after the coarse one learns from
-    teacher: str | None = None  # its name; the run keeps a copy of it
+    procedural_share: float = 0.4  # the fraction of textures that are procedural, when there is data
+    crop: int = 64  # pixels: the side of the crops that the networks after the coarse one train on
+    teacher: str | None = None  # the name of the distillation teacher; the run keeps a copy of its weights
     # For the paper's model.
     global_discriminator: bool = True
     local_discriminator: bool = True
     vgg: Path | None = None  # a safetensors file, in place of the download
 
     def to_json(self, folder: Path) -> dict[str, Any]:
-        """Paths are relative to the run, which can then move with its data, and names no user's home."""
+        """The settings as JSON, with paths relative to `folder`, so a run can move with its data and names no user."""
 
         def relative(path: Path) -> str:
             path, start = path.resolve(), folder.resolve()
@@ -78,7 +78,7 @@ PRESETS = {
     ),
 }
 
-# Each switches one thing off or over: a field of the architecture, or of the run.
+# Ablations. Each overrides one field: of the `Config` for the discriminators, and otherwise of the `Architecture`.
 VARIANTS: dict[str, dict[str, Any]] = {
     "no-ha": {"ha_branch": False},
     "no-st": {"st_branch": False},
@@ -93,19 +93,20 @@ VARIANTS: dict[str, dict[str, Any]] = {
 
 
 def configure(preset: str, variants: list[str]) -> Config:
+    """The config of a named preset, with the named variants applied."""
     if preset not in PRESETS:
         raise SvcapError(f"there is no preset '{preset}'; choose from {', '.join(PRESETS)}")
     config = PRESETS[preset]
     for name in variants:
         if name not in VARIANTS:
             raise SvcapError(f"there is no variant '{name}'; choose from {', '.join(VARIANTS)}")
-        of_run = name.endswith("discriminator")
-        if (of_run and preset != "paper") or (name in ("no-fit", "no-structure") and preset == "paper"):
+        of_config = name.endswith("discriminator")
+        if (of_config and preset != "paper") or (name in ("no-fit", "no-structure") and preset == "paper"):
             raise SvcapError(f"the variant '{name}' does not apply to the preset '{preset}'")
         change = VARIANTS[name]
         config = (
             replace(config, **change)
-            if of_run
+            if of_config
             else replace(config, architecture=replace(config.architecture, **change))
         )
     if not (config.architecture.ha_branch or config.architecture.st_branch):

@@ -1,4 +1,4 @@
-"""Materials in folders as people have them: PBR sets, Deschaintre strips, and svcap's own."""
+"""Finds and loads materials on disk: PBR texture sets, the PNG strips of Deschaintre et al., and svcap's folders."""
 
 import re
 import zlib
@@ -17,8 +17,8 @@ from svcap.material.sets import group_maps, read_set
 from svcap.rendering.tensors import to_tensor
 from svcap.training.texture import Texture
 
-TEXTURE_SIZE = 512  # larger files are reduced to this
-STRIPS = {5: "strip", 4: "test_strip"}  # by their width over their height; the second has no photo
+TEXTURE_SIZE = 512  # pixels; larger maps are downscaled to this
+STRIPS = {5: "strip", 4: "test_strip"}  # by aspect ratio; a test strip has the four maps but no photo
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,16 @@ class Source:
     """One material on disk."""
 
     name: str
-    files: tuple[tuple[str, Path], ...]  # by role; a Deschaintre file has one of STRIPS
+    files: tuple[tuple[str, Path], ...]  # (role, path) pairs; a strip is one file, whose role is a value of `STRIPS`
 
     @property
-    def family(self) -> str:
-        """The first word of the name, which in these collections says what it is: Ground037, wood_floor_worn."""
+    def category(self) -> str:
+        """The kind of material, which in public datasets is the name's first word: Ground037, wood_floor_worn."""
         return re.split(r"[^a-z]", self.name.lower())[0]
 
     @property
     def held_out(self) -> bool:
-        """One in twenty materials is kept for validation. Variants, such as Tiles132A and B, stay together."""
+        """Whether this is among the one in twenty kept for validation. Variants (Tiles132A and B) stay together."""
         stem = re.match(r"\D*\d*", self.name)
         return stem is not None and zlib.crc32(stem[0].encode()) % 20 == 0
 
@@ -50,7 +50,7 @@ class Source:
 
 
 def find_sources(folders: Iterable[Path]) -> tuple[list[Source], list[str]]:
-    """Every material in or below the folders, and a line for each that is skipped. A folder with none is an error."""
+    """Find the materials in or below the folders, and a message for each one skipped. Raises if a folder has none."""
     sources: list[Source] = []
     skipped: list[str] = []
     for folder in folders:
@@ -77,15 +77,15 @@ def _search(folder: Path) -> tuple[list[Source], list[str]]:
 
 def _kind_of_strip(path: Path) -> str | None:
     with path.open("rb") as file:
-        header = file.read(24)  # which ends with the width and height
+        header = file.read(24)  # a PNG's first 24 bytes end with its width and height
     width, height = int.from_bytes(header[16:20]), int.from_bytes(header[20:])
     return next((kind for n, kind in STRIPS.items() if header.startswith(b"\x89PNG") and width == n * height), None)
 
 
 def read_strip(path: Path) -> tuple[Tensor, Texture]:
-    """Its first panel, (3, H, W), which in a `strip` is the linear photo; and its maps.
+    """Read a strip's first panel, (3, H, W), and its maps. Except in a test strip, that panel is the linear photo.
 
-    Their renderer scaled diffuse by 1 − specular, which ours does not.
+    The renderer of Deschaintre et al. scales diffuse by 1 − specular and ours does not, so the factor is applied here.
     """
     strip = to_float(read_stored(path))
     count = strip.shape[1] // len(strip)
@@ -96,7 +96,7 @@ def read_strip(path: Path) -> tuple[Tensor, Texture]:
 
 
 def _load_maps(files: dict[str, Path]) -> Texture:
-    """Libraries' sets are taken to tile, and svcap's own folders not to."""
+    """Load a set of map files. Third-party PBR sets are assumed to tile, and svcap's own folders are not."""
     material = Material(read_set(files, TEXTURE_SIZE)[0])
     maps = material.diffuse, material.specular, material.roughness, slopes(material.normal)
     return Texture.from_arrays(*maps, tileable="colour" in files or "specular" not in files)

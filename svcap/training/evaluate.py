@@ -23,13 +23,13 @@ from svcap.training.synthesis.camera import PAPER_DISTANCE, meter
 from svcap.training.synthesis.processing import Processing
 from svcap.training.texture import Texture
 
-SIZE = 256
-VIEWS = 9
+SIZE = 256  # pixels: the side of the test photo
+VIEWS = 9  # random light and camera positions for the "render" score
 
 
 class Result(NamedTuple):
     scores: dict[str, float]
-    picture: np.ndarray  # the photo, then ours beside the truth: four maps and one new view
+    picture: np.ndarray  # the photo, then the estimate beside the truth for four maps and one novel view
 
 
 def rmse(a: Tensor, b: Tensor) -> float:
@@ -37,25 +37,25 @@ def rmse(a: Tensor, b: Tensor) -> float:
 
 
 def slope_scores(ours: Tensor, true: Tensor) -> dict[str, float]:
-    """Of two normal maps, or their x and y: how alike the slopes are, and how many stops apart their strengths."""
-    strengths = [(xy[:2] - xy[:2].mean((1, 2), keepdim=True)).std() + 0.005 for xy in (ours, true)]
-    stops = float((strengths[0] / strengths[1]).log2().abs())
+    """Compare two normal maps, (2 or 3, H, W): the correlation of their slopes, and their amplitude ratio in stops."""
+    amplitudes = [(xy[:2] - xy[:2].mean((1, 2), keepdim=True)).std() + 0.005 for xy in (ours, true)]
+    stops = float((amplitudes[0] / amplitudes[1]).log2().abs())
     return {"normal_corr": float(slope_correlation(ours, true)), "normal_stops": stops}
 
 
 def evaluate(model: Backend, texture: Texture, seed: int | tuple[int, int], size: int = SIZE) -> Result:
-    """Photograph the texture's square corner with an ideal camera, estimate its maps, and compare."""
+    """Photograph the texture's top-left square with an ideal camera, estimate its maps, and score them."""
     rng = np.random.default_rng(seed)
     side = min(texture.planes.shape[1:])
     truth, grid = (
         Linear(resize(texture.planes[None, :, :side, :side].float(), (size, size))[0]).maps(),
         Grid.whole(size, size),
     )
-    as_paper = model.architecture.kind == "paper"  # which knows one distance and one exposure
-    distance = PAPER_DISTANCE if as_paper else math.exp(rng.uniform(math.log(1.6), math.log(5)))
+    paper_model = model.architecture.kind == "paper"  # that model is trained at one distance and exposure
+    distance = PAPER_DISTANCE if paper_model else math.exp(rng.uniform(math.log(1.6), math.log(5)))
     camera = torch.tensor([*rng.normal(0, 0.18, 2), distance]).float()
     radiance = render_point(truth, grid.points(), camera, camera)
-    gain = 1 if as_paper else float(meter(radiance, math.exp(rng.uniform(math.log(0.12), math.log(0.4)))))
+    gain = 1 if paper_model else float(meter(radiance, math.exp(rng.uniform(math.log(0.12), math.log(0.4)))))
     photo = Processing().develop(radiance * gain, torch.zeros(()))
     material = estimate(Capture(to_array(photo.pixels), to_integers(to_array(photo.clipped)), (0, 0, distance)), model)
 
@@ -76,17 +76,18 @@ def evaluate(model: Backend, texture: Texture, seed: int | tuple[int, int], size
         **slope_scores(ours.normal, truth.normal),
         "exposure": abs(float(np.log2(error))),
     }
-    pairs = zip(_shown(ours, views[0][0]), _shown(truth, views[1][0]), strict=True)
+    pairs = zip(_panels(ours, views[0][0]), _panels(truth, views[1][0]), strict=True)
     row = torch.cat([linear_to_srgb(photo.pixels), *(image for pair in pairs for image in pair)], 2)
     return Result(scores, to_integers(fit_within(to_array(row), row.shape[2] * 160 // size)))
 
 
-def _shown(maps: Maps, view: Tensor) -> list[Tensor]:
+def _panels(maps: Maps, view: Tensor) -> list[Tensor]:
+    """Displayable RGB images of the four maps, followed by `view`."""
     albedos = [linear_to_srgb(maps.diffuse), linear_to_srgb(maps.specular)]
     return [*albedos, maps.roughness.expand(3, -1, -1), maps.normal / 2 + 0.5, view]
 
 
 def mean_scores(scores: list[dict[str, float]]) -> dict[str, float]:
-    """Each over the samples that have it."""
-    names = dict.fromkeys(name for figures in scores for name in figures)
-    return {name: float(np.mean([figures[name] for figures in scores if name in figures])) for name in names}
+    """The mean of each score, over the samples that have it."""
+    names = dict.fromkeys(name for sample in scores for name in sample)
+    return {name: float(np.mean([sample[name] for sample in scores if name in sample])) for name in names}

@@ -1,15 +1,15 @@
-"""A run of format 1, as later formats hold it. It kept the state of torch's optimisers, by each parameter's index."""
+"""Migration of format 1 checkpoints, which stored the state of torch's optimisers by parameter index."""
 
 import torch
 from torch import Tensor
 
 from svcap.training.task import Task
 
-KEYS = {"velocity": "momentum", "exp_avg": "momentum", "exp_avg_sq": "variance"}
+STATE_KEYS = {"velocity": "momentum", "exp_avg": "momentum", "exp_avg_sq": "variance"}
 
 
-def _numbering(task: Task) -> list[tuple[str, list[str]]]:
-    """For each of format 1's optimisers: the term of the one that does its work now, and its parameters in order."""
+def _parameter_order(task: Task) -> list[tuple[str, list[str]]]:
+    """For each of format 1's optimisers: its successor's key in `task.optimisers`, and its parameters in order."""
     names = [name for name, _ in task.trained.named_parameters()]
     if "discriminators" in task.trained:
         return [(term, [name for name in names if name in each.parameters]) for term, each in task.optimisers.items()]
@@ -18,15 +18,22 @@ def _numbering(task: Task) -> list[tuple[str, list[str]]]:
     return [("loss", hidden), ("loss", [name for name in names if name not in hidden])]
 
 
-def state(tensors: dict[str, Tensor], task: Task) -> dict[str, Tensor]:
-    """An optimiser that had taken no step had no state, which is the same as zeros."""
+def migrate_state(tensors: dict[str, Tensor], task: Task) -> dict[str, Tensor]:
+    """Convert a format 1 checkpoint's tensors to the current names and shapes.
+
+    An optimiser that had taken no step stored no state, which is equivalent to zeros.
+    """
     migrated = {name: tensor for name, tensor in tensors.items() if not name.startswith("optimiser.")}
     for term, optimiser in task.optimisers.items():
         migrated |= {f"optimiser.{term}.{name}": torch.zeros_like(view) for name, view in optimiser.state().items()}
-    numbering = _numbering(task)
+    order = _parameter_order(task)
     for name in (name for name in tensors if name.startswith("optimiser.")):
         _, number, index, key = name.split(".")
-        term, parameters = numbering[int(number)]
-        new = f"optimiser.{term}.steps" if key == "step" else f"optimiser.{term}.{KEYS[key]}.{parameters[int(index)]}"
+        term, parameters = order[int(number)]
+        new = (
+            f"optimiser.{term}.steps"
+            if key == "step"
+            else f"optimiser.{term}.{STATE_KEYS[key]}.{parameters[int(index)]}"
+        )
         migrated[new] = tensors[name].view(migrated[new].shape)
     return migrated

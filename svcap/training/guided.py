@@ -1,13 +1,14 @@
-"""How the guided model learns: all its networks together, end to end."""
+"""End-to-end training of all the guided model's networks."""
 
 import re
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from svcap.estimation.stages.coarse import correct_fit
 from svcap.estimation.stages.strength import texture
@@ -18,37 +19,51 @@ from svcap.network.models import GuidedModel
 from svcap.network.precision import computing_in
 from svcap.rendering.filters import double, finest, halve
 from svcap.rendering.grid import Grid
-from svcap.training.batches import SYMMETRIES, Batch, PhotoSet, cut, is_metal, shoot, study
+from svcap.training.batches import SYMMETRIES, Batch, Precomputed, is_metal, make_batch, precompute, render_photos
 from svcap.training.config import Config
+from svcap.training.cuda_graphs import graphed
 from svcap.training.datasets import Source
-from svcap.training.losses import WEIGHTS, consistency_loss, map_losses, random_views, strength_loss
+from svcap.training.losses import WEIGHTS, consistency_loss, map_losses, random_views, strength_loss, weighted_sum
 from svcap.training.optimiser import Optimiser
 from svcap.training.photo_task import PhotoTask
-from svcap.training.replay import replayed
-from svcap.training.synthesis.dice import DRAWS, Dice, throw, upload
+from svcap.training.synthesis.sampler import UNIFORMS_PER_SAMPLE, Sampler, sample_noise, sample_uniforms, upload
 from svcap.training.task import Gradients
-from svcap.training.teacher import Pupil, Teacher
+from svcap.training.teacher import DistillationHeads, Teacher
 
-ROUND = 16  # steps between two uses of the same photos
-VIEWS = 2  # in each level's rendering loss
+ROUND = 16  # sets of photos in rotation, and so the steps between two uses of one set
+VIEWS = 2  # random light and view pairs in each level's rendering loss
 WARM_UP_STEPS = 60
 WEIGHT_DECAY = 0.03
-# The residual networks and the later heads learn best at this multiple of the rate. A two-stream network's plain
-# stacks turn it into noise.
-SPEED, FAST = 2.5, re.compile(r"model\.(relief|detail|structure.*head)|pupil")
-TEACHER_WEIGHTS, TEACHER_UNTIL = (0.5, 0.1), 50_000  # the first holds for so many of a run's samples
-STRENGTH_SCALES = (4.0, 8.0)  # pixels, over which the strength of an octave, and of all broader ones, is measured
-CALIBRATION_PHOTOS = 32
-# The first, which older releases lack, fails on this graph in torch 2.11. The others only lengthen the compiling.
+# The residual networks and the later heads learn best at a higher rate, which would turn the two-stream networks' plain
+# convolution stacks into noise.
+HIGH_LR_MULTIPLIER = 2.5
+HIGH_LR_PARAMETERS = re.compile(r"model\.(relief|detail|structure.*head)|pupil")
+DISTILLATION_WEIGHTS = (0.5, 0.1)  # early in a run, and later
+EARLY_SAMPLES = 50_000  # for which the first weight applies
+# Blur sigmas, in pixels, over which local RMS amplitude is measured: for one octave, and for all coarser ones.
+STRENGTH_SCALES = (4.0, 8.0)
+CALIBRATION_PHOTOS = 32  # on which the mean and deviation of the teacher's features are measured
+# Inductor options to turn off. The first fails on this graph in torch 2.11, and older releases lack it. The others only
+# make compiling slower.
 INDUCTOR_OFF = {"triton.mix_order_reduction", "triton.autotune_pointwise", "pattern_matcher"}
 
 
 def trapezoid(step: int, progress: float) -> float:
-    """The learning rate over its peak: it warms up, holds, and falls to nothing over the last 70% of the schedule."""
+    """The learning rate as a fraction of its peak: linear warm-up, a plateau, and linear decay over the last 70%."""
     return min((step + 1) / WARM_UP_STEPS, 1, (1 - progress) / 0.7)
 
 
+def make_optimiser(
+    parameters: dict[str, nn.Parameter], precision: torch.dtype | None, lr_multipliers: Mapping[str, float] = {}
+) -> Optimiser:
+    """The guided model's optimiser: Muon for the hidden layers' weights, and Adam for heads and biases."""
+    hidden = {name for name, parameter in parameters.items() if parameter.ndim > 1 and "head." not in name}
+    return Optimiser(parameters, hidden, lr_multipliers, weight_decay=WEIGHT_DECAY, longest=1, precision=precision)
+
+
 class GuidedTraining(PhotoTask):
+    """Trains the guided model on synthetic photos, optionally distilling a teacher into its structure network."""
+
     def __init__(
         self,
         model: GuidedModel,
@@ -59,33 +74,28 @@ class GuidedTraining(PhotoTask):
     ) -> None:
         super().__init__(model, config, sources, pool)
         self.teacher = teacher and teacher.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.pupil = teacher and Pupil(model.structure.encoded_widths).to(self.device)
-        if self.pupil:
-            self.trained["pupil"] = self.pupil
+        self.distillation = teacher and DistillationHeads(model.structure.encoded_widths).to(self.device)
+        if self.distillation:
+            self.trained["pupil"] = self.distillation  # their name in checkpoints
         parameters = dict(self.trained.named_parameters())
-        optimiser = Optimiser(
-            parameters,
-            {name for name, parameter in parameters.items() if parameter.ndim > 1 and "head." not in name},
-            {name: SPEED for name in parameters if FAST.match(name)},
-            weight_decay=WEIGHT_DECAY,
-            longest=1,
-            precision=self.precision,
-        )
-        self.optimisers = {"loss": optimiser}
-        self._shoot, self._terms, self._map_losses = shoot, self.terms, map_losses
-        self._round: dict[int, tuple[PhotoSet, np.ndarray, np.ndarray]] = {}
-        self._record()
+        lr_multipliers = {name: HIGH_LR_MULTIPLIER for name in parameters if HIGH_LR_PARAMETERS.match(name)}
+        self.optimisers = {"loss": make_optimiser(parameters, self.precision, lr_multipliers)}
+        self._render, self._terms, self._map_losses = render_photos, self.terms, map_losses
+        self._photo_cache: dict[int, tuple[Precomputed, np.ndarray, np.ndarray]] = {}
+        self._wrap_in_graphs()
 
-    def _record(self) -> None:
-        def photograph(*random: Tensor) -> PhotoSet:
-            return study(self._shoot(self.library.banks, *random), self.config.architecture)
+    def _wrap_in_graphs(self) -> None:
+        """Wrap data synthesis and the gradient computation as CUDA graphs, discarding any earlier ones."""
 
-        self._photograph = replayed(photograph, self.device)
-        self._learn = replayed(lambda *lesson: self.differentiated(self._terms(*lesson)), self.device)
+        def make_photos(*random: Tensor) -> Precomputed:
+            return precompute(self._render(self.library.assets, *random), self.config.architecture)
+
+        self._make_photos = graphed(make_photos, self.device)
+        self._compute_gradients = graphed(lambda *inputs: self.differentiate(self._terms(*inputs)), self.device)
 
     def compile(self) -> None:
-        """On a CPU, compiled networks are slower than eager ones."""
-        self._shoot = torch.compile(shoot, fullgraph=True, dynamic=False)
+        """Compile synthesis, and on a GPU the networks too. On a CPU, compiled networks are slower than eager ones."""
+        self._render = torch.compile(render_photos, fullgraph=True, dynamic=False)
         if self.device.type == "cuda":
             from torch._inductor import list_options
 
@@ -93,70 +103,74 @@ class GuidedTraining(PhotoTask):
             self._terms = torch.compile(self.terms, fullgraph=True, dynamic=False, options=options)
         else:
             self._map_losses = torch.compile(map_losses, fullgraph=True, dynamic=False)
-        self._record()
+        self._wrap_in_graphs()
 
     def prepare(self, step: int) -> None:
-        stock = self.library.stock(step // (ROUND * self.config.echoes) * ROUND)
-        if self.teacher and self.pupil and step == 0:  # on the same photos in every process
+        assets = self.library.advance_to(step // (ROUND * self.config.echoes) * ROUND)
+        if self.teacher and self.distillation and step == 0:  # calibrate on the same photos in every process
             rng = np.random.default_rng(self.config.seed)
-            uniforms = upload(rng.random((CALIBRATION_PHOTOS, DRAWS), np.float32), self.device)
-            shot = shoot(stock, uniforms, self._noise(rng), Grid.whole(8, 8).points(self.device)[None])
-            self.pupil.calibrate(self.teacher(linear_to_srgb(shot.whole.photo.pixels)))
+            uniforms = upload(rng.random((CALIBRATION_PHOTOS, UNIFORMS_PER_SAMPLE), np.float32), self.device)
+            rendered = render_photos(assets, uniforms, self._noise(rng), Grid.whole(8, 8).points(self.device)[None])
+            self.distillation.calibrate(self.teacher(linear_to_srgb(rendered.whole.photo.pixels)))
 
     def _noise(self, rng: np.random.Generator) -> Tensor:
-        side = 4 * self.config.architecture.size
-        return upload(rng.standard_normal((3, side, side), np.float32), self.device)
+        return sample_noise(rng, 3, 4 * self.config.architecture.size, self.device)
 
-    def photos(self, index: int) -> tuple[PhotoSet, np.ndarray, np.ndarray]:
-        """The run's `index`th set of photos; and for each use of it, a window's corner and a symmetry."""
+    def photos(self, index: int) -> tuple[Precomputed, np.ndarray, np.ndarray]:
+        """Render the run's `index`th set of photos. Also returns a window corner and a symmetry index for each use."""
         config, rng = self.config, np.random.default_rng([self.config.seed, 0, index])
         fine = Grid.whole(*[8 * config.architecture.size] * 2)
         corners = rng.integers(0, (fine.width - config.crop) // 8 + 1, (config.echoes, 2)) * 8
         windows = torch.stack([fine.crop(r, c, config.crop, config.crop).points(self.device) for r, c in corners])
         symmetries = rng.permutation(len(SYMMETRIES))
-        self.library.stock(index)
-        return self._photograph(throw(rng, config.batch, self.device), self._noise(rng), windows), corners, symmetries
+        self.library.advance_to(index)
+        return (
+            self._make_photos(sample_uniforms(rng, config.batch, self.device), self._noise(rng), windows),
+            corners,
+            symmetries,
+        )
 
     def batch(self, step: int) -> Batch:
-        cycle, within = divmod(step, ROUND * self.config.echoes)
-        use, first = within // ROUND, cycle * ROUND
-        self._round = {index: photos for index, photos in self._round.items() if index >= first}
-        for index in range(first, first + min(within + 1, ROUND)):
-            self._round[index] = self._round.get(index) or self.photos(index)
-        photos, corners, symmetries = self._round[first + within % ROUND]
-        return cut(photos, use, corners[use], SYMMETRIES[symmetries[use]])
+        """The batch for a step. Steps cycle through `ROUND` sets of photos `echoes` times, then move on to new sets."""
+        cycle, offset = divmod(step, ROUND * self.config.echoes)
+        echo, first = offset // ROUND, cycle * ROUND
+        self._photo_cache = {index: photos for index, photos in self._photo_cache.items() if index >= first}
+        for index in range(first, first + min(offset + 1, ROUND)):
+            self._photo_cache[index] = self._photo_cache.get(index) or self.photos(index)
+        photos, corners, symmetries = self._photo_cache[first + offset % ROUND]
+        return make_batch(photos, echo, corners[echo], SYMMETRIES[symmetries[echo]])
 
     def learning_rate(self, step: int, progress: float) -> float:
         return self.config.learning_rate * trapezoid(step, progress)
 
-    def _lesson(self, step: int) -> tuple[Batch, Tensor, Tensor]:
-        """The arguments of `terms`."""
+    def _step_inputs(self, step: int) -> tuple[Batch, Tensor, Tensor]:
+        """The arguments of `terms` for a step: the batch, uniform random numbers, and the distillation weight."""
         rng, batch = np.random.default_rng([self.config.seed, 1, step]), self.config.batch
-        teaching = torch.full((), TEACHER_WEIGHTS[step * batch > TEACHER_UNTIL], device=self.device)
-        return self.batch(step), throw(rng, batch, self.device), teaching
+        distillation_weight = torch.full((), DISTILLATION_WEIGHTS[step * batch > EARLY_SAMPLES], device=self.device)
+        return self.batch(step), sample_uniforms(rng, batch, self.device), distillation_weight
 
     def losses(self, step: int, progress: float) -> dict[str, Tensor]:
-        return self._terms(*self._lesson(step))
+        return self._terms(*self._step_inputs(step))
 
     def own_gradients(self, step: int, progress: float) -> Gradients:
-        return self._learn(*self._lesson(step))
+        return self._compute_gradients(*self._step_inputs(step))
 
-    def terms(self, batch: Batch, uniforms: Tensor, teaching: Tensor) -> dict[str, Tensor]:
-        """Each term, averaged over the coarse network's maps and every crop; and their weighted sum, the "loss"."""
-        model, dice, flash = self.model, Dice(uniforms), batch.fit.flash
+    def terms(self, batch: Batch, uniforms: Tensor, distillation_weight: Tensor) -> dict[str, Tensor]:
+        """Run the networks, and return each loss term averaged over the levels, with their weighted sum as "loss"."""
+        model, sampler, flash = self.model, Sampler(uniforms), batch.fit.flash
         maps, context, log_exposure = correct_fit(model, batch.inputs, batch.fit)
         points = Grid.whole(*context.shape[2:]).points(context.device)
-        levels = [self._map_losses(maps, batch.truth, batch.flash, points, *random_views(dice, VIEWS))]
+        levels = [self._map_losses(maps, batch.truth, batch.flash, points, *random_views(sampler, VIEWS))]
         strengths: list[Tensor] = []
         terms = {"exposure": (log_exposure - batch.log_exposure).abs().mean()}
         for octave, crop in enumerate(batch.crops):
-            part, truth = partial(_part, crop.within), crop.truth.coded()
-            context = part(context)
-            maps, band = lift(model, maps.map(part), context, crop.photo, flash, halve(crop.points), octave)
+            select, truth = partial(_select, crop.parent_indices), crop.truth.coded()
+            context = select(context)
+            maps, band = lift(model, maps.map(select), context, crop.photo, flash, halve(crop.points), octave)
             context = double(context)
-            weight = batch.resolved.flatten() if crop is batch.crops[-1] else 1
+            weight = batch.has_detail.flatten() if crop is batch.crops[-1] else 1
             if octave == 0 and model.architecture.structure:
-                found = find_structure(model, maps, context, batch.surroundings, batch.fit, batch.mixtures, crop.points)
+                found = find_structure(model, maps, context, batch.fine_photo, batch.fit, batch.mixtures, crop.points)
                 maps, context = found.maps, found.context
                 bands = zip(found.bands, split_bands(truth), STRENGTH_SCALES, strict=True)
                 strengths += [strength_loss(*each) for each in bands]  # torch 2.11 cannot compile a `map` here
@@ -165,19 +179,19 @@ class GuidedTraining(PhotoTask):
                 terms["metal"] = F.binary_cross_entropy_with_logits(found.metal, metal)
                 corrected = (log_exposure + found.log_exposure - batch.log_exposure).abs().mean()
                 terms["exposure"] = (terms["exposure"] + corrected) / 2
-                if self.teacher and self.pupil:
+                if self.teacher and self.distillation:
                     with computing_in(self.precision, context.device):
-                        taught = self.teacher(linear_to_srgb(batch.surroundings.pixels))
-                        terms["teacher"] = self.pupil.loss(found.encoded, taught)
+                        teacher_features = self.teacher(linear_to_srgb(batch.fine_photo.pixels))
+                        terms["teacher"] = self.distillation.loss(found.encoded, teacher_features)
             elif band is not None:
                 strengths.append(strength_loss(band, finest(texture(truth)), STRENGTH_SCALES[0]) * weight)
-            level = self._map_losses(maps, crop.truth, batch.flash, crop.points, *random_views(dice, VIEWS))
+            level = self._map_losses(maps, crop.truth, batch.flash, crop.points, *random_views(sampler, VIEWS))
             levels.append({name: term * weight for name, term in level.items()})
         terms |= {name: torch.stack([level[name] for level in levels]).mean() for name in levels[0]}
         terms |= {"strength": torch.stack(strengths).mean()} if strengths else {}
-        weights: dict[str, Tensor | float] = {**WEIGHTS, "teacher": teaching}
-        return {"loss": torch.stack([weights[name] * term for name, term in terms.items()]).sum()} | terms
+        return {"loss": weighted_sum(terms, {**WEIGHTS, "teacher": distillation_weight})} | terms
 
 
-def _part(within: Tensor, image: Tensor) -> Tensor:
-    return image.index_select(2, within[0]).index_select(3, within[1])
+def _select(indices: Tensor, image: Tensor) -> Tensor:
+    """Crop (B, C, H, W) to the rows and columns in `indices`, (2, n). Unlike a slice, it can vary in a CUDA graph."""
+    return image.index_select(2, indices[0]).index_select(3, indices[1])

@@ -1,4 +1,4 @@
-"""The one training loop: schedule, checkpoints, validation and the log."""
+"""The training loop for every `Task`: schedule, checkpoints, validation and the log."""
 
 import math
 import time
@@ -15,24 +15,26 @@ from svcap.training import parallel
 from svcap.training.run import Position, Run
 from svcap.training.task import Task
 
-STEPS_PER_RECORD = 50
-STEPS_PER_GLANCE = 10  # at the losses, which makes the host wait for the device
+STEPS_PER_LOG = 50
+STEPS_PER_SYNC = 10  # steps between reads of the losses, each of which waits for the device
 EAGER_STEPS = 10  # before compiling, so that a first speed is known at once
 SECONDS_PER_CHECKPOINT = 60
 SECONDS_PER_VALIDATION = 600
 
 
 class Report(NamedTuple):
+    """The state of training after a step, for display."""
+
     step: int
     samples: int
-    done: float  # the share of this sitting
-    terms: dict[str, float]  # recent means, with the "loss"
-    samples_per_second: float  # of late
-    skipped: int  # steps with a bad gradient, in the whole run
+    done: float  # the fraction of this call of `train` that is complete
+    terms: dict[str, float]  # loss terms, including the total "loss", averaged since the last line of the log
+    samples_per_second: float  # since the last line of the log
+    skipped: int  # steps with a non-finite gradient, in the whole run
 
 
-class _Record:
-    """The losses of the steps since the last line of the log. They stay on the device until they are asked for."""
+class _LossHistory:
+    """The loss terms of the steps since the last line of the log. They stay on the device until `means` reads them."""
 
     def __init__(self, started: float) -> None:
         self.started, self.steps = started, 0
@@ -44,7 +46,7 @@ class _Record:
             self._terms[name].append(value)
 
     def means(self) -> dict[str, float]:
-        """Without the steps whose loss was not finite."""
+        """Each term's mean over steps and processes, ignoring non-finite values."""
         means = [
             torch.stack(each).nan_to_num(torch.nan, torch.nan, torch.nan).nanmean() for each in self._terms.values()
         ]
@@ -59,9 +61,10 @@ def train(run: Run, task: Task, minutes: float | None = None, compiled: bool = F
     settings, leader = task.settings, parallel.RANK == 0
     if settings.batch % parallel.WORLD:
         raise SvcapError(f"a batch of {settings.batch} cannot be shared among {parallel.WORLD} processes")
-    parallel.wait_for_all()  # the folder is as all have left it, and the leader writes nothing until all have read it
-    first = position = run.restore(task) if run.checkpoint.exists() else Position(samples=task.inherited_samples)
-    parallel.wait_for_all()
+    # The barriers make every process read the same checkpoint: after any earlier write, and before the next.
+    parallel.barrier()
+    initial = position = run.restore(task) if run.checkpoint.exists() else Position(samples=task.inherited_samples)
+    parallel.barrier()
 
     def progress() -> float:
         return position.step / settings.steps if settings.steps else position.seconds / (settings.minutes * 60)
@@ -70,47 +73,49 @@ def train(run: Run, task: Task, minutes: float | None = None, compiled: bool = F
         if leader:
             run.save(task, position)
 
-    if (first_progress := progress()) >= 1:
+    if (initial_progress := progress()) >= 1:
         return
     task.prepare(position.step)
     save()
     started = saved = validated = time.monotonic()
-    record, done, whole, skipped_before = _Record(started), 0.0, True, task.skipped()
+    history, done, consistent, skipped_before = _LossHistory(started), 0.0, True, task.skipped()
     try:
         while done < 1:
-            if compiled and position.step == first.step + EAGER_STEPS:
+            if compiled and position.step == initial.step + EAGER_STEPS:
                 task.compile()
             rate = task.learning_rate(position.step, progress())
             terms, gradients = task.gradients(position.step, progress())
-            record.add(terms)
+            history.add(terms)
             # The processes share one clock, so that they agree on the learning rate and on when to stop.
             elapsed = float(parallel.average(torch.tensor(time.monotonic() - started)))
-            whole = False
+            consistent = False
             task.update(gradients, rate)
             position = replace(
                 position,
                 step=position.step + 1,
-                seconds=first.seconds + elapsed,
+                seconds=initial.seconds + elapsed,
                 samples=position.samples + settings.batch,
             )
-            whole = True
+            consistent = True
 
-            done = max((progress() - first_progress) / (1 - first_progress), elapsed / (minutes * 60) if minutes else 0)
-            if record.steps % STEPS_PER_GLANCE == 0 or position.step == first.step + 1 or done >= 1:
-                means, skipped = record.means(), task.skipped()
-                speed = record.steps * settings.batch / (time.monotonic() - record.started)
+            done = max(
+                (progress() - initial_progress) / (1 - initial_progress), elapsed / (minutes * 60) if minutes else 0
+            )
+            if history.steps % STEPS_PER_SYNC == 0 or position.step == initial.step + 1 or done >= 1:
+                means, skipped = history.means(), task.skipped()
+                speed = history.steps * settings.batch / (time.monotonic() - history.started)
             now = time.monotonic()
-            if record.steps == STEPS_PER_RECORD or done >= 1:
+            if history.steps == STEPS_PER_LOG or done >= 1:
                 if leader:
-                    figures = {name: value if math.isfinite(value) else None for name, value in means.items()}
+                    logged = {name: value if math.isfinite(value) else None for name, value in means.items()}
                     run.log(
                         asdict(position)
-                        | figures
+                        | logged
                         | {"learning_rate": rate, "samples_per_second": speed, "skipped": skipped}
                     )
-                if skipped - skipped_before >= STEPS_PER_RECORD:
-                    raise SvcapError(f"training diverged: {record.steps} steps in a row had a bad gradient")
-                record, skipped_before = _Record(now), skipped
+                if skipped - skipped_before >= STEPS_PER_LOG:
+                    raise SvcapError(f"training diverged: {history.steps} steps in a row had a bad gradient")
+                history, skipped_before = _LossHistory(now), skipped
             if done >= 1 or now - saved > SECONDS_PER_CHECKPOINT:
                 save()
                 saved = now
@@ -119,6 +124,6 @@ def train(run: Run, task: Task, minutes: float | None = None, compiled: bool = F
                 validated = now
             yield Report(position.step, position.samples, min(done, 1), means, speed, skipped)
     except (GeneratorExit, KeyboardInterrupt):
-        if whole:  # otherwise the last checkpoint stands
+        if consistent:  # an interrupted update leaves mixed state, so keep the last checkpoint
             save()
         raise

@@ -1,5 +1,7 @@
 """Losses for the guided model. The paper's own are in `paper.py`."""
 
+from collections.abc import Mapping
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,9 +13,9 @@ from svcap.rendering.brdf import Maps, dot, reflect, roughness_to_alpha2, slope_
 from svcap.rendering.filters import blur, grey, halve
 from svcap.rendering.point import towards
 from svcap.rendering.tensors import constant
-from svcap.training.synthesis.dice import Dice
+from svcap.training.synthesis.sampler import Sampler
 
-# Chosen so that no term's gradient drowns the slopes' in the layers that they share.
+# Balanced so that no term's gradient overwhelms that of the slope terms in the layers that they share.
 WEIGHTS = {
     "diffuse": 1.0,
     "specular": 0.18,
@@ -29,44 +31,50 @@ WEIGHTS = {
     "metal": 0.08,
     "consistency": 0.3,
 }
-DETAIL_WEIGHTS = WEIGHTS | {  # with those of `detail_losses`
+DETAIL_WEIGHTS = WEIGHTS | {  # adds the terms of `detail_losses`
     "diffuse_correlation": 2.2,
     "roughness_correlation": 0.2,
     "slope_correlation": 2.6,
     "specular_correlation": 0.6,
     "tilt": 6.0,
 }
-# The root mean square of each of a `Band`'s channels below which neither its strength nor its shape matters much.
-FAINTEST = (0.012, 0.004, 0.004, 0.003)
-DETAIL_SIGMA = 2.0  # pixels: of the blur whose residual counts as an octave's detail
+# RMS amplitude below which detail counts as negligible, for each channel of a `Band`: log diffuse, the two slopes, and
+# roughness.
+AMPLITUDE_FLOORS = (0.012, 0.004, 0.004, 0.003)
+DETAIL_SIGMA = 2.0  # pixels: an octave's detail is what a blur of this sigma removes
 
 
-def random_views(dice: Dice, count: int) -> tuple[Tensor, Tensor]:
-    """Light and view directions, (count, B, 3, 1, 1). Every other pair is near the mirror direction."""
-    light, eye = dice.normal(0.35, 4 * count).unflatten(1, (2, count, 2)).movedim(0, 2)
+def weighted_sum(terms: Mapping[str, Tensor], weights: Mapping[str, Tensor | float]) -> Tensor:
+    return torch.stack([weights[name] * term for name, term in terms.items()]).sum()
+
+
+def random_views(sampler: Sampler, count: int) -> tuple[Tensor, Tensor]:
+    """Random light and view directions, each (count, B, 3, 1, 1). Every other pair is near a mirror configuration."""
+    light, eye = sampler.normal(0.35, 4 * count).unflatten(1, (2, count, 2)).movedim(0, 2)
     mirrored = (torch.arange(count, device=eye.device) % 2 == 0).view(-1, 1, 1, 1, 1)
     return slope_to_normal(light), slope_to_normal(torch.where(mirrored, eye * 0.5 - light, eye))
 
 
-def under_flash(maps: Maps, direction: Tensor) -> Tensor:
+def render_colocated(maps: Maps, direction: Tensor) -> Tensor:
+    """Render the maps with the light and the camera both in `direction`, without distance falloff."""
     cos = dot(maps.normal, direction).clamp(min=0)
     return lobes(cos, roughness_to_alpha2(maps.roughness)).radiance(maps.diffuse, maps.specular)
 
 
-def toned(radiance: Tensor) -> Tensor:
-    """Roughly as a display shows it, but with highlights compressed and not clipped."""
+def tone_map(radiance: Tensor) -> Tensor:
+    """Tone-map radiance roughly as a display would, but with highlights compressed instead of clipped."""
     return torch.sqrt((radiance + OFFSET) / (1 + 0.5 * radiance))
 
 
 def log_contrast(images: Tensor) -> Tensor:
-    """The amount of the finest texture in each 16×16 block, of (N, B, 3, H, W): (B, N, H / 16, W / 16)."""
+    """Log RMS of the finest detail in each 16×16 block, from (N, B, 3, H, W) to (B, N, H / 16, W / 16)."""
     image = grey(images)[:, :, 0].transpose(0, 1)
     variance = halve(image.square()) - halve(image).square()
     return torch.log(F.avg_pool2d(variance, 8, ceil_mode=True) + 0.004**2) / 2
 
 
 def correlation(a: Tensor, b: Tensor, floor: float) -> Tensor:
-    """Pearson's, of images (..., C, H, W). Variation fainter than `floor` correlates with nothing."""
+    """Pearson correlation of two images, (..., C, H, W). Variation with an RMS below `floor` scores near 0."""
     a, b = ((image - image.mean((-2, -1), keepdim=True)).flatten(-3) for image in (a, b))
     return (a * b).mean(-1) * torch.rsqrt((a.square().mean(-1) + floor**2) * (b.square().mean(-1) + floor**2))
 
@@ -77,26 +85,29 @@ def slope_correlation(a: Tensor, b: Tensor, floor: float = 1e-6) -> Tensor:
 
 
 def _l1(a: Tensor, b: Tensor) -> Tensor:
-    """(B,), of (..., B, C, H, W)."""
+    """Mean absolute difference for each sample, from (B, C, H, W) or (N, B, C, H, W) to (B,)."""
     each = (a - b).abs().mean((-3, -2, -1))
     return each.mean(0) if each.ndim > 1 else each
 
 
-def _blocks(maps: Coded) -> Tensor:
-    """The means of 8×8 blocks of the albedos and roughness, each scaled by how much it shows."""
+def _block_means(maps: Coded) -> Tensor:
+    """Means of 8×8 blocks of log diffuse, log specular and roughness, each scaled by how visible its errors are."""
     return F.avg_pool2d(torch.cat([maps.log_diffuse, 0.6 * grey(maps.log_specular), 4 * maps.roughness], 1), 8)
 
 
-def _blotches(maps: Coded) -> Tensor:
-    """How each 8×8 block of the maps differs from their mean."""
-    blocks = _blocks(maps)
+def _block_deviations(maps: Coded) -> Tensor:
+    """The maps' low-frequency variation: their block means, minus the mean over the image."""
+    blocks = _block_means(maps)
     return blocks - blocks.mean((2, 3), keepdim=True)
 
 
 def map_losses(coded: Coded, truth: Linear, flash: Tensor, points: Tensor, wi: Tensor, wo: Tensor) -> dict[str, Tensor]:
-    """Unweighted terms for each sample, (B,). All maps are at the normalised exposure; see `random_views`."""
+    """The unweighted loss terms of predicted maps, each (B,). Both sets of maps are at the normalised exposure.
+
+    `flash` is the true position, (B, 3). `wi` and `wo` are directions from `random_views`.
+    """
     ours, true, to_flash = coded.maps(), truth.maps(), towards(flash, points)[0]
-    our_views, true_views = toned(reflect(ours, wi, wo)), toned(reflect(true, wi, wo))
+    our_views, true_views = tone_map(reflect(ours, wi, wo)), tone_map(reflect(true, wi, wo))
 
     def rms(normal: Tensor) -> Tensor:
         return (normal[:, :2].square().mean((1, 2, 3)) + 1e-6).sqrt()
@@ -105,51 +116,52 @@ def map_losses(coded: Coded, truth: Linear, flash: Tensor, points: Tensor, wi: T
         "diffuse": _l1((coded.log_diffuse.clamp(max=6) / 2).exp(), (true.diffuse + OFFSET).sqrt()),
         "specular": _l1(coded.log_specular, offset_log(true.specular)),
         "roughness": _l1(coded.roughness, true.roughness),
-        # While a map's whole level is off, L1 has one sign all over, and is blind to a mark that the flash left.
-        "blotch": _l1(_blotches(coded), _blotches(truth.coded())),
-        # Squared, as L1 would answer any uncertainty with a flat map; relative, so that faint relief counts too.
+        # While a map has a global offset, L1's gradient has one sign everywhere and misses a baked-in highlight.
+        "blotch": _l1(_block_deviations(coded), _block_deviations(truth.coded())),
+        # L2, as L1 favours a flat map under uncertainty; relative, so that faint relief counts too.
         "normal": rms(ours.normal - true.normal) / (rms(true.normal) + 0.04),
-        # That term hardly moves a faint or poor estimate, which this one rewards for any step the right way.
+        # The "normal" term has little gradient for a faint or poor estimate. Correlation ignores amplitude.
         "correlation": 1 - slope_correlation(ours.normal, true.normal, floor=0.007),
         "render": _l1(our_views, true_views),
-        # The one view that the photo settles, so its gradient is nearly free of noise.
-        "flash": _l1(toned(under_flash(ours, to_flash)), toned(under_flash(true, to_flash))),
-        # Pixel losses reward blur. This one asks for the right amount of texture, wherever it falls.
+        # The input photo determines this view, so its gradient is nearly free of noise.
+        "flash": _l1(tone_map(render_colocated(ours, to_flash)), tone_map(render_colocated(true, to_flash))),
+        # Per-pixel losses reward blur. This term asks for the right amount of texture, even if misaligned.
         "contrast": _l1(log_contrast(our_views), log_contrast(true_views)),
     }
 
 
 def consistency_loss(ours: Coded, true: Coded) -> Tensor:
-    """How far the broad errors differ between the two photos of each swatch, which are neighbours in the batch.
+    """The difference in low-frequency error between samples 2k and 2k + 1, which are two photos of one swatch.
 
-    Maps that depend on where the flash was have such errors. A pair may share any error, such as its level's.
+    It penalises maps that depend on where the flash was, but not an error that both share, such as in overall albedo.
     """
-    error = _blocks(ours) - _blocks(true)
+    error = _block_means(ours) - _block_means(true)
     pairs = len(error) // 2
     return (error[: 2 * pairs : 2] - error[1::2]).abs().mean((1, 2, 3)).sum() / max(pairs, 1)
 
 
 def detail_losses(ours: Coded, true: Coded) -> dict[str, Tensor]:
-    """One less the correlation of each map's finest detail with the truth's, and the error in mean slope, (B,)."""
+    """One minus the correlation of each map's finest detail with the truth, and the error in mean slope; each (B,)."""
     a, b = (torch.cat([texture(maps), grey(maps.log_specular)], 1) for maps in (ours, true))
     a, b = (image - blur(image, DETAIL_SIGMA) for image in (a, b))
     return {
-        "diffuse_correlation": 1 - correlation(a[:, :1], b[:, :1], FAINTEST[0]),
-        "slope_correlation": 1 - correlation(a[:, 1:3], b[:, 1:3], FAINTEST[1]),
-        "roughness_correlation": 1 - correlation(a[:, 3:4], b[:, 3:4], FAINTEST[3]),
-        "specular_correlation": 1 - correlation(a[:, 4:], b[:, 4:], FAINTEST[0]),
-        # The correlations ignore a constant, which fine ribs otherwise leave in the slopes at every octave.
+        "diffuse_correlation": 1 - correlation(a[:, :1], b[:, :1], AMPLITUDE_FLOORS[0]),
+        "slope_correlation": 1 - correlation(a[:, 1:3], b[:, 1:3], AMPLITUDE_FLOORS[1]),
+        "roughness_correlation": 1 - correlation(a[:, 3:4], b[:, 3:4], AMPLITUDE_FLOORS[3]),
+        "specular_correlation": 1 - correlation(a[:, 4:], b[:, 4:], AMPLITUDE_FLOORS[0]),
+        # Correlation ignores a constant offset, which fine ribs would otherwise add to the slopes at every octave.
         "tilt": F.adaptive_avg_pool2d(ours.slope - true.slope, 2).abs().mean((1, 2, 3)),
     }
 
 
 def strength_loss(band: Band, truth: Tensor, scale: float) -> Tensor:
-    """(B,): how far the band's gains are from those that would give it the local strength of `truth`.
+    """L1 error, (B,), of the band's log gains from those that would give it the local RMS amplitude of `truth`.
 
-    The truth does not know where the flash was, so neither do maps at that strength. `scale` is in pixels.
+    The true amplitude is independent of the flash's position, so these gains remove that dependence from the maps.
+    `scale` is the sigma, in pixels, of the neighbourhood.
     """
     with torch.no_grad():
-        floor = constant(FAINTEST[: band.log_gain.shape[1]], truth).view(-1, 1, 1).square()
+        floor = constant(AMPLITUDE_FLOORS[: band.log_gain.shape[1]], truth).view(-1, 1, 1).square()
         ours, true = (blur(band.variances(values), scale) + floor for values in (band.values, truth))
         target = ((true / ours).log() / 2).clamp(*LOG_GAINS)
     return _l1(band.log_gain, target)

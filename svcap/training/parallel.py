@@ -1,4 +1,4 @@
-"""Several processes under `torchrun`, each with its share of the batch. With one process these do nothing."""
+"""Data parallelism under `torchrun`, where each process takes a share of the batch. With one, these do nothing."""
 
 import atexit
 import os
@@ -8,13 +8,13 @@ import torch.distributed as dist
 from torch import Tensor
 
 RANK, WORLD = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-# A group's threads end only with its last reference, and one that is still busy as the interpreter exits aborts the
-# process. Modules of torch keep references to the default group, so the work goes through one of our own.
+# A process group's threads end only with its last reference, and one that is still busy when the interpreter exits
+# aborts the process. torch keeps references to the default group, so use a separate one that we can release.
 _groups: list[dist.ProcessGroup] = []
 
 
 def join(device: torch.device) -> torch.device:
-    """Connect to the other processes, and return the device that is this one's."""
+    """Join the process group, and return this process's device."""
     if WORLD == 1:
         return device
     if device.type == "cuda":
@@ -32,16 +32,16 @@ def _leave() -> None:
 
 
 def share(batch: int) -> slice:
-    """This process's samples."""
+    """The slice of a batch that belongs to this process."""
     return slice(batch * RANK // WORLD, batch * (RANK + 1) // WORLD)
 
 
 def average(values: Tensor) -> Tensor:
-    """Over the processes, in place."""
+    """Average a tensor over all processes, in place."""
     if WORLD > 1:
         dist.all_reduce(values.div_(WORLD), group=_groups[0])
     return values
 
 
-def wait_for_all() -> None:
+def barrier() -> None:
     average(torch.zeros(1))

@@ -1,4 +1,4 @@
-"""Frozen networks that others trained on ImageNet. Only training uses them."""
+"""Loading and input normalisation for frozen ImageNet networks. Only training uses them."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,14 +12,17 @@ from svcap.rendering.tensors import constant
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def standardised(encoded: Tensor) -> Tensor:
-    """An sRGB image, as such networks take it."""
-    mean, deviation = (constant(values, encoded).view(3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_DEVIATION))
-    return (encoded - mean) / deviation
+def standardised(srgb: Tensor) -> Tensor:
+    """Normalise an sRGB image by ImageNet's mean and standard deviation."""
+    mean, deviation = (constant(values, srgb).view(3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_DEVIATION))
+    return (srgb - mean) / deviation
 
 
-def read_pretrained(source: Path | str, names: Iterable[str], what: str, option: str) -> dict[str, Tensor]:
-    """The named tensors, from a safetensors file or from the Hugging Face repository of that name."""
+def read_pretrained(source: Path | str, names: Iterable[str], network: str, option: str) -> dict[str, Tensor]:
+    """Read the named tensors from a safetensors file, or from a Hugging Face repository if `source` is a string.
+
+    `network` and `option` name the network and its command-line option in error messages.
+    """
     if isinstance(source, str):
         from huggingface_hub import hf_hub_download
 
@@ -31,4 +34,4 @@ def read_pretrained(source: Path | str, names: Iterable[str], what: str, option:
         with safe_open(source, "pt") as file:
             return {name: file.get_tensor(name) for name in names}
     except SafetensorError:
-        raise SvcapError(f"{source} does not hold the weights of {what}") from None
+        raise SvcapError(f"{source} does not hold the weights of {network}") from None

@@ -20,11 +20,11 @@ FORMAT = 3
 
 @dataclass(frozen=True)
 class Position:
-    """How far a run has come."""
+    """How far a run has progressed."""
 
     step: int = 0
     seconds: float = 0
-    samples: int = 0  # including those behind the weights that it started from
+    samples: int = 0  # including those that its initial weights were trained on
 
 
 def _state(task: Task) -> dict[str, Tensor]:
@@ -36,6 +36,8 @@ def _state(task: Task) -> dict[str, Tensor]:
 
 
 class Run:
+    """The files of one training run."""
+
     def __init__(self, folder: Path, weights: Path | None = None) -> None:
         self.folder, self.weights = folder, weights or folder / "weights.safetensors"
         self.checkpoint, self.teacher = folder / "checkpoint.safetensors", folder / "teacher.safetensors"
@@ -48,12 +50,12 @@ class Run:
             raise SvcapError(f"{self.folder} is not empty; choose another -o")
 
     def forget(self) -> None:
-        """Make way for a new run of the same name."""
+        """Delete the checkpoint and the log, so that a new run can use the folder."""
         for path in (self.checkpoint, self.folder / "log.jsonl"):
             path.unlink(missing_ok=True)
 
     def read_config(self) -> dict[str, Any]:
-        """As `Settings.to_json` gave it."""
+        """Read the checkpoint's config, in the form of `Settings.to_json`, migrated to the current format."""
         if not self.checkpoint.exists():
             raise SvcapError(f"{self.folder} holds no run to resume")
         _, header = read_tensors(self.checkpoint)
@@ -65,18 +67,19 @@ class Run:
         return config
 
     def save(self, task: Task, position: Position) -> None:
-        """The checkpoint is written first: with the teacher, it is enough to resume from."""
-        described = {"run_format": FORMAT, "config": task.settings.to_json(self.folder)}
-        state = {name: tensor.clone() for name, tensor in _state(task).items()}  # views may not share memory in a file
-        write_tensors(self.checkpoint, state, described | {"position": asdict(position)})
+        """Write the checkpoint, weights and config. The checkpoint goes first, as resuming needs neither other file."""
+        header = {"run_format": FORMAT, "config": task.settings.to_json(self.folder)}
+        state = {name: tensor.clone() for name, tensor in _state(task).items()}  # safetensors refuses shared memory
+        write_tensors(self.checkpoint, state, header | {"position": asdict(position)})
         task.save_weights(self.weights, position.samples)
-        write_atomically(self.folder / "config.json", json.dumps(described, indent=2).encode())
+        write_atomically(self.folder / "config.json", json.dumps(header, indent=2).encode())
 
     def restore(self, task: Task) -> Position:
+        """Load the checkpoint into the task, and return the position to resume from."""
         tensors, header = read_tensors(self.checkpoint)
         state = _state(task)
         if header["run_format"] == 1:
-            tensors = format_1.state(tensors, task)
+            tensors = format_1.migrate_state(tensors, task)
         if {name: tensor.shape for name, tensor in tensors.items()} != {
             name: view.shape for name, view in state.items()
         }:

@@ -1,4 +1,4 @@
-"""From a config to a task that is ready for the loop."""
+"""Builds the model and the task that a config describes."""
 
 from pathlib import Path
 
@@ -27,7 +27,10 @@ def start(
     init: Path | None = None,
     teacher: Path | str | None = None,
 ) -> tuple[PhotoTask, Inherited | None]:
-    """`teacher` is where a new run gets its own copy of one from."""
+    """Set up the device, the model and the task. Also returns what the model inherited from `init`, if that is given.
+
+    `teacher` is the file or repository that a new run copies its teacher from. A resumed run loads its own copy.
+    """
     if config.teacher and not config.architecture.structure:
         raise SvcapError("a teacher teaches the structure network, which this model lacks")
     if config.preset == "detail" and (config.teacher or not (init or run.checkpoint.exists())):
@@ -47,7 +50,7 @@ def start(
     elif isinstance(model, GuidedModel):
         frozen = Teacher() if config.teacher else None
         if frozen and teacher and parallel.RANK == 0:
-            frozen.keep(teacher, run.teacher)
+            frozen.load_and_copy(teacher, run.teacher)
         elif frozen:
             frozen.load(teacher or run.teacher)
         task = GuidedTraining(model, config, sources, frozen)

@@ -1,4 +1,4 @@
-"""What the loop asks of each kind of training."""
+"""The interface between the training loop and each kind of training."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -11,30 +11,34 @@ from svcap.training import parallel
 from svcap.training.config import Settings
 from svcap.training.optimiser import Optimiser
 
-Gradients = tuple[dict[str, Tensor], dict[str, Tensor]]  # the terms, and each optimiser's gradient
+Gradients = tuple[dict[str, Tensor], dict[str, Tensor]]  # the loss terms, and each optimiser's flat gradient
 
 
 class Task(ABC):
-    """Its samples depend only on the seed and the step, so that a resumed run sees what an unbroken one would."""
+    """A model with its data, losses and optimisers.
+
+    Its samples must depend only on the seed and the step, so that a resumed run sees what an uninterrupted one would.
+    `progress` is the fraction of the schedule that is complete.
+    """
 
     settings: Settings
-    trained: nn.ModuleDict  # "model", and whatever else learns beside it
+    trained: nn.ModuleDict  # "model", and any auxiliary modules that are trained with it
     optimisers: dict[str, Optimiser]  # by the name of the term that each minimises; one is "loss"
-    inherited_samples = 0  # behind the weights that it started from
+    inherited_samples = 0  # samples that the initial weights were already trained on
 
     @abstractmethod
     def learning_rate(self, step: int, progress: float) -> float: ...
 
     @abstractmethod
     def losses(self, step: int, progress: float) -> dict[str, Tensor]:
-        """Scalars, for this process's share of the batch. An optimiser whose term is missing sits the step out."""
+        """Scalar loss terms for this process's share of the batch. An optimiser whose term is absent skips the step."""
 
     @abstractmethod
     def save_weights(self, path: Path, samples: int) -> None: ...
 
     @abstractmethod
     def validate(self) -> tuple[dict[str, float], np.ndarray | None]:
-        """Scores on unseen samples, and perhaps their picture."""
+        """Scores on unseen samples, and optionally a picture of the results."""
 
     def prepare(self, step: int) -> None:  # noqa: B027
         """Do whatever slow work the first step needs, before the clock starts."""
@@ -42,16 +46,18 @@ class Task(ABC):
     def compile(self) -> None:  # noqa: B027
         """Use `torch.compile` from here on, where it applies."""
 
-    def differentiated(self, terms: dict[str, Tensor]) -> Gradients:
+    def differentiate(self, terms: dict[str, Tensor]) -> Gradients:
+        """Differentiate each optimiser's term, and return the detached terms with those gradients."""
         values = torch.stack([term.detach().float() for term in terms.values()])
         gradients = {name: each.gradient(terms[name]) for name, each in self.optimisers.items() if name in terms}
         return dict(zip(terms, values, strict=True)), gradients
 
     def own_gradients(self, step: int, progress: float) -> Gradients:
-        return self.differentiated(self.losses(step, progress))
+        """The loss terms and gradients of this process's share of the batch."""
+        return self.differentiate(self.losses(step, progress))
 
     def gradients(self, step: int, progress: float) -> Gradients:
-        """Over all processes. Nothing that is saved changes here."""
+        """This process's loss terms, and the gradients averaged over all processes. No checkpointed state changes."""
         terms, gradients = self.own_gradients(step, progress)
         return terms, {name: parallel.average(gradient) for name, gradient in gradients.items()}
 
@@ -60,4 +66,5 @@ class Task(ABC):
             self.optimisers[name].step(gradient, rate)
 
     def skipped(self) -> int:
+        """The number of steps skipped for a non-finite gradient. Reading it synchronises with the device."""
         return int(self.optimisers["loss"].skipped)

@@ -1,6 +1,7 @@
-"""A pretrained ResNet-18, whose features the structure network's encoder learns to predict.
+"""Feature distillation from a pretrained ResNet-18 into the structure network's encoder.
 
-What ImageNet knows of tiles, grooves and studs as shapes then needs no long training, and no download by users.
+The encoder gains ImageNet's knowledge of shapes such as tiles, grooves and studs without long training, and users need
+no download.
 """
 
 from pathlib import Path
@@ -18,7 +19,7 @@ WIDTHS = (64, 128, 256)  # at strides 4, 8 and 16
 
 
 class _Block(nn.Module):
-    """The attributes have torchvision's names, as the files do."""
+    """A ResNet basic block. Its attributes have torchvision's names, as the weights files do."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -33,7 +34,7 @@ class _Block(nn.Module):
 
 
 class Teacher(nn.Module):
-    """The first three stages, frozen. Its weights are random until loaded."""
+    """The first three stages of a ResNet-18, frozen. Its weights are random until loaded."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,7 +45,7 @@ class Teacher(nn.Module):
         self.eval().requires_grad_(False)
 
     def load(self, source: Path | str) -> dict[str, Tensor]:
-        """From a file, or by name from Hugging Face. Returns the tensors, in float16."""
+        """Load weights from a file, or from the Hugging Face repository of that name. Returns them in float16."""
         names = [name for name in self.state_dict() if not name.endswith("num_batches_tracked")]
         tensors = {
             name: tensor.half() for name, tensor in read_pretrained(source, names, "a ResNet-18", "--teacher").items()
@@ -55,38 +56,52 @@ class Teacher(nn.Module):
             raise SvcapError(f"{source} does not hold the weights of a ResNet-18") from None
         return tensors
 
-    def keep(self, source: Path | str, copy: Path) -> None:
-        """Load, and write the 5 MB that are used as a file which `load` reads."""
+    def load_and_copy(self, source: Path | str, copy: Path) -> None:
+        """Load weights, and save the 5 MB that are used to `copy`, which `load` can read."""
         write_atomically(copy, save(self.load(source)))
 
-    def forward(self, encoded: Tensor) -> list[Tensor]:
-        """Of an sRGB image."""
-        x = standardised(encoded).contiguous(memory_format=torch.channels_last)
+    def forward(self, srgb: Tensor) -> list[Tensor]:
+        """The three stages' features for an sRGB image, (B, 3, H, W)."""
+        x = standardised(srgb).contiguous(memory_format=torch.channels_last)
         features = [F.max_pool2d(self.bn1(self.conv1(x)).relu(), 3, 2, 1)]
         for layer in (self.layer1, self.layer2, self.layer3):
             features.append(layer(features[-1]))
         return features[1:]
 
 
-class Pupil(nn.Module):
-    """1×1 heads, from an encoder's features to the teacher's. They start at zero, and are not kept with the model."""
+class DistillationHeads(nn.Module):
+    """1×1 convolutions that predict the teacher's features from the student encoder's.
+
+    They start at zero, and are saved in checkpoints but not in the model's weights.
+    """
 
     def __init__(self, widths: list[int]) -> None:
         super().__init__()
-        self.head = nn.ModuleList(nn.Conv2d(ours, theirs, 1) for ours, theirs in zip(widths, WIDTHS, strict=True))
+        self.head = nn.ModuleList(
+            nn.Conv2d(student, teacher, 1) for student, teacher in zip(widths, WIDTHS, strict=True)
+        )
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
         self.mean, self.deviation = nn.Buffer(torch.zeros(sum(WIDTHS), 1, 1)), nn.Buffer(torch.ones(sum(WIDTHS), 1, 1))
 
-    def calibrate(self, taught: list[Tensor]) -> None:
-        """Measure the teacher's channels, so that all count alike."""
-        deviations, means = zip(*(torch.std_mean(features, (0, 2, 3)) for features in taught), strict=True)
+    def calibrate(self, teacher_features: list[Tensor]) -> None:
+        """Measure the mean and deviation of each of the teacher's channels, so that the loss weights them alike."""
+        deviations, means = zip(*(torch.std_mean(features, (0, 2, 3)) for features in teacher_features), strict=True)
         self.mean.copy_(torch.cat(means).view_as(self.mean))
         self.deviation.copy_(torch.cat([each + 0.2 * each.mean() for each in deviations]).view_as(self.mean))
 
-    def loss(self, encoded: list[Tensor], taught: list[Tensor]) -> Tensor:
-        stages = zip(self.head, encoded, taught, self.mean.split(WIDTHS), self.deviation.split(WIDTHS), strict=True)
+    def loss(self, student_features: list[Tensor], teacher_features: list[Tensor]) -> Tensor:
+        """Mean squared error in predicting the teacher's standardised features, averaged over the stages."""
+        stages = zip(
+            self.head,
+            student_features,
+            teacher_features,
+            self.mean.split(WIDTHS),
+            self.deviation.split(WIDTHS),
+            strict=True,
+        )
         errors = [
-            (head(ours) - (theirs - mean) / deviation).square().mean() for head, ours, theirs, mean, deviation in stages
+            (head(student) - (teacher - mean) / deviation).square().mean()
+            for head, student, teacher, mean, deviation in stages
         ]
         return torch.stack(errors).mean()

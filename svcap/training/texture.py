@@ -1,4 +1,4 @@
-"""A source material for training."""
+"""The source materials that training samples from, and their statistics."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -13,27 +13,29 @@ from svcap.rendering.brdf import Maps
 from svcap.rendering.filters import gradient, grey
 
 
-class Facts(NamedTuple):
-    """What is known of a texture as a whole; for B textures, each is (B, n, 1, 1)."""
+class TextureStats(NamedTuple):
+    """Statistics of a whole texture, which augmentation needs. For B textures, each is (B, n, 1, 1)."""
 
-    diffuse: Tensor  # the mean
+    diffuse: Tensor  # mean RGB
     roughness: Tensor  # the mean
-    steepness: Tensor  # the root mean square of each slope
-    grain: Tensor  # the direction across its lines, as a vector at twice that angle; 1 long for perfect lines
-    tileable: Tensor
+    rms_slope: Tensor  # over both components
+    grain: Tensor  # the dominant gradient direction, as a double-angle vector whose length is the coherence
+    tileable: Tensor  # 1 or 0
 
 
-FACT_CHANNELS = (3, 1, 1, 2, 1)
+STATS_CHANNELS = (3, 1, 1, 2, 1)
 
 
 @dataclass(frozen=True)
 class Texture:
+    """The maps of one material, as images."""
+
     planes: Tensor  # (9, H, W) in float16, as in `Linear`
     tileable: bool
 
     @classmethod
     def from_arrays(cls, *arrays: np.ndarray, tileable: bool) -> Self:
-        """From diffuse, specular, roughness and slope, each (H, W, C)."""
+        """Build a texture from diffuse, specular, roughness and slope arrays, each (H, W, C)."""
         planes = torch.cat([torch.from_numpy(np.ascontiguousarray(a, np.float32)).permute(2, 0, 1) for a in arrays])
         return cls(planes.half().contiguous(), tileable)
 
@@ -45,8 +47,8 @@ class Texture:
     def maps(self) -> Maps:
         return Linear(self.planes.float()).maps()
 
-    def facts(self) -> Tensor:
-        """`Facts`, end to end."""
+    def stats(self) -> Tensor:
+        """The fields of `TextureStats`, concatenated into one vector."""
         maps = Linear(self.planes[None, :, ::2, ::2].float())
         x, y = gradient(grey(maps.diffuse + maps.specular))[0]
         grain = torch.stack([(x * x - y * y).mean(), 2 * (x * y).mean()]) / ((x * x + y * y).mean() + 1e-8)

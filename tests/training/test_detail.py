@@ -11,9 +11,9 @@ from svcap.network.weights import shipped
 from svcap.training.config import Config
 from svcap.training.detail import DetailTraining, split_octaves
 from svcap.training.losses import consistency_loss, correlation
-from svcap.training.synthesis.dice import Dice, throw
 from svcap.training.synthesis.library import Library
-from svcap.training.synthesis.window import photograph_window
+from svcap.training.synthesis.sampler import Sampler, sample_uniforms
+from svcap.training.synthesis.window import render_window
 
 CPU = torch.device("cpu")
 pytestmark = pytest.mark.usefixtures("small_training")
@@ -21,8 +21,8 @@ pytestmark = pytest.mark.usefixtures("small_training")
 
 @pytest.fixture
 def window():
-    uniforms = throw(np.random.default_rng(0), 24, CPU)
-    return photograph_window(Library([], 1, 0, CPU, 4).stock(0), uniforms, torch.randn(4, 64, 64))
+    uniforms = sample_uniforms(np.random.default_rng(0), 24, CPU)
+    return render_window(Library([], 1, 0, CPU, 4).advance_to(0), uniforms, torch.randn(4, 64, 64))
 
 
 def test_a_window_is_a_photo_of_its_truth_under_its_flash(window):
@@ -33,7 +33,7 @@ def test_a_window_is_a_photo_of_its_truth_under_its_flash(window):
 
 
 def test_the_coarse_maps_are_degraded_and_the_targets_keep_only_their_broad_error(window):
-    start, octaves = split_octaves(window, Dice(throw(np.random.default_rng(1), 24, CPU)))
+    start, octaves = split_octaves(window, Sampler(sample_uniforms(np.random.default_rng(1), 24, CPU)))
     assert [octave.photo.tensor.shape[-1] for octave in octaves] == [16, 32, 64]
     assert correlation(start.slope, torch.nn.functional.avg_pool2d(window.truth.slope, 8), 1e-4).median() < 0.7
     target = octaves[-1].target

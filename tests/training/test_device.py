@@ -1,4 +1,4 @@
-"""Without a GPU, what shows that a step can keep one busy. On torch's meta device, to read any value is an error."""
+"""Checks, without a GPU, that a step never waits for one. On torch's meta device, reading any value is an error."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from svcap.network.models import build
 from svcap.training import detail, guided
-from svcap.training.adversary import Perception
+from svcap.training.adversary import VggFeatures
 from svcap.training.config import PRESETS
 from svcap.training.detail import DetailTraining
 from svcap.training.guided import GuidedTraining
@@ -39,7 +39,7 @@ class Operations(TorchDispatchMode):
 
 @pytest.fixture(scope="module")
 def vgg(tmp_path_factory):
-    save_file(Perception().state_dict(), path := tmp_path_factory.mktemp("vgg") / "vgg")
+    save_file(VggFeatures().state_dict(), path := tmp_path_factory.mktemp("vgg") / "vgg")
     return path
 
 
@@ -54,8 +54,8 @@ def make_task(config, device, vgg):
 
 
 def whole_step(task, step):
-    """Synthesis, fit, networks, losses and optimiser; late enough for the paper's discriminators."""
-    task.library.stock(step)
+    """Run one step, late enough to include the paper's discriminators, and return the operations that it ran."""
+    task.library.advance_to(step)
     with Operations() as operations:
         task.update(task.gradients(step, 0.9)[1], 1e-3)
     return operations
@@ -64,7 +64,7 @@ def whole_step(task, step):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_whole_step_never_waits_for_the_device_and_uploads_only_random_numbers(monkeypatch, vgg, preset):
     monkeypatch.setattr(guided, "ROUND", 2)
-    monkeypatch.setattr(detail, "STEPS_PER_RENEWAL", 1)
+    monkeypatch.setattr(detail, "STEPS_PER_REFRESH", 1)
     task = make_task(PRESETS[preset], "meta", vgg)
     whole_step(task, 0)
     operations = whole_step(task, 1)

@@ -12,7 +12,7 @@ from svcap.multiplex.decoders import Design
 from svcap.multiplex.rig import cube
 from svcap.multiplex.train import PatternTraining, Recipe
 from svcap.training import loop
-from svcap.training.adversary import Perception
+from svcap.training.adversary import VggFeatures
 from svcap.training.config import Config, configure
 from svcap.training.losses import WEIGHTS
 from svcap.training.run import Run
@@ -26,16 +26,16 @@ pytestmark = pytest.mark.usefixtures("small_training")
 
 @pytest.fixture(params=["guided", "paper", "patterns"])
 def make_task(request, tmp_path):
-    """Gives a new task for a run, as each sitting makes one."""
+    """A function that builds a fresh task for a run, as each `svcap train` does."""
     if request.param == "patterns":
         recipe = Recipe(rig=cube().coarsened(8).to_json(), design=Design(2, 16, 1, 1), batch=8, echoes=2, steps=6)
         return lambda run: PatternTraining(recipe, CPU)
-    save_file((Perception() if request.param == "paper" else Teacher()).state_dict(), tmp_path / "frozen")
+    save_file((VggFeatures() if request.param == "paper" else Teacher()).state_dict(), tmp_path / "frozen")
     if request.param == "paper":
         config = replace(configure("paper", []), architecture=TINY_PAPER, batch=2, steps=6, vgg=tmp_path / "frozen")
         return lambda run: start(run, config, CPU, [])[0]
-    taught = replace(CONFIG, teacher="frozen")
-    return lambda run: start(run, taught, CPU, [], teacher=None if run.teacher.exists() else tmp_path / "frozen")[0]
+    distilled = replace(CONFIG, teacher="frozen")
+    return lambda run: start(run, distilled, CPU, [], teacher=None if run.teacher.exists() else tmp_path / "frozen")[0]
 
 
 def same(a, b):
@@ -62,18 +62,18 @@ def test_a_step_with_a_bad_gradient_is_skipped_and_counted(tmp_path, make_task):
     reports = loop.train(run, task)
     next(reports)
     before = {name: tensor.clone() for name, tensor in task.trained.state_dict().items()}
-    differentiated = task.differentiated
-    task.differentiated = lambda terms: differentiated({name: term * math.nan for name, term in terms.items()})
+    differentiate = task.differentiate
+    task.differentiate = lambda terms: differentiate({name: term * math.nan for name, term in terms.items()})
     next(reports)
     assert all(torch.allclose(before[name], tensor, atol=1e-6) for name, tensor in task.trained.state_dict().items())
-    task.differentiated = differentiated
+    task.differentiate = differentiate
     *_, last = reports
     assert (last.skipped, math.isfinite(last.terms["loss"])) == (1, True)
     assert all(tensor.isfinite().all() for tensor in load_file(run.checkpoint).values())
 
 
 def test_a_run_of_nothing_but_bad_steps_stops(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "STEPS_PER_RECORD", 2)
+    monkeypatch.setattr(loop, "STEPS_PER_LOG", 2)
     monkeypatch.setitem(WEIGHTS, "diffuse", math.inf)
     with pytest.raises(SvcapError, match="diverged"):
         list(loop.train(run := Run(tmp_path), start(run, CONFIG, CPU, [])[0]))
@@ -99,7 +99,7 @@ def test_ctrl_c_never_saves_half_a_step(tmp_path, within, saved_step):
     assert same(task.model.state_dict(), states[saved_step])
 
 
-def test_a_time_limit_ends_the_sitting_with_a_log_and_a_picture(tmp_path):
+def test_a_time_limit_ends_training_with_a_log_and_a_picture(tmp_path):
     run = Run(tmp_path)
     assert [report.step for report in loop.train(run, start(run, CONFIG, CPU, [])[0], minutes=1e-9)] == [1]
     trained, validated = map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines())
@@ -124,7 +124,8 @@ def test_every_term_reaches_the_networks_that_it_is_for_and_the_loss_falls(tmp_p
     save_file(Teacher().state_dict(), tmp_path / "frozen")
     task = start(Run(tmp_path), replace(CONFIG, teacher="frozen"), CPU, [], teacher=tmp_path / "frozen")[0]
     task.prepare(0)
-    task.batch = lambda step, batch=task.batch(0): batch._replace(resolved=torch.ones_like(batch.resolved))  # noqa: B008
+    batch = task.batch(0)
+    task.batch = lambda step: batch._replace(has_detail=torch.ones_like(batch.has_detail))
     losses = []
     for _ in range(15):
         terms, gradients = task.gradients(0, 0)
@@ -147,7 +148,7 @@ def test_every_term_reaches_the_networks_that_it_is_for_and_the_loss_falls(tmp_p
 @pytest.mark.parametrize("compiled", [False, True])
 def test_cuda_takes_the_steps_that_the_cpu_takes(tmp_path, monkeypatch, compiled):
     monkeypatch.setattr(loop, "EAGER_STEPS", 2)
-    monkeypatch.setattr(loop, "STEPS_PER_GLANCE", 1)
+    monkeypatch.setattr(loop, "STEPS_PER_SYNC", 1)
     losses = {}
     for device in (CPU, torch.device("cuda")):
         task = start(run := Run(tmp_path / device.type), replace(CONFIG, bfloat16=False), device, [])[0]

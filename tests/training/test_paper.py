@@ -13,11 +13,11 @@ from svcap.errors import SvcapError
 from svcap.images.arrays import encode_image, to_integers
 from svcap.network.models import build, highlight_mask
 from svcap.rendering.brdf import Maps
-from svcap.training.adversary import Discriminators, Perception
+from svcap.training.adversary import Discriminators, VggFeatures
 from svcap.training.config import configure
 from svcap.training.datasets import find_sources
 from svcap.training.paper import PaperTraining, map_loss, render_loss
-from svcap.training.synthesis.dice import DRAWS, Dice
+from svcap.training.synthesis.sampler import UNIFORMS_PER_SAMPLE, Sampler
 
 
 def batched(maps):
@@ -26,7 +26,7 @@ def batched(maps):
 
 @pytest.fixture
 def training(tmp_path, small_training):
-    save_file(Perception().state_dict(), tmp_path / "vgg.safetensors")
+    save_file(VggFeatures().state_dict(), tmp_path / "vgg.safetensors")
 
     def make(*variants, sources=()):
         config = replace(
@@ -40,7 +40,7 @@ def training(tmp_path, small_training):
 def test_the_rendering_loss_weighs_an_error_by_how_it_looks():
     def losses(specular):
         a, b = (batched(uniform((4, 4), specular=specular, roughness=r)) for r in (0.3, 0.5))
-        return float(map_loss(a, b)), float(render_loss(a, b, Dice(torch.rand(1, DRAWS))))
+        return float(map_loss(a, b)), float(render_loss(a, b, Sampler(torch.rand(1, UNIFORMS_PER_SAMPLE))))
 
     (map_matte, render_matte), (map_shiny, render_shiny) = losses(0.0), losses(0.5)
     assert map_matte == map_shiny == pytest.approx(0.2 / 4)
@@ -48,10 +48,10 @@ def test_the_rendering_loss_weighs_an_error_by_how_it_looks():
 
 
 def test_a_discriminator_judges_32_by_32_patches_of_frozen_features():
-    perception, judges = Perception(), Discriminators(["global", "local"])
-    assert set(judges) == {"global_diffuse", "global_normal", "local_diffuse", "local_normal"}
-    assert judges["global_normal"](perception(torch.rand(1, 3, 256, 256))).shape == (1, 1, 32, 32)
-    assert not any(parameter.requires_grad for parameter in perception.parameters())
+    vgg_features, discriminators = VggFeatures(), Discriminators(["global", "local"])
+    assert set(discriminators) == {"global_diffuse", "global_normal", "local_diffuse", "local_normal"}
+    assert discriminators["global_normal"](vgg_features(torch.rand(1, 3, 256, 256))).shape == (1, 1, 32, 32)
+    assert not any(parameter.requires_grad for parameter in vgg_features.parameters())
 
 
 def test_local_discriminators_see_only_the_highlight():
@@ -59,8 +59,8 @@ def test_local_discriminators_see_only_the_highlight():
     photo[..., :8, :8] = 0.93
     maps = Maps(*(image.requires_grad_() for image in batched(procedural("leather", 0, 32))))
     for scale, outside in (("local", False), ("global", True)):
-        judges = Discriminators([scale])
-        loss = judges.generator_loss(judges.perceive(Perception(), maps, highlight_mask(photo)))
+        discriminators = Discriminators([scale])
+        loss = discriminators.generator_loss(discriminators.features(VggFeatures(), maps, highlight_mask(photo)))
         for gradient in torch.autograd.grad(loss, [maps.diffuse, maps.normal]):
             assert gradient[..., :8, :8].any()
             assert bool(gradient[..., 8:, :].any()) == outside
@@ -69,14 +69,14 @@ def test_local_discriminators_see_only_the_highlight():
 def test_the_adversarial_loss_comes_to_punish_blur():
     sharp = batched(procedural("weave", 0, 64))
     blurred = Maps(*(torch.nn.functional.avg_pool2d(image, 5, 1, 2, count_include_pad=False) for image in sharp))
-    perception, judges = Perception(), Discriminators(["global"])
-    real, fake = (judges.perceive(perception, maps, torch.ones(1, 1, 64, 64)) for maps in (sharp, blurred))
-    optimiser = torch.optim.Adam(judges.parameters(), 1e-3)
+    vgg_features, discriminators = VggFeatures(), Discriminators(["global"])
+    real, fake = (discriminators.features(vgg_features, maps, torch.ones(1, 1, 64, 64)) for maps in (sharp, blurred))
+    optimiser = torch.optim.Adam(discriminators.parameters(), 1e-3)
     for _ in range(40):
         optimiser.zero_grad()
-        judges.own_loss(real, fake).backward()
+        discriminators.discriminator_loss(real, fake).backward()
         optimiser.step()
-    assert judges.generator_loss(real) < judges.generator_loss(fake) - 1
+    assert discriminators.generator_loss(real) < discriminators.generator_loss(fake) - 1
 
 
 def test_the_schedule_is_the_papers(training):

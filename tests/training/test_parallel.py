@@ -14,7 +14,7 @@ from svcap.multiplex.train import PatternTraining, Recipe
 from svcap.network.architecture import PAPER, Architecture, Streams
 from svcap.network.models import build
 from svcap.training import loop, parallel
-from svcap.training.adversary import Perception
+from svcap.training.adversary import VggFeatures
 from svcap.training.config import Config
 from svcap.training.guided import GuidedTraining
 from svcap.training.paper import PaperTraining
@@ -41,7 +41,7 @@ def gradients(folder):
 
 
 def test_two_processes_give_the_update_of_one_with_the_doubled_batch(tmp_path):
-    save_file(Perception().state_dict(), tmp_path / "vgg")
+    save_file(VggFeatures().state_dict(), tmp_path / "vgg")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     subprocess.run([*torchrun, "--nproc-per-node=2", __file__, tmp_path], check=True, timeout=300)
     first, second = (load_file(tmp_path / f"{rank}.safetensors") for rank in range(2))

@@ -23,86 +23,88 @@ from svcap.training.guided import GuidedTraining
 from svcap.training.procedural import generate
 from svcap.training.procedural.stencils import generate_stencil
 from svcap.training.synthesis import library
-from svcap.training.synthesis.bank import Bank, Placement
 from svcap.training.synthesis.camera import Lighting, Pose, meter
-from svcap.training.synthesis.dice import DRAWS, Dice, throw
 from svcap.training.synthesis.processing import Processing, jpeg
+from svcap.training.synthesis.sampler import UNIFORMS_PER_SAMPLE, Sampler, sample_uniforms
 from svcap.training.synthesis.swatch import Swatch
+from svcap.training.synthesis.texture_array import Placement, TextureArray
 
 CPU, CAMERA = torch.device("cpu"), torch.tensor([0, 0, 2.0])
 
 
-def dice(count, seed=0):
-    return Dice(throw(np.random.default_rng(seed), count, CPU))
+def seeded_sampler(count, seed=0):
+    return Sampler(sample_uniforms(np.random.default_rng(seed), count, CPU))
 
 
 @pytest.fixture(scope="module")
-def stock():
-    return library.Library([], 1, 0, CPU, pool=9).stock(0)
+def assets():
+    return library.Library([], 1, 0, CPU, pool=9).advance_to(0)
 
 
-def test_a_bank_gives_back_its_image_and_wraps():
-    bank, image = Bank.empty(2, 8, 1, 0, CPU), torch.rand(1, 4, 8).half()
-    bank.put(1, image, torch.zeros(0))
+def test_a_texture_array_gives_back_its_image_and_wraps():
+    array, image = TextureArray.empty(2, 8, 1, 0, CPU), torch.rand(1, 4, 8).half()
+    array.put(1, image, torch.zeros(0))
     centre = torch.tensor([4.0 - 2.5, 2 + 4]).view(1, 2, 1, 1)
-    placed = Placement(bank, torch.tensor([1]), torch.eye(2)[None], torch.full((1, 1, 1, 1), 4.0), centre)
+    placed = Placement(array, torch.tensor([1]), torch.eye(2)[None], torch.full((1, 1, 1, 1), 4.0), centre)
     expected = (image.roll(2, 2) + image.roll(3, 2)).float() / 2
     assert torch.allclose(placed.sample(Grid.whole(4, 8).points()).view(1, 4, 8), expected, atol=1e-3)
 
 
-def test_what_is_in_stock_depends_only_on_the_number_of_renewals(monkeypatch):
+def test_the_librarys_contents_depend_only_on_the_number_of_refreshes(monkeypatch):
     monkeypatch.setattr(library, "generate", lambda seed: generate(seed, 32))
     monkeypatch.setattr(library, "generate_stencil", lambda seed: generate_stencil(seed, 32))
     steady, resumed = (library.Library([], 1, 0, CPU, pool=3) for _ in range(2))
-    seen = [steady.stock(n).textures.facts.clone() for n in range(5)]
+    seen = [steady.advance_to(n).textures.stats.clone() for n in range(5)]
     assert [int((a != b).any(1).sum()) for a, b in pairwise(seen)] == [1] * 4
-    for ours, theirs in zip(steady.stock(4)[:2], resumed.stock(4)[:2], strict=True):
+    for ours, theirs in zip(steady.advance_to(4)[:2], resumed.advance_to(4)[:2], strict=True):
         assert torch.equal(ours.texels[:, : 32 * 32], theirs.texels[:, : 32 * 32])
 
 
-def test_worker_processes_make_the_same_stock_and_pass_on_a_plain_error(monkeypatch, tmp_path):
-    alone = library.Library([], 1, 0, CPU, pool=1).stock(3)
-    monkeypatch.setattr(library, "spare_cores", lambda device: 2)
+def test_worker_processes_make_the_same_assets_and_pass_on_a_plain_error(monkeypatch, tmp_path):
+    alone = library.Library([], 1, 0, CPU, pool=1).advance_to(3)
+    monkeypatch.setattr(library, "worker_count", lambda device: 2)
     helped = library.Library([], 1, 0, CPU, pool=1)
-    helped.stock(2)
-    assert torch.equal(helped.stock(3).textures.texels, alone.textures.texels)
+    helped.advance_to(2)
+    assert torch.equal(helped.advance_to(3).textures.texels, alone.textures.texels)
     (tmp_path / "bad.png").write_bytes(b"no picture")
     with pytest.raises(SvcapError, match=r"^[^\n]*bad.png[^\n]*$"):
-        library.Library([Source("bad", (("strip", tmp_path / "bad.png"),))], 0.5, 0, CPU, pool=1).stock(0)
+        library.Library([Source("bad", (("strip", tmp_path / "bad.png"),))], 0.5, 0, CPU, pool=1).advance_to(0)
 
 
-def test_swatches_are_valid_height_fields_however_turned_and_bevelled(stock):
-    swatch, grid = Swatch.random(stock, dice(24), 256), Grid.whole(1024, 1024).crop(400, 400, 192, 192)
+def test_swatches_are_valid_height_fields_however_turned_and_bevelled(assets):
+    swatch, grid = Swatch.random(assets, seeded_sampler(24), 256), Grid.whole(1024, 1024).crop(400, 400, 192, 192)
     truth = swatch.truth(grid.points(), grid.dx)
     assert 0 <= truth.tensor[:, :7].min() <= (truth.diffuse + truth.specular).max() <= 1
     assert np.median([curl_share(slope) for slope in truth.slope]) < 0.3
-    walls = [slope for slope in swatch.shapes.cut(grid.points(), grid.dx)[1] if slope.any()]
-    assert len(walls) > 4
-    assert max(map(curl_share, walls)) < 0.45
+    bevels = [slope for slope in swatch.shapes.evaluate(grid.points(), grid.dx)[1] if slope.any()]
+    assert len(bevels) > 4
+    assert max(map(curl_share, bevels)) < 0.45
 
 
-def test_a_wall_rises_by_its_width_times_its_steepness_at_any_resolution(stock):
-    bank = Bank.empty(1, 64, 4, 0, CPU)
+def test_a_bevel_rises_by_its_width_times_its_steepness_at_any_resolution(assets):
+    array = TextureArray.empty(1, 64, 4, 0, CPU)
     distance = (torch.arange(64.0) - 31.5).expand(64, 64)
-    bank.put(0, torch.stack([distance, distance * 0 + 1, distance * 0, distance * 0]), torch.zeros(0))
+    array.put(0, torch.stack([distance, distance * 0 + 1, distance * 0, distance * 0]), torch.zeros(0))
     one = torch.ones(1, 1, 1, 1)
-    placed = Placement(bank, torch.tensor([0]), torch.eye(2)[None], 24 * one, 32 * one.expand(1, 2, 1, 1))
-    shapes = Swatch.random(stock, dice(1), 256).shapes._replace(placement=placed, wall=3 * one, steepness=0.5 * one)
+    placed = Placement(array, torch.tensor([0]), torch.eye(2)[None], 24 * one, 32 * one.expand(1, 2, 1, 1))
+    shapes = Swatch.random(assets, seeded_sampler(1), 256).shapes._replace(
+        placement=placed, bevel_width=3 * one, steepness=0.5 * one
+    )
     for grid in (Grid.whole(8, 8), Grid.whole(200, 200)):
-        slope = shapes.cut(grid.points(), grid.dx)[1]
+        slope = shapes.evaluate(grid.points(), grid.dx)[1]
         assert float(slope[0, 0, 0].sum() * grid.dx) == pytest.approx(-0.5 * 3 / 24, rel=0.02)
 
 
-def test_a_larger_photo_shows_more_of_a_texture_and_not_larger_texels(stock):
-    small, large = (Swatch.random(stock, dice(8), side).density * 2 / side for side in (256, 512))
+def test_a_larger_photo_shows_more_of_a_texture_and_not_larger_texels(assets):
+    small, large = (Swatch.random(assets, seeded_sampler(8), side).density * 2 / side for side in (256, 512))
     assert torch.allclose(small, large)
 
 
 def test_cameras_include_off_centre_windows_and_highlights_that_miss():
-    pose = Pose.random(dice(2000))
+    pose = Pose.random(seeded_sampler(2000))
     outside = pose.camera[:, :2].abs().amax(1) > 1
     assert 0.05 < outside.float().mean() < 0.25
-    assert (pose.aim[pose.posed[:, 0]].abs().amax(1) > 0.5).float().mean() > 0.15
+    assert (pose.aim[pose.known[:, 0]].abs().amax(1) > 0.5).float().mean() > 0.15
 
 
 def test_the_plain_camera_is_the_renderer_in_a_cone_around_its_axis():
@@ -152,11 +154,11 @@ def test_the_simulated_jpeg_loses_about_what_a_real_one_does(quality):
 @pytest.mark.parametrize("crop", [64, 128])
 def test_every_crop_of_a_batch_is_a_photo_of_its_own_truth(monkeypatch, small_training, crop):
     camera, false = torch.tensor([[0.4, -0.2, 2.0]]), torch.tensor([[False]])
-    monkeypatch.setattr(Pose, "random", lambda dice: Pose(camera, 0 * camera[:, :2], false))
+    monkeypatch.setattr(Pose, "random", lambda sampler: Pose(camera, 0 * camera[:, :2], false))
     monkeypatch.setattr(Lighting, "random", lambda *_: Lighting(camera, camera))
-    monkeypatch.setattr(Processing, "random", lambda dice: Processing(white=2))
+    monkeypatch.setattr(Processing, "random", lambda sampler: Processing(white=2))
     monkeypatch.setattr(library, "generate", lambda seed: generate(3, 256, "plaster"))
-    monkeypatch.setattr(Dice, "chance", lambda self, probability: self.uniform() < 0)
+    monkeypatch.setattr(Sampler, "chance", lambda self, probability: self.uniform() < 0)
     training = GuidedTraining(build(TINY), Config(architecture=TINY, batch=1, echoes=8, crop=crop), [])
     for batch in map(training.batch, range(8)):
         flash = batch.fit.flash
@@ -165,9 +167,9 @@ def test_every_crop_of_a_batch_is_a_photo_of_its_own_truth(monkeypatch, small_tr
             expected = render_point(each.truth.maps(), each.points, batch.flash, batch.flash)
             expected = expected.clamp(max=2 / float(flash.brightness))
             assert torch.allclose(flash.levelled(each.photo.pixels), expected, rtol=0.04, atol=0.005)
-        assert torch.allclose(halve(batch.surroundings.tensor), batch.crops[0].photo.tensor, atol=1e-6)
+        assert torch.allclose(halve(batch.fine_photo.tensor), batch.crops[0].photo.tensor, atol=1e-6)
         for outer, inner in zip((batch.truth, *(each.truth for each in batch.crops)), batch.crops, strict=False):
-            shared = outer.slope[:, :, inner.within[0]][..., inner.within[1]]
+            shared = outer.slope[:, :, inner.parent_indices[0]][..., inner.parent_indices[1]]
             assert (shared - halve(inner.truth.slope)).abs().mean() < 0.4 * shared.abs().mean()
         direction = flash.incidence(Grid.whole(64, 64).points())[0]
         assert torch.allclose(batch.inputs["light"], direction, atol=1e-5)
@@ -185,17 +187,17 @@ def test_a_flash_turns_with_its_photo(symmetry):
     position, aim, stretch = torch.tensor([[0.3, -0.1, 2.0], [0.2, 0.1, 0], [0.5, 0.3, 0]]).split(1)
     flash = Flash(position, aim[:, :2], torch.ones(1, 1), torch.zeros(1, 1), torch.ones(1, 1), None, stretch[:, :2])
     points, alpha2 = Grid.whole(16, 16).points(), torch.tensor(0.01)
-    turned = flat_lobes(symmetry.of_flash(flash), points, alpha2).gloss
-    assert torch.allclose(turned, symmetry.of_image(flat_lobes(flash, points, alpha2).gloss), rtol=1e-3)
+    turned = flat_lobes(symmetry.transform_flash(flash), points, alpha2).gloss
+    assert torch.allclose(turned, symmetry.transform_image(flat_lobes(flash, points, alpha2).gloss), rtol=1e-3)
 
 
-def test_neighbours_in_a_batch_are_two_photos_of_one_swatch(stock):
-    uniforms = torch.rand(4, DRAWS)
-    shot = batches.shoot(stock, uniforms, torch.randn(3, 64, 64), Grid.whole(8, 8).points()[None])
-    slopes = shot.whole.truth.slope
+def test_neighbours_in_a_batch_are_two_photos_of_one_swatch(assets):
+    uniforms = torch.rand(4, UNIFORMS_PER_SAMPLE)
+    rendered = batches.render_photos(assets, uniforms, torch.randn(3, 64, 64), Grid.whole(8, 8).points()[None])
+    slopes = rendered.whole.truth.slope
     assert torch.equal(slopes[0], slopes[1]) and torch.equal(slopes[2], slopes[3])
     assert not torch.equal(slopes[1], slopes[2])
-    assert not torch.equal(shot.flash[0], shot.flash[1])
+    assert not torch.equal(rendered.flash[0], rendered.flash[1])
 
 
 def test_a_glow_has_the_hue_of_diffuse():

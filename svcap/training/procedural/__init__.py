@@ -7,8 +7,8 @@ from svcap.training.procedural.fields import Canvas, height_to_slope
 from svcap.training.procedural.recipes import RECIPES, Surface
 from svcap.training.texture import Texture
 
-# How often training draws each kind, where that is not once: more of what scanned collections lack.
-EMPHASIS = {
+# Relative sampling weight of each recipe, 1 by default. They favour what scanned datasets lack.
+RECIPE_WEIGHTS = {
     "wood": 1.8,
     "printed_paper": 2.2,
     "tiles": 1.3,
@@ -19,8 +19,8 @@ EMPHASIS = {
 }
 
 
-def wear(c: Canvas, surface: Surface) -> None:
-    """What use does to any material: smudges, scratches, dust, and shadow or dirt in the hollows."""
+def add_wear(c: Canvas, surface: Surface) -> None:
+    """Add signs of use to a surface, in place: smudges, scratches, dust, and shadow or dirt in the hollows."""
     surface.roughness += c.noise(c.scale(2, 20), 1.5) * c.scale(0.003, 0.04)
     if c.chance(0.25):
         scratches = c.scratches(c.count(3, 60))
@@ -37,14 +37,14 @@ def wear(c: Canvas, surface: Surface) -> None:
 
 
 def generate(seed: int, size: int = 512, kind: str | None = None) -> Texture:
-    """The tileable material that `seed` stands for: of that kind, or of any."""
+    """Generate a tileable material from a seed, by the recipe named `kind` or else by a random one."""
     rng = np.random.default_rng(seed)
     if kind is None:
-        shares = np.array([EMPHASIS.get(name, 1) for name in RECIPES])
-        kind = str(rng.choice(list(RECIPES), p=shares / shares.sum()))
+        weights = np.array([RECIPE_WEIGHTS.get(name, 1) for name in RECIPES])
+        kind = str(rng.choice(list(RECIPES), p=weights / weights.sum()))
     canvas = Canvas(size, rng)
     surface = RECIPES[kind](canvas)
-    wear(canvas, surface)
+    add_wear(canvas, surface)
     colour = np.broadcast_to(surface.colour, (size, size, 3)).clip(0.003, 0.95)
     roughness, slope = surface.roughness.clip(0.08, 1), height_to_slope(surface.height).clip(-2, 2)
     return Texture.from_metal_rough(colour, surface.metal[..., None], roughness[..., None], slope)

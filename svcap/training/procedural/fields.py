@@ -14,25 +14,30 @@ Field = np.ndarray  # (N, N) float32
 
 
 def mix(a: np.ndarray, b: np.ndarray, mask: Field) -> np.ndarray:
-    """Colours `a` where the mask is 0 and `b` where it is 1."""
+    """Interpolate between two colours or colour images: `a` where the mask is 0, and `b` where it is 1."""
     return a + (b - a) * mask[..., None]
 
 
 def height_to_slope(height: Field) -> np.ndarray:
-    """(N, N, 2): minus the gradient, with y up."""
+    """The slopes of a tileable height field, (N, N, 2): minus its gradient, with y up."""
     across = np.roll(height, 1, 1) - np.roll(height, -1, 1)
     upward = np.roll(height, -1, 0) - np.roll(height, 1, 0)
     return np.stack([across, upward], -1) * (len(height) / 2)
 
 
 class Cells(NamedTuple):
-    centre: Field  # distance to the cell's own point, in cell widths
-    edge: Field  # roughly the distance to its border
+    """A Voronoi diagram, per pixel."""
+
+    centre: Field  # distance to the nearest site, in cell widths
+    edge: Field  # distance to the second nearest site minus `centre`; 0 on a cell's border
     label: Field  # a value in [0, 1) for each cell
 
 
 class Canvas:
-    """Draws random fields of one size from one generator."""
+    """Generates random numbers, and tileable fields of one size, from one random generator.
+
+    `u` and `v` are the pixels' coordinates in [0, 1), along rows and down columns.
+    """
 
     def __init__(self, size: int, rng: np.random.Generator) -> None:
         self.size, self.rng = size, rng
@@ -43,17 +48,18 @@ class Canvas:
         return float(self.rng.uniform(low, high))
 
     def scale(self, low: float, high: float) -> float:
-        """Log-uniform."""
+        """A log-uniform random number."""
         return math.exp(self.between(math.log(low), math.log(high)))
 
     def count(self, low: int, high: int) -> int:
+        """A log-uniform random integer."""
         return round(self.scale(low, high))
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
 
     def colour(self, saturation: float = 1, darkest: float = 0.12, hue: tuple[float, float] = (0, 1)) -> np.ndarray:
-        """A linear albedo."""
+        """A random linear albedo, (3,), drawn in HSV. `saturation` is an upper bound, and `darkest` a lower one."""
         hsv = self.between(*hue) % 1, saturation * self.between(0, 0.95), self.between(darkest, 0.93)
         return srgb_to_linear(np.array(colorsys.hsv_to_rgb(*hsv), np.float32))
 
@@ -61,17 +67,22 @@ class Canvas:
         return np.full((self.size, self.size), value, np.float32)
 
     def noise(self, frequency: float, decay: float = 4, stretch: float = 1) -> Field:
-        """Unit-variance noise whose amplitude falls with the power `decay` above `frequency`, stretched along u."""
-        # Smooth noise needs few samples; it is made small and enlarged.
+        """Unit-variance noise whose spectrum falls as f^−`decay` above `frequency`, in cycles per tile.
+
+        Its features are `stretch` times longer along u.
+        """
+        # Smooth noise is nearly band-limited, so draw a small spectrum and zero-pad it.
         size = min(self.size, max(32, 2 ** math.ceil(math.log2(frequency * 8)))) if decay >= 4 else self.size
         fu, fv = np.fft.rfftfreq(size, 1 / size) * stretch, np.fft.fftfreq(size, 1 / size)[:, None]
         amplitude = (1 + (fu**2 + fv**2).astype(np.float32) / frequency**2) ** (-decay / 2)
         amplitude[0, 0] = 0
         spectrum = self.rng.standard_normal((*amplitude.shape, 2), np.float32).view(np.complex64)[..., 0] * amplitude
-        field = np.fft.irfft2(spectrum, (self.size, self.size)) if size == self.size else self._enlarged(spectrum)
+        field = (
+            np.fft.irfft2(spectrum, (self.size, self.size)) if size == self.size else self._inverse_fft_padded(spectrum)
+        )
         return (field / (field.std() + 1e-20)).astype(np.float32)
 
-    def _enlarged(self, spectrum: np.ndarray) -> Field:
+    def _inverse_fft_padded(self, spectrum: np.ndarray) -> Field:
         half = len(spectrum) // 2
         padded = np.zeros((self.size, half + 1), np.complex64)
         padded[:half], padded[-half:] = spectrum[:half], spectrum[-half:]
@@ -83,41 +94,42 @@ class Canvas:
         padded = np.pad(field, pad, mode="wrap")
         return cv2.GaussianBlur(padded, (2 * pad + 1,) * 2, sigma)[pad:-pad, pad:-pad]
 
-    def wobbled(self, amount: float, frequency: float) -> tuple[Field, Field]:
-        """The coordinates u and v, pushed about by noise."""
+    def warped(self, amount: float, frequency: float) -> tuple[Field, Field]:
+        """The coordinates u and v, displaced by noise with the standard deviation `amount`."""
         return self.u + amount * self.noise(frequency), self.v + amount * self.noise(frequency)
 
-    def look_up(self, field: Field, u: Field, v: Field) -> Field:
+    def sample(self, field: Field, u: Field, v: Field) -> Field:
+        """Sample a field bilinearly at (u, v), with wrapping."""
         x, y = ((t % 1 * self.size - 0.5).astype(np.float32) for t in (u, v))
         return cv2.remap(field, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
 
     def per_cell(self, column: Field, row: Field, columns: int, rows: int) -> Field:
-        """A value in [0, 1) for each cell of a lattice."""
+        """A random value in [0, 1) for each cell of a periodic lattice, looked up at the given coordinates."""
         table = self.rng.random((rows, columns), np.float32)
         return table[np.floor(row).astype(int) % rows, np.floor(column).astype(int) % columns]
 
-    def cells(self, count: int, jitter: float = 1, wobble: float = 0.1) -> Cells:
+    def cells(self, count: int, jitter: float = 1, warp: float = 0.1) -> Cells:
         """Voronoi cells around a jittered count × count lattice."""
-        u, v = (t % 1 * count for t in self.wobbled(wobble / count, count))
+        u, v = (t % 1 * count for t in self.warped(warp / count, count))
         column, row = (np.minimum(np.floor(t), count - 1) for t in (u, v))
         tables = np.pad(self.rng.random((3, count, count), np.float32), ((0, 0), (1, 1), (1, 1)), mode="wrap")
         (px, py), labels = (tables[:2].reshape(2, -1) - 0.5) * jitter + 0.5, tables[2].ravel()
-        home, u, v = ((row + 1) * (count + 2) + column + 1).astype(np.intp), u - column, v - row
-        first, second, owner = self.constant(9), self.constant(9), home
+        own_cell, u, v = ((row + 1) * (count + 2) + column + 1).astype(np.intp), u - column, v - row
+        first, second, nearest = self.constant(9), self.constant(9), own_cell
         for dy in (-1, 0, 1):
             for dx in (-1, 0, 1):
-                index = home + (dy * (count + 2) + dx)
+                index = own_cell + (dy * (count + 2) + dx)
                 distance = (px[index] + dx - u) ** 2 + (py[index] + dy - v) ** 2
-                owner = np.where(distance < first, index, owner)
+                nearest = np.where(distance < first, index, nearest)
                 second, first = np.minimum(second, np.maximum(first, distance)), np.minimum(first, distance)
-        return Cells(np.sqrt(first), np.sqrt(second) - np.sqrt(first), labels[owner])
+        return Cells(np.sqrt(first), np.sqrt(second) - np.sqrt(first), labels[nearest])
 
-    def relief(self, field: Field, steepness: float) -> Field:
-        """`field` as a height whose slopes have that root mean square."""
-        return field * (steepness / (math.sqrt(2 * np.mean(height_to_slope(field) ** 2)) + 1e-9))
+    def relief(self, field: Field, rms_slope: float) -> Field:
+        """Scale a field into a height field whose slopes have the given root mean square."""
+        return field * (rms_slope / (math.sqrt(2 * np.mean(height_to_slope(field) ** 2)) + 1e-9))
 
     def wrapped(self, sheet: np.ndarray) -> Field:
-        """Fold a drawing twice the tile's size onto the tile."""
+        """Fold an 8-bit drawing of twice the tile's size onto the tile, so that it tiles. The result is in [0, 1]."""
         return sheet.reshape(2, self.size, 2, self.size).max((0, 2)).astype(np.float32) / 255
 
     def scratches(self, count: int) -> Field:

@@ -1,4 +1,4 @@
-"""One recipe for each kind of material. Height comes first, and normals follow from it."""
+"""One generator for each kind of procedural material. Each builds a height field, from which the normals follow."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,16 +9,22 @@ from svcap.images.colour import srgb_to_linear
 from svcap.material.derived import smoothstep
 from svcap.training.procedural.fields import Canvas, Field, mix
 
+# Linear colours of metals, up to brightness: neutral (listed twice, to be drawn more often), steel, gold, brass,
+# copper.
+METAL_TINTS = ((1, 1, 1), (1, 1, 1), (0.95, 0.97, 1), (1, 0.77, 0.35), (1, 0.85, 0.5), (1, 0.64, 0.5))
+
 
 @dataclass
 class Surface:
+    """A metallic-roughness material under construction. Height is in widths of the tile."""
+
     colour: np.ndarray  # (N, N, 3) or (3,): linear base colour
     height: Field
     roughness: Field
     metal: Field
 
     def cover(self, top: "Surface", mask: Field) -> "Surface":
-        """`top` where the mask is 1."""
+        """Blend `top` over this surface, fully where the mask is 1."""
         pairs = (self.height, top.height), (self.roughness, top.roughness), (self.metal, top.metal)
         return Surface(mix(self.colour, top.colour, mask), *(a + (b - a) * mask for a, b in pairs))
 
@@ -26,15 +32,14 @@ class Surface:
         self.colour = self.colour * np.exp(log_factor)[..., None]
 
 
-def plain(c: Canvas, colour: np.ndarray, roughness: float, grain: float, metal: float = 0) -> Surface:
-    """One colour, with fine bumps whose slopes are `grain`."""
-    height = c.relief(c.noise(c.scale(15, 160), c.between(2.5, 5)), grain)
+def plain(c: Canvas, colour: np.ndarray, roughness: float, rms_slope: float, metal: float = 0) -> Surface:
+    """A surface of uniform colour and roughness, with fine bumps whose slopes have the given root mean square."""
+    height = c.relief(c.noise(c.scale(15, 160), c.between(2.5, 5)), rms_slope)
     return Surface(colour, height, c.constant(roughness), c.constant(metal))
 
 
 def metal_colour(c: Canvas) -> np.ndarray:
-    tints = [(1, 1, 1), (1, 1, 1), (0.95, 0.97, 1), (1, 0.77, 0.35), (1, 0.85, 0.5), (1, 0.64, 0.5)]
-    return np.array(tints[c.rng.integers(len(tints))], np.float32) * c.between(0.35, 0.95)
+    return np.array(METAL_TINTS[c.rng.integers(len(METAL_TINTS))], np.float32) * c.between(0.35, 0.95)
 
 
 def wood(c: Canvas) -> Surface:
@@ -48,9 +53,9 @@ def wood(c: Canvas) -> Surface:
     bend = c.noise(c.scale(1, 4), 4, c.between(2, 6))
     rings = ((c.v * c.count(5, 50) + bend * c.scale(0.3, 3)) % 1) ** c.scale(1, 4)
     v = v + bend * c.between(0, 0.01)
-    rings = c.look_up(c.blur(rings, 0.001), u, v)
-    fibre = c.look_up(c.noise(c.scale(15, 120), c.between(1, 2), c.scale(6, 30)), u, v)
-    pores = c.look_up(smoothstep(c.noise(c.scale(100, 250), 3, c.scale(4, 14)), c.between(0.6, 1.6), 2.4), u, v)
+    rings = c.sample(c.blur(rings, 0.001), u, v)
+    fibre = c.sample(c.noise(c.scale(15, 120), c.between(1, 2), c.scale(6, 30)), u, v)
+    pores = c.sample(smoothstep(c.noise(c.scale(100, 250), 3, c.scale(4, 14)), c.between(0.6, 1.6), 2.4), u, v)
     value = c.between(0.2, 0.9)
     green = c.between(0.5, 0.72) + 0.2 * value
     colour = srgb_to_linear(np.array([1, green, green * c.between(0.5, 0.9)], np.float32) * value)
@@ -59,8 +64,8 @@ def wood(c: Canvas) -> Surface:
     darkening = rings * c.between(0.05, 0.7) + fibre * c.between(0.04, 0.25) + pores * c.between(0, 0.8)
     darkening += tone * c.between(0, 0.8) + gap * c.between(0.5, 2.5) + c.noise(4, 2, 4) * c.between(0, 0.2)
     surface.colour = colour * np.exp(-darkening[..., None] * np.array([0.85, 1, 1.15], np.float32))
-    steep = c.scale(0.01, 0.08) if varnished else c.scale(0.04, 0.25)
-    surface.height += c.relief(-pores * c.between(0, 4) - fibre - rings * c.between(0, 3), steep)
+    rms_slope = c.scale(0.01, 0.08) if varnished else c.scale(0.04, 0.25)
+    surface.height += c.relief(-pores * c.between(0, 4) - fibre - rings * c.between(0, 3), rms_slope)
     surface.height += c.relief(c.noise(c.scale(3, 20), 4, c.scale(0.3, 3)), c.scale(0.003, 0.04))
     surface.height -= gap * c.scale(0.001, 0.006)
     surface.roughness += pores * c.between(0, 0.25) + gap * 0.3 + fibre * c.between(0, 0.02)
@@ -91,7 +96,7 @@ def tiles(c: Canvas) -> Surface:
     else:
         columns = c.count(1, 14)
         count = columns * int(c.rng.choice([1, 1, 1, 2, 3]))
-        u, v = c.wobbled(c.scale(0.0001, 0.002), 15)
+        u, v = c.warped(c.scale(0.0001, 0.002), 15)
         row = v * count
         column = u * columns + (np.floor(row) % 2 / 2 if count % 2 == 0 and c.chance(0.5) else 0)
         x, y = column % 1 - 0.5, row % 1 - 0.5
@@ -114,7 +119,7 @@ def weave(c: Canvas) -> Surface:
     period = int(c.rng.choice([2, 2, 3, 4]))
     columns = period * c.count(4, 40)
     rows = columns if c.chance(0.6) else period * c.count(4, 40)
-    u, v = c.wobbled(c.scale(0.02, 0.15) / max(columns, rows), c.scale(4, 20))
+    u, v = c.warped(c.scale(0.02, 0.15) / max(columns, rows), c.scale(4, 20))
     x, y = u * columns, v * rows
     width, round_ = c.between(0.8, 1.1), c.between(0.3, 0.8)
     warp_body, weft_body = (np.clip(1 - ((t % 1 - 0.5) * 2 / width) ** 2, 0, 1) ** round_ for t in (x, y))
@@ -207,7 +212,8 @@ def painted_metal(c: Canvas) -> Surface:
 
 def printed_paper(c: Canvas) -> Surface:
     def ink() -> np.ndarray:
-        return c.colour(0.4, darkest=0.85) if c.chance(0.45) else c.colour(darkest=0.08)  # light ink is not foil
+        # Pale inks teach that bright is not foil.
+        return c.colour(0.4, darkest=0.85) if c.chance(0.45) else c.colour(darkest=0.08)
 
     surface = plain(c, c.colour() * (0.3 if c.chance(0.3) else 1), c.between(0.18, 0.8), c.scale(0.003, 0.06))
     if c.chance(0.35):  # a picture
@@ -220,8 +226,8 @@ def printed_paper(c: Canvas) -> Surface:
         surface.roughness += mask * c.between(-0.2, 0.1) * c.chance(0.3)
     mask = c.motifs()
     if c.chance(0.45):  # foil or glitter, often embossed
-        grain = c.scale(0.1, 0.3) if c.chance(0.25) else c.scale(0.005, 0.05)
-        surface = surface.cover(plain(c, metal_colour(c), c.between(0.2, 0.55), grain, c.between(0.6, 1)), mask)
+        rms_slope = c.scale(0.1, 0.3) if c.chance(0.25) else c.scale(0.005, 0.05)
+        surface = surface.cover(plain(c, metal_colour(c), c.between(0.2, 0.55), rms_slope, c.between(0.6, 1)), mask)
         radius = c.scale(0.001, 0.008)
         surface.height += c.blur(mask, radius) * radius * c.between(-0.3, 1.2) * c.chance(0.7)
     else:

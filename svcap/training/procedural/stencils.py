@@ -1,4 +1,4 @@
-"""Tileable outlines as signed distances, from which a swatch makes bevelled shapes of any width and steepness."""
+"""Stencils: tileable signed distance fields of shapes, which `Swatch` bevels to any width and steepness."""
 
 from collections.abc import Callable
 
@@ -17,8 +17,8 @@ def cells(c: Canvas) -> Outline:
 
 
 def _lattice(c: Canvas, columns: int, rows: int) -> tuple[Field, Field, Field]:
-    """Distances from each cell's centre, as shares of the tile, and the cells' labels."""
-    u, v = c.wobbled(c.scale(0.0001, 0.003), c.scale(5, 25))
+    """A regular lattice: the distances along u and v from each cell's centre, in tile widths, and a cell label."""
+    u, v = c.warped(c.scale(0.0001, 0.003), c.scale(5, 25))
     u, v = (u + v, u - v) if columns == rows and c.chance(0.2) else (u, v)
     row = v * rows
     column = u * columns + (np.floor(row) % 2 / 2 if rows % 2 == 0 and c.chance(0.5) else 0)
@@ -56,7 +56,7 @@ def ellipses(c: Canvas) -> Outline:
         axes = 2 * radius * c.size * c.between(0.4, 1.2) * np.array([1, c.between(0.3, 1)])
         box = (c.rng.uniform(0.5, 1.5, 2) * c.size).tolist(), axes.tolist(), c.between(0, 180)
         cv2.ellipse(sheet, box, int(c.rng.integers(1, 255)), -1)
-        cv2.ellipse(sheet, box, 0, 2)  # so that one lies on another
+        cv2.ellipse(sheet, box, 0, 2)  # a border keeps overlapping ellipses separate
     label = c.wrapped(sheet)
     return label - 1e-3, label
 
@@ -66,7 +66,7 @@ def blobs(c: Canvas) -> Outline:
 
 
 def flakes(c: Canvas) -> Outline:
-    """Chipped paint, rust, puddles and leaf."""
+    """Ragged patches, as of chipped paint, rust, puddles and gold leaf."""
     return c.noise(c.scale(1, 10), c.between(1.6, 2.3), c.scale(1, 3)) - c.between(-1, 1.2), c.constant(0.5)
 
 
@@ -75,29 +75,30 @@ def scratches(c: Canvas) -> Outline:
 
 
 def parquet(c: Canvas) -> Outline:
-    """A herringbone."""
+    """Planks in a herringbone pattern."""
     length = c.count(2, 5)
     count = 2 * length * c.count(1, 3)
     u, v = (t * count for t in ((c.u + c.v, c.u - c.v) if c.chance(0.6) else (c.u, c.v)))
     along_u, along_v = (u - np.floor(v)) % (2 * length), (v - np.floor(u) - 1) % (2 * length)
-    lying = along_u < length
-    along, across = np.where(lying, along_u, along_v), np.where(lying, v, u) % 1
-    label = c.per_cell(np.where(lying, u - along + 0.5, u), np.where(lying, v, v - along + 0.5), count, count)
+    horizontal = along_u < length
+    along, across = np.where(horizontal, along_u, along_v), np.where(horizontal, v, u) % 1
+    label = c.per_cell(np.where(horizontal, u - along + 0.5, u), np.where(horizontal, v, v - along + 0.5), count, count)
     edge = np.minimum(np.minimum(along, length - along), np.minimum(across, 1 - across))
     return edge - c.scale(0.01, 0.08) - 0.0015 * count, label
 
 
 def ornament(c: Canvas) -> Outline:
-    """Another outline, seen in a kaleidoscope and repeated, as on decorated tiles, cards and wallpaper."""
+    """A random other outline, mirrored as in a kaleidoscope and repeated, as on decorated tiles and wallpaper."""
     field, label = (lettering, lettering, blobs, cells, ellipses)[c.rng.integers(5)](c)
     count, mirrors = c.count(1, 6), int(c.rng.choice([2, 4, 4, 6, 8]))
     x, y = c.u * count % 1 - 0.5, c.v * count % 1 - 0.5
     angle = abs(np.arctan2(y, x) * mirrors / (2 * np.pi) % 1 - 0.5) * (2 * np.pi / mirrors)
     radius = np.hypot(x, y) * c.scale(0.9, 2.5) / count**0.5
     u, v = radius * np.cos(angle) + 0.3, radius * np.sin(angle) + 0.3
-    return c.look_up(field.astype(np.float32), u, v), c.look_up(label.astype(np.float32), u, v)
+    return c.sample(field.astype(np.float32), u, v), c.sample(label.astype(np.float32), u, v)
 
 
+# Repeated entries are drawn more often.
 OUTLINES: tuple[Callable[[Canvas], Outline], ...] = (
     cells,
     cells,
@@ -119,14 +120,18 @@ OUTLINES: tuple[Callable[[Canvas], Outline], ...] = (
 
 
 def generate_stencil(seed: int, size: int = 512) -> np.ndarray:
-    """(4, size, size): the distance to the outline in texels, positive inside; its gradient; and each shape's label."""
+    """Generate a stencil, (4, size, size) in float16.
+
+    Its channels are the signed distance in texels, positive inside; the x and y of its gradient; and each shape's
+    label.
+    """
     c = Canvas(size, np.random.default_rng([seed, 1]))
     field, label = OUTLINES[c.rng.integers(len(OUTLINES))](c)
     pad = size // 4
     inside = np.pad(field > 0, pad, mode="wrap").astype(np.uint8)
     inward, outward = (cv2.distanceTransform(m, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) for m in (inside, 1 - inside))
-    reach = np.minimum(np.maximum(inward, outward), size)  # a blank has no outline to be near
-    exact = np.sqrt(np.rint(np.square(reach)))  # OpenCV's last bit depends on where the memory lies
+    unsigned = np.minimum(np.maximum(inward, outward), size)  # unbounded if there is no outline
+    exact = np.sqrt(np.rint(np.square(unsigned)))  # OpenCV's last bit varies with memory alignment
     signed = np.where(inside, exact - 0.5, 0.5 - exact)[pad:-pad, pad:-pad].clip(-pad, pad)
-    distance = c.blur(signed, 1 / size)  # which takes the pixels' steps out of the gradient
+    distance = c.blur(signed, 1 / size)  # removes the pixel staircase from the gradient
     return np.stack([distance, *np.moveaxis(height_to_slope(distance) / -size, 2, 0), label]).astype(np.float16)

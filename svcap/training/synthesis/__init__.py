@@ -1,1 +1,1 @@
-"""Photos of made-up samples, a batch at a time, on the training device."""
+"""Synthetic flash photos of random materials, rendered a batch at a time on the training device."""

@@ -1,4 +1,4 @@
-"""The banks that a run draws from, and the workers that keep renewing them."""
+"""The textures and stencils that training samples from, and the worker processes that keep replacing them."""
 
 import itertools
 import os
@@ -17,36 +17,44 @@ from svcap.training import parallel
 from svcap.training.datasets import TEXTURE_SIZE, Source
 from svcap.training.procedural import generate
 from svcap.training.procedural.stencils import generate_stencil
-from svcap.training.synthesis.bank import Bank, interleaved
-from svcap.training.texture import FACT_CHANNELS
+from svcap.training.synthesis.texture_array import TextureArray, interleaved
+from svcap.training.texture import STATS_CHANNELS
 
-POOL = 192  # procedural materials in use at one time, beside a third as many stencils
-RESIDENT_SOURCES = 512  # at 4.7 MB each; a larger collection passes through these slots
-SOURCES_PER_RENEWAL = 4
-FIRST_TRAINING_SEED = 1 << 32  # of NumPy's generators; lower ones are never trained on
+POOL = 192  # procedural textures on the device at one time; there are a third as many stencils
+RESIDENT_SOURCES = 512  # dataset materials on the device, at 4.7 MB each; a larger dataset rotates through
+SOURCES_PER_REFRESH = 4
+FIRST_TRAINING_SEED = 1 << 32  # lower seeds of procedural materials are reserved for validation and tests
 Job = TypeVar("Job")
 
 
-class _Work(Dataset):
+class _FunctionDataset(Dataset):
+    """Wraps a function as a dataset indexed by its argument, so that a `DataLoader` can run it in workers."""
+
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self.function = function
 
     def __getitem__(self, job: Any) -> Any:
         try:
             return self.function(job)
-        except SvcapError as error:  # raised here, its one line would be buried in a worker's traceback
+        except SvcapError as error:  # if raised here, its message would be buried in a worker's traceback
             return error
 
 
-def spare_cores(device: torch.device) -> int:
+def worker_count(device: torch.device) -> int:
+    """The number of loader processes for each training process. Training on a CPU leaves no core for them."""
     return min(max((os.cpu_count() or 1) // parallel.WORLD - 2, 1), 12) if device.type == "cuda" else 0
 
 
-def in_background(function: Callable[[Job], Any], jobs: Iterable[Job], device: torch.device) -> Iterator[Any]:
-    """`map`, in other processes where the cores are not needed for training."""
-    workers, pinned = spare_cores(device), device.type == "cuda"
+def parallel_map(function: Callable[[Job], Any], jobs: Iterable[Job], device: torch.device) -> Iterator[Any]:
+    """A lazy, ordered `map` that runs in worker processes when training is on a GPU."""
+    workers, pinned = worker_count(device), device.type == "cuda"
     loader = DataLoader(
-        _Work(function), None, sampler=jobs, num_workers=workers, pin_memory=pinned, generator=torch.Generator()
+        _FunctionDataset(function),
+        None,
+        sampler=jobs,
+        num_workers=workers,
+        pin_memory=pinned,
+        generator=torch.Generator(),
     )
     for result in loader:
         if isinstance(result, SvcapError):
@@ -54,17 +62,17 @@ def in_background(function: Callable[[Job], Any], jobs: Iterable[Job], device: t
         yield result
 
 
-class Stock(NamedTuple):
-    """All that synthesis reads."""
+class Assets(NamedTuple):
+    """The device tensors that synthesis samples from."""
 
-    textures: Bank
-    stencils: Bank
-    weights: Tensor  # how often each slot of `textures` is drawn, in proportion
+    textures: TextureArray
+    stencils: TextureArray
+    weights: Tensor  # (slots,): unnormalised probability of drawing each slot of `textures`
 
 
 @dataclass(frozen=True)
-class _Supplier:
-    """Makes the `number`th item of a kind."""
+class _ImageLoader:
+    """Loads or generates the `number`th image of a kind, with its statistics. It is picklable, for workers."""
 
     sources: Sequence[Source]
     first_seed: int
@@ -76,11 +84,15 @@ class _Supplier:
         texture = (
             self.sources[number % len(self.sources)].load() if kind == "source" else generate(self.first_seed + number)
         )
-        return interleaved(texture.planes), texture.facts()
+        return interleaved(texture.planes), texture.stats()
 
 
 class Library:
-    """What is in stock depends only on the seed and the number of renewals, so a resumed run sees the same."""
+    """A rolling pool of procedural textures, dataset materials and stencils on the device.
+
+    Each refresh replaces the oldest few. The contents depend only on the seed and the number of refreshes, so a resumed
+    run sees the same data as an uninterrupted one.
+    """
 
     def __init__(
         self,
@@ -92,48 +104,55 @@ class Library:
     ) -> None:
         self.device, pool = device, pool or POOL
         self.sources = [sources[index] for index in np.random.default_rng(seed).permutation(len(sources))]
-        self._supplier = _Supplier(self.sources, FIRST_TRAINING_SEED * (1 + seed))
+        self._loader = _ImageLoader(self.sources, FIRST_TRAINING_SEED * (1 + seed))
         resident, share = min(len(sources), RESIDENT_SOURCES), procedural_share if sources else 1
-        # For each kind: its first slot, how many it has, and how many of those each renewal replaces.
-        self._shelves = {
+        # For each kind of image: its first slot, its number of slots, and how many of them a refresh replaces.
+        self._slot_ranges = {
             "procedural": (0, pool, 1),
-            "source": (pool, resident, SOURCES_PER_RENEWAL * (len(sources) > resident)),
+            "source": (pool, resident, SOURCES_PER_REFRESH * (len(sources) > resident)),
             "stencil": (0, pool // 3 + 1, 1),
         }
-        # Collections are lopsided, with forty grounds to one leather; this evens them out part of the way.
-        families = Counter(source.family for source in sources)
-        evened = np.array([families[source.family] ** -0.3 for source in self.sources])
+        # Datasets are imbalanced, with forty ground materials to one leather. Weighting by a power of the category's
+        # size corrects part of that.
+        category_sizes = Counter(source.category for source in sources)
+        balanced = np.array([category_sizes[source.category] ** -0.3 for source in self.sources])
         self._weights = {
             "procedural": [share / pool],
-            "source": evened * ((1 - share) * len(sources) / max(evened.sum() * resident, 1e-9)),
+            "source": balanced * ((1 - share) * len(sources) / max(balanced.sum() * resident, 1e-9)),
         }
-        self.banks = Stock(
-            Bank.empty(pool + resident, TEXTURE_SIZE, 9, sum(FACT_CHANNELS), device),
-            Bank.empty(pool // 3 + 1, TEXTURE_SIZE, 4, 0, device),
+        self.assets = Assets(
+            TextureArray.empty(pool + resident, TEXTURE_SIZE, 9, sum(STATS_CHANNELS), device),
+            TextureArray.empty(pool // 3 + 1, TEXTURE_SIZE, 4, 0, device),
             torch.zeros(pool + resident, device=device),
         )
-        self._renewals = -2
+        self._refreshes = -2  # neither equal to nor just before any valid count, so the first call loads all
         self._items: Iterator[tuple[Tensor, Tensor]] = iter(())
 
-    def _jobs(self, renewals: int, afresh: bool) -> list[tuple[str, int]]:
+    def _jobs(self, refreshes: int, reload: bool) -> list[tuple[str, int]]:
+        """The (kind, number) of each image to load: all of them if `reload`, or else only this refresh's new ones."""
         return [
             (kind, number)
-            for kind, (_, slots, each) in self._shelves.items()
-            for number in range(renewals * each + (0 if afresh else slots - each), renewals * each + slots)
+            for kind, (_, slots, per_refresh) in self._slot_ranges.items()
+            for number in range(
+                refreshes * per_refresh + (0 if reload else slots - per_refresh), refreshes * per_refresh + slots
+            )
         ]
 
-    def stock(self, renewals: int) -> Stock:
-        """`banks`, renewed in place so many times. It is quick for the number of the last call, and for the next."""
-        if renewals == self._renewals:
-            return self.banks
-        if afresh := renewals != self._renewals + 1:
-            jobs = (job for n in itertools.count(renewals) for job in self._jobs(n, n == renewals))
-            self._items = in_background(self._supplier, jobs, self.device)
-        for (kind, number), (planes, facts) in zip(self._jobs(renewals, afresh), self._items, strict=False):
-            first, slots, _ = self._shelves[kind]
-            bank = self.banks.stencils if kind == "stencil" else self.banks.textures
-            bank.put(first + number % slots, planes, facts)
+    def advance_to(self, refreshes: int) -> Assets:
+        """Update `assets` in place to their state after that many refreshes, and return them.
+
+        Repeating the last count is free, and the next count is cheap. Any other reloads every slot.
+        """
+        if refreshes == self._refreshes:
+            return self.assets
+        if reload := refreshes != self._refreshes + 1:
+            jobs = (job for n in itertools.count(refreshes) for job in self._jobs(n, n == refreshes))
+            self._items = parallel_map(self._loader, jobs, self.device)
+        for (kind, number), (planes, stats) in zip(self._jobs(refreshes, reload), self._items, strict=False):
+            first, slots, _ = self._slot_ranges[kind]
+            array = self.assets.stencils if kind == "stencil" else self.assets.textures
+            array.put(first + number % slots, planes, stats)
             if (weights := self._weights.get(kind)) is not None:
-                self.banks.weights[first + number % slots].fill_(weights[number % len(weights)])
-        self._renewals = renewals
-        return self.banks
+                self.assets.weights[first + number % slots].fill_(weights[number % len(weights)])
+        self._refreshes = refreshes
+        return self.assets

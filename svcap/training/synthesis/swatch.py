@@ -1,6 +1,6 @@
-"""Samples to photograph: two textures, varied at random, and blended or cut into bevelled shapes.
+"""Random material samples ("swatches"): two augmented textures, blended or combined through bevelled shapes.
 
-Scans alone hold too little large, clean relief and too few mixed materials for a network to learn either.
+Scanned materials alone have too little large, clean relief and too few mixtures for a network to learn either.
 """
 
 import math
@@ -14,178 +14,239 @@ from svcap.material.sets import DIELECTRIC
 from svcap.rendering.brdf import dot
 from svcap.rendering.filters import grey
 from svcap.rendering.tensors import constant
-from svcap.training.synthesis.bank import Bank, Placement, turning
-from svcap.training.synthesis.dice import Dice
-from svcap.training.synthesis.library import Stock
-from svcap.training.texture import FACT_CHANNELS, Facts
+from svcap.training.procedural.recipes import METAL_TINTS
+from svcap.training.synthesis.library import Assets
+from svcap.training.synthesis.sampler import Sampler
+from svcap.training.synthesis.texture_array import Placement, TextureArray, rotation_matrices
+from svcap.training.texture import STATS_CHANNELS, TextureStats
 
-USUAL_SIDE = 256  # the photo's pixels that a texture spans, give or take; a larger photo shows more of it
-MOST_SHEEN = 0.04  # of reflectance, that a non-metal's gloss takes from its colour
-WAVES = 5
-METALS = ((1, 1, 1), (1, 1, 1), (0.95, 0.97, 1), (1, 0.77, 0.35), (1, 0.85, 0.5), (1, 0.64, 0.5))
+REFERENCE_SIDE = 256  # a texture spans about this many photo pixels, so a larger photo shows more of it
+MAX_SHEEN = 0.04  # the most specular reflectance that a non-metal may take from its diffuse colour
+WAVES = 5  # sinusoids that bend a swatch
 
 
-class Shares(NamedTuple):
-    """How often a swatch gets each of these variations."""
+class Augmentation(NamedTuple):
+    """The probability of each augmentation of a swatch."""
 
     magnified: float = 0.5  # seen up to three times closer
-    shaped: float = 0.46  # cut into shapes
-    steepened: float = 0.45  # its slopes scaled towards a marked relief
-    flattened: float = 0.12
-    blended: float = 0.3  # with a second texture
-    repainted: float = 0.2  # in a nearly plain colour
-    dark: float = 0.18  # and glossy
+    shaped: float = 0.46  # given bevelled shapes from a stencil
+    steepened: float = 0.45  # slopes scaled towards a pronounced relief
+    flattened: float = 0.12  # slopes scaled down
+    blended: float = 0.3  # blended with a second texture
+    repainted: float = 0.2  # given a nearly uniform colour
+    dark: float = 0.18  # made dark and glossy
 
 
-USUAL_SHARES = Shares()
+DEFAULT_AUGMENTATION = Augmentation()
 
 
-def random_turn(dice: Dice, freely: Tensor | float = 1.0) -> Tensor:
-    """Mostly square to the photo, as people hold things."""
-    askew = dice.sometimes(0.25, dice.between(0, math.pi / 2), dice.normal(0.015))
-    return turning(dice.between(0, 4).floor() * (math.pi / 2) + askew * freely, dice.sign())
+def random_rotation(sampler: Sampler, any_angle: Tensor | float = 1.0) -> Tensor:
+    """Random rotations and reflections, (B, 2, 2), mostly near a multiple of 90°, as people align their photos.
+
+    Where `any_angle` is 0, the angle is an exact multiple.
+    """
+    askew = sampler.sometimes(0.25, sampler.between(0, math.pi / 2), sampler.normal(0.015))
+    return rotation_matrices(sampler.between(0, 4).floor() * (math.pi / 2) + askew * any_angle, sampler.sign())
 
 
-def place_texture(stock: Stock, dice: Dice, side: int, magnified: float) -> tuple[Placement, Facts]:
-    """For photos of `side` pixels. The share `magnified` are seen up to three times closer."""
-    cumulative = stock.weights.cumsum(0)
-    slot = torch.searchsorted(cumulative, dice.uniform().flatten() * cumulative[-1]).clamp(max=len(cumulative) - 1)
-    facts = Facts(*stock.textures.facts[slot, :, None, None].split(FACT_CHANNELS, 1))
-    size, tileable = stock.textures.size[slot, :, None, None], facts.tileable > 0
-    span = dice.sometimes(0.3, dice.log_uniform(0.4, 1), dice.between(0.8, 1.3)) * (side / USUAL_SIDE)
-    span = torch.where(tileable, span, dice.between(0.8, 0.99)) / dice.sometimes(magnified, dice.log_uniform(1, 3), 1.0)
+def place_texture(assets: Assets, sampler: Sampler, side: int, magnified: float) -> tuple[Placement, TextureStats]:
+    """Choose a texture and its placement for each sample, in photos that are `side` pixels across.
+
+    With probability `magnified`, it is seen up to three times closer. A texture that does not tile is kept in bounds.
+    """
+    cumulative = assets.weights.cumsum(0)
+    slot = torch.searchsorted(cumulative, sampler.uniform().flatten() * cumulative[-1]).clamp(max=len(cumulative) - 1)
+    stats = TextureStats(*assets.textures.stats[slot, :, None, None].split(STATS_CHANNELS, 1))
+    size, tileable = assets.textures.size[slot, :, None, None], stats.tileable > 0
+    span = sampler.sometimes(0.3, sampler.log_uniform(0.4, 1), sampler.between(0.8, 1.3)) * (side / REFERENCE_SIDE)
+    span = torch.where(tileable, span, sampler.between(0.8, 0.99)) / sampler.sometimes(
+        magnified, sampler.log_uniform(1, 3), 1.0
+    )
     density = span * size.amin(1, keepdim=True) / 2
-    centre = size / 2 + dice.between(-1, 1, 2) * (size / 2 - torch.where(tileable, 0, density + 1))
-    stretch = (dice.sometimes(0.3, dice.normal(0.2, 2)) * tileable).exp()
-    return Placement(stock.textures, slot, stretch[..., 0] * random_turn(dice, facts.tileable), density, centre), facts
+    centre = size / 2 + sampler.between(-1, 1, 2) * (size / 2 - torch.where(tileable, 0, density + 1))
+    stretch = (sampler.sometimes(0.3, sampler.normal(0.2, 2)) * tileable).exp()
+    return Placement(
+        assets.textures, slot, stretch[..., 0] * random_rotation(sampler, stats.tileable), density, centre
+    ), stats
 
 
 class Layer(NamedTuple):
-    """A placed texture, and the affine map that varies its colour, gloss and relief."""
+    """A placed texture, and an affine map of its nine `Linear` channels that augments colour, gloss and relief."""
 
     placement: Placement
     matrix: Tensor  # (B, 9, 9)
     offset: Tensor  # (B, 9, 1)
 
     def sample(self, points: Tensor) -> Tensor:
+        """The augmented channels, (..., B, 9, H, W), at `points`, (..., 3, H, W)."""
         return (self.matrix @ self.placement.sample(points) + self.offset).unflatten(-1, points.shape[-2:])
 
 
-def plain_layer(placement: Placement, scale: Tensor, offset: Tensor) -> Layer:
-    """`scale` and `offset` are (B, 9, 1, 1). Slopes turn with the texture."""
+def diagonal_layer(placement: Placement, scale: Tensor, offset: Tensor) -> Layer:
+    """A layer with a per-channel `scale` and `offset`, each (B, 9, 1, 1). Slopes are rotated with the texture."""
     matrix = torch.diag_embed(scale.flatten(1))
-    matrix[:, 7:, 7:] = placement.turn.mT * scale[:, 7:, 0]
+    matrix[:, 7:, 7:] = placement.transform.mT * scale[:, 7:, 0]
     return Layer(placement, matrix, offset[..., 0])
 
 
-def _paint(dice: Dice) -> Tensor:
-    """A linear albedo: mostly dull and warm, sometimes vivid."""
-    warmth = dice.normal(0.5) + 0.25
-    tint = (dice.normal(1, 3) * dice.sometimes(0.35, 0.8, 0.1) + torch.cat([warmth, 0 * warmth, -warmth], 1)).exp()
-    return tint / tint.amax(1, keepdim=True) * dice.log_uniform(0.03, 0.85)
+def _random_albedo(sampler: Sampler) -> Tensor:
+    """A random linear albedo, (B, 3, 1, 1): mostly dull and warm, sometimes vivid."""
+    warmth = sampler.normal(0.5) + 0.25
+    tint = (
+        sampler.normal(1, 3) * sampler.sometimes(0.35, 0.8, 0.1) + torch.cat([warmth, 0 * warmth, -warmth], 1)
+    ).exp()
+    return tint / tint.amax(1, keepdim=True) * sampler.log_uniform(0.03, 0.85)
 
 
-def _varied(
-    placement: Placement, facts: Facts, dice: Dice, shares: Shares, white: Tensor, grout: Tensor, foil: Tensor
+def _augmented_layer(
+    placement: Placement,
+    stats: TextureStats,
+    sampler: Sampler,
+    augmentation: Augmentation,
+    white: Tensor,
+    grout: Tensor,
+    foil: Tensor,
 ) -> Layer:
-    """The three masks each force one kind of paint."""
-    repainted = dice.chance(shares.repainted) | white | grout | foil
-    dark = dice.chance(shares.dark) & ~(white | grout | foil)
-    colour = torch.where(white | grout, dice.normal(0.06, 3).exp(), _paint(dice))
-    colour = colour * torch.where(white, dice.between(0.55, 0.85), torch.where(grout, dice.log_uniform(0.03, 0.7), 1))
-    # Of the texture's own pattern.
-    kept = torch.where(repainted, dice.uniform().square() * 0.4, dice.sometimes(0.3, dice.log_uniform(0.5, 1.5), 1.0))
-    tint = (dice.normal(0.2) + dice.normal(1, 3) * dice.sometimes(0.2, 0.3, 0.04)).exp()
-    mean = torch.where(repainted, colour, facts.diffuse * tint)
-    mean = mean * torch.where(dark, (dice.log_uniform(0.003, 0.06) / (grey(mean) + 1e-3)).clamp(max=1), 1)
-    mean = mean * torch.where(foil, dice.uniform() ** 4 * 0.15, 1)
-    diffuse = mean * kept / (facts.diffuse + torch.where(repainted, 0.03, 1e-3)), mean * (1 - kept)
+    """A layer that randomly changes the placed texture's diffuse, specular, roughness and slopes.
 
-    level, brightness = dice.log_uniform(0.026, 0.07), grey(facts.diffuse) + 0.03
-    metal = constant(METALS, level)[dice.between(0, len(METALS) - 1e-3).long().flatten(), :, None, None]
-    metal = dice.sometimes(0.15, colour / colour.amax(1, keepdim=True), metal) * dice.between(0.35, 0.95)
-    own = torch.where(repainted, 0, 1 - level + DIELECTRIC).expand_as(metal)
-    tarnish = metal * dice.sometimes(0.6, dice.uniform()) * foil  # the part that has the texture's pattern
-    specular = own, torch.where(foil, metal - tarnish * grey(facts.diffuse) / brightness, level - own * DIELECTRIC)
-
-    usual = facts.roughness * dice.sometimes(0.15, dice.between(0.5, 0.9), dice.normal(0.06).exp())
-    glossy = torch.where(dice.chance(0.25) | dark, dice.between(0.14, 0.44), usual)
-    matte = torch.where(white | grout, dice.between(0.45, 0.9), glossy)
-    typical = torch.where(foil, dice.between(0.15, 0.62), matte)
-    roughness = typical / (facts.roughness + 0.01) * dice.sometimes(0.3, dice.log_uniform(0.3, 1.8), 1.0)
-    by_shade = dice.sometimes(0.2, dice.normal(0.25) - 0.05) * typical / brightness
-    base = typical - roughness * facts.roughness - by_shade * grey(facts.diffuse)
-
-    towards = (dice.log_uniform(0.03, 0.25) / (facts.steepness + 0.004)) ** dice.between(0.6, 1)
-    relief = dice.sometimes(shares.steepened, towards, dice.normal(0.2).exp()) * dice.sometimes(
-        shares.flattened, dice.log_uniform(0.03, 0.4), 1.0
+    The masks `white`, `grout` and `foil`, each (B, 1, 1, 1), force matte white paint, grey grout or metal.
+    """
+    repainted = sampler.chance(augmentation.repainted) | white | grout | foil
+    dark = sampler.chance(augmentation.dark) & ~(white | grout | foil)
+    colour = torch.where(white | grout, sampler.normal(0.06, 3).exp(), _random_albedo(sampler))
+    colour = colour * torch.where(
+        white, sampler.between(0.55, 0.85), torch.where(grout, sampler.log_uniform(0.03, 0.7), 1)
     )
-    relief = relief * torch.where(foil, dice.log_uniform(0.1, 1), 1)
-    scale = torch.cat([diffuse[0], specular[0], roughness, relief, relief], 1)
-    layer = plain_layer(placement, scale, torch.cat([diffuse[1], specular[1], base, 0 * base, 0 * base], 1))
-    sheen = (dice.uniform() * MOST_SHEEN / (grey(mean) + 1e-3)).clamp(max=1) * (
-        dice.uniform() < torch.where(dark, 0.4, 0.1)
+    # The contrast of the texture's own pattern, as a factor. `diffuse` and `specular` below are (scale, offset).
+    contrast = torch.where(
+        repainted, sampler.uniform().square() * 0.4, sampler.sometimes(0.3, sampler.log_uniform(0.5, 1.5), 1.0)
     )
+    tint = (sampler.normal(0.2) + sampler.normal(1, 3) * sampler.sometimes(0.2, 0.3, 0.04)).exp()
+    mean = torch.where(repainted, colour, stats.diffuse * tint)
+    mean = mean * torch.where(dark, (sampler.log_uniform(0.003, 0.06) / (grey(mean) + 1e-3)).clamp(max=1), 1)
+    mean = mean * torch.where(foil, sampler.uniform() ** 4 * 0.15, 1)
+    diffuse = mean * contrast / (stats.diffuse + torch.where(repainted, 0.03, 1e-3)), mean * (1 - contrast)
+
+    dielectric_f0, brightness = sampler.log_uniform(0.026, 0.07), grey(stats.diffuse) + 0.03
+    metal = constant(METAL_TINTS, dielectric_f0)[
+        sampler.between(0, len(METAL_TINTS) - 1e-3).long().flatten(), :, None, None
+    ]
+    metal = sampler.sometimes(0.15, colour / colour.amax(1, keepdim=True), metal) * sampler.between(0.35, 0.95)
+    specular_scale = torch.where(repainted, 0, 1 - dielectric_f0 + DIELECTRIC).expand_as(metal)
+    # The part of F0 that follows the diffuse pattern.
+    tarnish = metal * sampler.sometimes(0.6, sampler.uniform()) * foil
+    specular = (
+        specular_scale,
+        torch.where(
+            foil, metal - tarnish * grey(stats.diffuse) / brightness, dielectric_f0 - specular_scale * DIELECTRIC
+        ),
+    )
+
+    jittered = stats.roughness * sampler.sometimes(0.15, sampler.between(0.5, 0.9), sampler.normal(0.06).exp())
+    glossy = torch.where(sampler.chance(0.25) | dark, sampler.between(0.14, 0.44), jittered)
+    matte = torch.where(white | grout, sampler.between(0.45, 0.9), glossy)
+    mean_roughness = torch.where(foil, sampler.between(0.15, 0.62), matte)
+    roughness_scale = (
+        mean_roughness / (stats.roughness + 0.01) * sampler.sometimes(0.3, sampler.log_uniform(0.3, 1.8), 1.0)
+    )
+    roughness_per_brightness = sampler.sometimes(0.2, sampler.normal(0.25) - 0.05) * mean_roughness / brightness
+    roughness_offset = (
+        mean_roughness - roughness_scale * stats.roughness - roughness_per_brightness * grey(stats.diffuse)
+    )
+
+    steepening = (sampler.log_uniform(0.03, 0.25) / (stats.rms_slope + 0.004)) ** sampler.between(0.6, 1)
+    slope_scale = sampler.sometimes(augmentation.steepened, steepening, sampler.normal(0.2).exp()) * sampler.sometimes(
+        augmentation.flattened, sampler.log_uniform(0.03, 0.4), 1.0
+    )
+    slope_scale = slope_scale * torch.where(foil, sampler.log_uniform(0.1, 1), 1)
+    scale = torch.cat([diffuse[0], specular[0], roughness_scale, slope_scale, slope_scale], 1)
+    layer = diagonal_layer(
+        placement,
+        scale,
+        torch.cat([diffuse[1], specular[1], roughness_offset, 0 * roughness_offset, 0 * roughness_offset], 1),
+    )
+    sheen = (sampler.uniform() * MAX_SHEEN / (grey(mean) + 1e-3)).clamp(max=1) * (
+        sampler.uniform() < torch.where(dark, 0.4, 0.1)
+    )
+    # The off-diagonal terms make specular and roughness depend on the texture's diffuse colour.
     layer.matrix[:, 3:6, :3] = layer.matrix[:, :3, :3] * sheen[:, 0] + (tarnish / brightness / 3)[..., 0]
-    layer.matrix[:, 6:7, :3] = by_shade[:, 0] / 3
+    layer.matrix[:, 6:7, :3] = roughness_per_brightness[:, 0] / 3
     return layer
 
 
 class Shapes(NamedTuple):
-    """A placed stencil. Each parameter is (B, 1, 1, 1), and 0 where a swatch has no shapes."""
+    """Bevelled shapes, made from a placed stencil: a signed distance field from `generate_stencil`.
+
+    Each parameter is (B, 1, 1, 1). They have no effect on a swatch that has no shapes.
+    """
 
     placement: Placement
-    wall: Tensor  # the bevel's width, in the stencil's texels
-    steepness: Tensor  # its mean slope; negative for shapes that are sunk
+    bevel_width: Tensor  # in the stencil's texels
+    steepness: Tensor  # the bevel's mean slope; negative for sunken shapes
     rounding: Tensor  # 0 for a chamfer, and 1 for a bevel that is steepest at its foot
-    tone: Tensor  # how much the shapes differ in brightness
+    brightness_spread: Tensor  # how much the shapes differ in brightness
     dirt: Tensor  # how much darker the low parts are
-    tilt: Tensor  # the slope at which each shape is set, at most
+    tilt: Tensor  # the largest slope by which a whole shape is tilted
 
     @classmethod
-    def random(cls, stencils: Bank, dice: Dice, present: Tensor, flat_share: Tensor | float) -> "Shapes":
-        slot = dice.between(0, len(stencils.size) - 1e-3).long().flatten()
+    def random(
+        cls, stencils: TextureArray, sampler: Sampler, present: Tensor, flat_probability: Tensor | float
+    ) -> "Shapes":
+        """Draw shapes for the samples where `present` is true. With `flat_probability`, they have no relief."""
+        slot = sampler.between(0, len(stencils.size) - 1e-3).long().flatten()
         size = stencils.size[slot, :, None, None]
-        density = size[:, :1] / 2 * dice.log_uniform(0.35, 1.3)
-        steepness = dice.log_uniform(0.12, 1.5) * dice.sometimes(0.75, 1.0, -1.0)
-        steepness = steepness * present * (dice.uniform() > flat_share)
+        density = size[:, :1] / 2 * sampler.log_uniform(0.35, 1.3)
+        steepness = sampler.log_uniform(0.12, 1.5) * sampler.sometimes(0.75, 1.0, -1.0)
+        steepness = steepness * present * (sampler.uniform() > flat_probability)
         return cls(
-            Placement(stencils, slot, random_turn(dice), density, size * dice.uniform(2)),
-            dice.log_uniform(1, 22) * density * (2 / USUAL_SIDE),
+            Placement(stencils, slot, random_rotation(sampler), density, size * sampler.uniform(2)),
+            sampler.log_uniform(1, 22) * density * (2 / REFERENCE_SIDE),
             steepness,
-            dice.sometimes(0.6, dice.uniform()),
-            dice.sometimes(0.4, dice.log_uniform(0.1, 1)) * present,
-            dice.sometimes(0.35, dice.between(0, 0.6)) * (steepness != 0),
-            dice.sometimes(0.3, dice.log_uniform(0.01, 0.12)) * (steepness != 0),
+            sampler.sometimes(0.6, sampler.uniform()),
+            sampler.sometimes(0.4, sampler.log_uniform(0.1, 1)) * present,
+            sampler.sometimes(0.35, sampler.between(0, 0.6)) * (steepness != 0),
+            sampler.sometimes(0.3, sampler.log_uniform(0.01, 0.12)) * (steepness != 0),
         )
 
-    def cut(self, points: Tensor, pixel: float) -> tuple[Tensor, Tensor, Tensor]:
-        """How much of each pixel is inside, the walls' slopes, and a factor on diffuse."""
+    def evaluate(self, points: Tensor, spacing: float) -> tuple[Tensor, Tensor, Tensor]:
+        """The shapes' coverage of each pixel, their slopes, and a factor on diffuse, at points `spacing` apart."""
         sampled = self.placement.sample(points).contiguous()
         distance, _, label = sampled.unflatten(-1, points.shape[-2:]).split((1, 2, 1), -3)
-        inward = (self.placement.turn.mT @ sampled[..., 1:3, :]).unflatten(-1, points.shape[-2:])
-        texels = self.placement.density * pixel
-        # The height's difference across a pixel, so that a wall narrower than one keeps its rise.
-        near, far = (((distance + texels * side) / self.wall).clamp(0, 1) for side in (-0.5, 0.5))
-        slope = (far - near) * (1 + self.rounding * (1 - near - far)) * (self.steepness * self.wall / texels)
+        inward = (self.placement.transform.mT @ sampled[..., 1:3, :]).unflatten(-1, points.shape[-2:])
+        texels = self.placement.density * spacing
+        # Take the height's finite difference across the pixel, so that a bevel narrower than a pixel keeps its rise.
+        near, far = (((distance + texels * side) / self.bevel_width).clamp(0, 1) for side in (-0.5, 0.5))
+        slope = (far - near) * (1 + self.rounding * (1 - near - far)) * (self.steepness * self.bevel_width / texels)
         inside, low = (distance / texels + 0.5).clamp(0, 1), 0.5 + self.steepness.sign() * (0.5 - far)
         lean = torch.cat([(label * 40).sin(), (label * 57).sin()], -3) * (self.tilt * (distance > 3))
-        return inside, lean - inward * slope, (1 + self.tone * (label - 0.5) * inside) * (1 - self.dirt * low)
+        return (
+            inside,
+            lean - inward * slope,
+            (1 + self.brightness_spread * (label - 0.5) * inside) * (1 - self.dirt * low),
+        )
 
 
 class Waves(NamedTuple):
-    """Real things are not quite flat, which bends and breaks their highlights. Each is (B, WAVES, n, 1, 1)."""
+    """A sum of sinusoidal slopes. Real samples are not quite flat, which bends and breaks up their highlights.
 
-    frequency: Tensor  # radians in a unit length, along x and y
+    Each field is (B, WAVES, n, 1, 1).
+    """
+
+    frequency: Tensor  # radians per half-width of the sample, along x and y
     phase: Tensor
-    steepness: Tensor  # as a vector along `frequency`
+    steepness: Tensor  # the slope's amplitude, as a vector along `frequency`
 
     @classmethod
-    def random(cls, dice: Dice) -> "Waves":
-        usual, strength = dice.log_uniform(1, 6), dice.sometimes(0.25, dice.log_uniform(0.002, 0.02))
-        direction = dice.normal(1, 2 * WAVES).unflatten(1, (WAVES, 2))
+    def random(cls, sampler: Sampler) -> "Waves":
+        typical_frequency, strength = (
+            sampler.log_uniform(1, 6),
+            sampler.sometimes(0.25, sampler.log_uniform(0.002, 0.02)),
+        )
+        direction = sampler.normal(1, 2 * WAVES).unflatten(1, (WAVES, 2))
         return cls(
-            direction * usual[:, None], dice.between(0, math.tau, WAVES)[:, :, None], direction * strength[:, None]
+            direction * typical_frequency[:, None],
+            sampler.between(0, math.tau, WAVES)[:, :, None],
+            direction * strength[:, None],
         )
 
     def slope(self, points: Tensor) -> Tensor:
@@ -193,61 +254,68 @@ class Waves(NamedTuple):
 
 
 class Swatch(NamedTuple):
-    """B samples."""
+    """A batch of B random materials, which can be evaluated at any points and resolution."""
 
     first: Layer
     second: Layer
     shapes: Shapes
-    embossing: Shapes  # further ones, which change no material
+    embossing: Shapes  # more shapes, which add relief without switching layers
     waves: Waves
-    second_share: Tensor  # (B, 2, 1, 1): outside the shapes, and inside
-    added_relief: Tensor  # (B, 1, 1, 1): 1 where the two layers' slopes add, and do not mix
+    second_weight: Tensor  # (B, 2, 1, 1): blend weight of the second layer, outside and inside `shapes`
+    added_relief: Tensor  # (B, 1, 1, 1): 1 where the layers' slopes are added instead of interpolated
     varnish: Tensor  # (B, 1, 1, 1): a factor on roughness inside the shapes, as spot varnish on print gives
-    matte: Tensor  # (B, 1, 1, 1): true for white paint and some rough samples, on which a strong cone looks like gloss
-    grain: Tensor  # as in `Facts`, in the sample's axes
+    matte: Tensor  # (B, 1, 1, 1): true for white paint and some rough samples, where a vignette mimics a highlight
+    grain: Tensor  # (B, 2, 1, 1): as in `TextureStats`, but in the sample's axes
 
     @classmethod
-    def random(cls, stock: Stock, dice: Dice, side: int, shares: Shares = USUAL_SHARES) -> "Swatch":
-        """For photos of `side` pixels."""
-        (first, facts), (second, other_facts) = (place_texture(stock, dice, side, shares.magnified) for _ in range(2))
-        shaped, blended = dice.chance(shares.shaped), dice.chance(shares.blended)
-        around, within, grouted, foiled = (kind & shaped for kind in dice.one_of(0.17, 0.17, 0.2, 0.24))
-        blended = blended & ~(around | within | grouted | foiled) | (blended & ~shaped)
-        (white, metal), never = dice.one_of(0.06, 0.05), torch.zeros_like(shaped)
-        blend = torch.where(blended, dice.uniform().square() * 0.6, 0)
-        share = torch.cat([torch.where(around | grouted, 1, blend), torch.where(within | foiled, 1, blend)], 1)
-
-        varnished = shaped & ~(around | within | grouted | foiled) & dice.chance(0.4)
-        flat_share = torch.where(foiled | varnished, 0.65, torch.where(within, 0.4, 0.05))
-        shapes = Shapes.random(stock.stencils, dice, shaped, flat_share)
-        varnish = torch.where(varnished, dice.between(0.3, 0.65), 1)
-        embossing = Shapes.random(stock.stencils, dice, dice.uniform() < torch.where(shaped, 0.2, 0.03), 0.15)
-        # A vector at twice an angle is a symmetric matrix without trace, and turns like one.
-        p, q = facts.grain.flatten(1).unbind(1)
-        grain = (first.turn.mT @ torch.stack([p, q, q, -p], 1).view(-1, 2, 2) @ first.turn)[:, 0, :, None, None]
-        layers = (
-            _varied(first, facts, dice, shares, white, never, metal),
-            _varied(second, other_facts, dice, shares, never, grouted, foiled),
+    def random(
+        cls, assets: Assets, sampler: Sampler, side: int, augmentation: Augmentation = DEFAULT_AUGMENTATION
+    ) -> "Swatch":
+        """Draw swatches for photos that are `side` pixels across."""
+        (first, stats), (second, second_stats) = (
+            place_texture(assets, sampler, side, augmentation.magnified) for _ in range(2)
         )
-        rough = layers[0].matrix[:, 6:7, 6:7, None] * facts.roughness + layers[0].offset[:, 6:7, None] > 0.6
-        matte = white | (rough & dice.chance(0.5))
-        return cls(*layers, shapes, embossing, Waves.random(dice), share, blended.float(), varnish, matte, grain)
+        shaped, blended = sampler.chance(augmentation.shaped), sampler.chance(augmentation.blended)
+        around, within, grouted, foiled = (kind & shaped for kind in sampler.one_of(0.17, 0.17, 0.2, 0.24))
+        inlaid = around | within | grouted | foiled  # the second layer fills the shapes, or the space around them
+        blended = blended & ~inlaid
+        (white, metal), never = sampler.one_of(0.06, 0.05), torch.zeros_like(shaped)
+        blend = torch.where(blended, sampler.uniform().square() * 0.6, 0)
+        weight = torch.cat([torch.where(around | grouted, 1, blend), torch.where(within | foiled, 1, blend)], 1)
+
+        varnished = shaped & ~inlaid & sampler.chance(0.4)
+        flat_probability = torch.where(foiled | varnished, 0.65, torch.where(within, 0.4, 0.05))
+        shapes = Shapes.random(assets.stencils, sampler, shaped, flat_probability)
+        varnish = torch.where(varnished, sampler.between(0.3, 0.65), 1)
+        embossing = Shapes.random(assets.stencils, sampler, sampler.uniform() < torch.where(shaped, 0.2, 0.03), 0.15)
+        # A double-angle vector (p, q) transforms as the traceless symmetric matrix [[p, q], [q, −p]].
+        p, q = stats.grain.flatten(1).unbind(1)
+        grain = (first.transform.mT @ torch.stack([p, q, q, -p], 1).view(-1, 2, 2) @ first.transform)[
+            :, 0, :, None, None
+        ]
+        layers = (
+            _augmented_layer(first, stats, sampler, augmentation, white, never, metal),
+            _augmented_layer(second, second_stats, sampler, augmentation, never, grouted, foiled),
+        )
+        rough = layers[0].matrix[:, 6:7, 6:7, None] * stats.roughness + layers[0].offset[:, 6:7, None] > 0.6
+        matte = white | (rough & sampler.chance(0.5))
+        return cls(*layers, shapes, embossing, Waves.random(sampler), weight, blended.float(), varnish, matte, grain)
 
     @property
     def density(self) -> Tensor:
-        """Texels in a unit length of the sample."""
+        """Texels of the first layer per half-width of the sample."""
         return self.first.placement.density
 
-    def truth(self, points: Tensor, pixel: float) -> Linear:
-        """The maps, (..., B, 9, H, W), at `points`, (..., 3, H, W), that are `pixel` apart."""
-        inside, walls, shade = self.shapes.cut(points, pixel)
-        _, more_walls, more_shade = self.embossing.cut(points, pixel)
+    def truth(self, points: Tensor, spacing: float) -> Linear:
+        """The ground-truth maps, (..., B, 9, H, W), at `points`, (..., 3, H, W), that are `spacing` apart."""
+        inside, bevels, shade = self.shapes.evaluate(points, spacing)
+        _, embossed_bevels, embossed_shade = self.embossing.evaluate(points, spacing)
         first, second = Linear(self.first.sample(points)), Linear(self.second.sample(points))
-        share = torch.lerp(self.second_share[:, :1], self.second_share[:, 1:], inside)
-        mixed = Linear(torch.lerp(first.tensor, second.tensor, share))
+        weight = torch.lerp(self.second_weight[:, :1], self.second_weight[:, 1:], inside)
+        mixed = Linear(torch.lerp(first.tensor, second.tensor, weight))
         slope = torch.lerp(mixed.slope, (first.slope + second.slope) * 0.75, self.added_relief)
-        slope = slope + walls + more_walls + self.waves.slope(points)
+        slope = slope + bevels + embossed_bevels + self.waves.slope(points)
         specular = mixed.specular.clamp(0, 1)
-        diffuse = (mixed.diffuse * shade * more_shade).clamp(min=0).minimum((1 - specular) * 0.97)
+        diffuse = (mixed.diffuse * shade * embossed_shade).clamp(min=0).minimum((1 - specular) * 0.97)
         roughness = mixed.roughness * (1 + (self.varnish - 1) * inside)
         return Linear.of(diffuse, specular, roughness.clamp(0.08, 1), slope.clamp(-2, 2))

@@ -9,33 +9,40 @@ from torch.utils import _pytree as pytree
 
 from svcap.estimation.planes import Linear, Observed
 
-WARM_UP_CALLS = 2  # in which constants are uploaded, and kernels compiled and chosen
+WARM_UP_CALLS = 2  # eager calls before capture, in which constants are uploaded and kernels compiled and tuned
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# This lets pytree find the tensors inside these dataclasses.
 for planes in (Linear, Observed):
     torch.export.register_dataclass(planes)
 
 
 class _Graph:
+    """Captures a function as a CUDA graph. Arguments are copied into static buffers, and results cloned out of them."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function, self._graph, self._calls = function, torch.cuda.CUDAGraph(), 0
 
     def __call__(self, *arguments: Any) -> Any:
         if self._calls == 0:
             self._arguments = pytree.tree_map_only(Tensor, torch.clone, arguments)
-        for kept, given in zip(pytree.tree_leaves(self._arguments), pytree.tree_leaves(arguments), strict=True):
-            if isinstance(kept, Tensor):
-                kept.copy_(given)
+        for static, given in zip(pytree.tree_leaves(self._arguments), pytree.tree_leaves(arguments), strict=True):
+            if isinstance(static, Tensor):
+                static.copy_(given)
         self._calls += 1
         if self._calls <= WARM_UP_CALLS:
             return pytree.tree_map_only(Tensor, torch.clone, self._function(*self._arguments))
         if self._calls == WARM_UP_CALLS + 1:
-            with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):  # a loader's thread pins memory
+            # A data loader's thread may pin memory meanwhile.
+            with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
                 self._result = self._function(*self._arguments)
-        self._graph.replay()
+        self._graph.cuda_graphs()
         return pytree.tree_map_only(Tensor, torch.clone, self._result)
 
 
-def replayed(function: Function, device: torch.device) -> Function:
-    """On a GPU, `function` is recorded once and then replayed. Only the values in its tensors may change."""
+def graphed(function: Function, device: torch.device) -> Function:
+    """Wrap `function` in a CUDA graph on a GPU, and return it unchanged elsewhere.
+
+    Between calls, only the values in its tensor arguments may change: no shapes, and no other arguments.
+    """
     return cast(Function, _Graph(function)) if device.type == "cuda" else function
