@@ -59,9 +59,8 @@ def command(
     from svcap.training.start import start
 
     run, torch_device = Run(output), choose_device(device)
-    teacher_source = (
-        Path(teacher) if teacher and (Path(teacher).exists() or teacher.endswith(".safetensors")) else teacher
-    )
+    teacher_is_file = teacher and (Path(teacher).exists() or teacher.endswith(".safetensors"))
+    teacher_source = Path(teacher) if teacher and teacher_is_file else teacher
     changes: dict[str, Any] = {**overrides, "data": data and tuple(data), "vgg": vgg, "bfloat16": bfloat16}
     if resume:
         fields = run.read_config()

@@ -61,8 +61,5 @@ class Discriminators(nn.ModuleDict):
 
     def discriminator_loss(self, real: dict[str, Tensor], fake: dict[str, Tensor]) -> Tensor:
         """The discriminators' own loss, −log D(real) − log(1 − D(fake)), summed over them."""
-        terms = [
-            F.softplus(-discriminator(real[key])) + F.softplus(discriminator(fake[key].detach()))
-            for key, discriminator in self.items()
-        ]
+        terms = [F.softplus(-net(real[key])) + F.softplus(net(fake[key].detach())) for key, net in self.items()]
         return torch.stack(terms).mean() * len(terms)

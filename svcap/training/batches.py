@@ -31,7 +31,7 @@ from svcap.training.synthesis.swatch import Swatch
 
 VECTOR_INPUTS = ("light", "sensitivity", "slope_evidence")  # coarse inputs whose first channels are x and y
 FIT_ITERATIONS = 10  # accurate enough for training; more only make one photo's fit repeatable
-METAL_HINT_SHARE = 0.6  # of photos come with a metal hint, as in inference's second pass
+METAL_HINT_SHARE = 0.6  # the fraction of photos that are told whether there is metal, as inference's second pass is
 MIN_TEXELS = 0.45  # per pixel; a texture with fewer has no detail to teach at that resolution
 
 
@@ -59,7 +59,7 @@ def render_photos(assets: Assets, uniforms: Tensor, noise: Tensor, windows: Tens
     `noise` is standard normal, (3, S, S), for S × S photos. `windows` holds the points, (N, 3, H, W), of the crops to
     render at twice the resolution. Samples 2k and 2k + 1 are two photos of the same swatch.
     """
-    # Reversed, as the swatch uses the first columns.
+    # The swatch consumes the uniforms from the front, and the camera from the back.
     sampler, grid = Sampler(uniforms.flip(1)), Grid.whole(*noise.shape[1:])
     swatch = Swatch.random(assets, Sampler(uniforms[::2].repeat_interleave(2, 0)[: len(uniforms)]), grid.width)
     pose, points = Pose.random(sampler), grid.points(noise.device)
@@ -73,10 +73,8 @@ def render_photos(assets: Assets, uniforms: Tensor, noise: Tensor, windows: Tens
     level = sampler.log_uniform(0.12, 0.36) * (albedo / 0.2) ** sampler.between(0.1, 0.6)
     gain = meter(light, level.clamp(max=0.65)) * sampler.sometimes(0.4, sampler.log_uniform(0.22, 1.3), 1.0)
     tone = gain * local_tone(light * gain, sampler.sometimes(0.5, sampler.between(0, 0.25)) * (processing.shoulder > 0))
-    window_coordinates = torch.stack([windows[:, 0], -windows[:, 1]], -1).flatten(0, 1).expand(len(tone), -1, -1, -1)
-    fine_tone = F.grid_sample(tone, window_coordinates, padding_mode="border", align_corners=False).unflatten(
-        2, (len(windows), -1)
-    )
+    uv = torch.stack([windows[:, 0], -windows[:, 1]], -1).flatten(0, 1).expand(len(tone), -1, -1, -1)
+    fine_tone = F.grid_sample(tone, uv, padding_mode="border", align_corners=False).unflatten(2, (len(windows), -1))
     downscaled = processing.downscaled(sampler.chance(0.85))._replace(quality=None)
     photo = downscaled.develop(light * F.interpolate(tone, grid.shape, mode="bilinear"), noise)
     fine_noise = noise[:, : windows.shape[-2], : windows.shape[-1]]
@@ -218,24 +216,18 @@ def make_batch(photos: Precomputed, window: int, corner: np.ndarray, symmetry: S
 
     def normalised(planes: Tensor) -> Linear:
         maps = Linear(planes)
-        return Linear.of(
-            maps.diffuse / brightness,
-            maps.specular / brightness,
-            maps.roughness,
-            symmetry.transform_vectors(maps.slope),
-        )
+        slope = symmetry.transform_vectors(maps.slope)
+        return Linear.of(maps.diffuse / brightness, maps.specular / brightness, maps.roughness, slope)
 
     corners, crops, parent_corner = nested_corners(corner, crop, size), [], np.zeros(2, int)
-    finest = LabelledPhoto(
-        Observed(rendered.windows.photo.tensor[window]), Linear(rendered.windows.truth.tensor[window])
-    )
-    for octave, (view, origin) in enumerate(zip((photos.half, rendered.whole, finest), corners, strict=True), 1):
+    windows = rendered.windows
+    finest = LabelledPhoto(Observed(windows.photo.tensor[window]), Linear(windows.truth.tensor[window]))
+    for octave, (level, origin) in enumerate(zip((photos.half, rendered.whole, finest), corners, strict=True), 1):
         side = size << octave
         row, column = transformed = symmetry.transform_corner(origin, side - crop)
-        photo, truth = (cropped(image.tensor, origin * (view is not finest), crop) for image in view)
-        parent_indices = torch.stack(
-            [torch.arange(first, first + crop // 2, device=device) for first in transformed // 2 - parent_corner]
-        )
+        photo, truth = (cropped(image.tensor, origin * (level is not finest), crop) for image in level)
+        starts = transformed // 2 - parent_corner
+        parent_indices = torch.stack([torch.arange(start, start + crop // 2, device=device) for start in starts])
         points = Grid.whole(side, side).crop(row, column, crop, crop).points(device)
         crops.append(Crop(Observed(photo), normalised(truth), points, parent_indices))
         parent_corner = transformed

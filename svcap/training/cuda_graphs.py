@@ -36,7 +36,7 @@ class _Graph:
             # A data loader's thread may pin memory meanwhile.
             with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
                 self._result = self._function(*self._arguments)
-        self._graph.cuda_graphs()
+        self._graph.replay()
         return pytree.tree_map_only(Tensor, torch.clone, self._result)
 
 

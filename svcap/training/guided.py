@@ -124,11 +124,8 @@ class GuidedTraining(PhotoTask):
         windows = torch.stack([fine.crop(r, c, config.crop, config.crop).points(self.device) for r, c in corners])
         symmetries = rng.permutation(len(SYMMETRIES))
         self.library.advance_to(index)
-        return (
-            self._make_photos(sample_uniforms(rng, config.batch, self.device), self._noise(rng), windows),
-            corners,
-            symmetries,
-        )
+        uniforms = sample_uniforms(rng, config.batch, self.device)
+        return self._make_photos(uniforms, self._noise(rng), windows), corners, symmetries
 
     def batch(self, step: int) -> Batch:
         """The batch for a step. Steps cycle through `ROUND` sets of photos `echoes` times, then move on to new sets."""

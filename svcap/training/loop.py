@@ -98,9 +98,8 @@ def train(run: Run, task: Task, minutes: float | None = None, compiled: bool = F
             )
             consistent = True
 
-            done = max(
-                (progress() - initial_progress) / (1 - initial_progress), elapsed / (minutes * 60) if minutes else 0
-            )
+            time_used = elapsed / (minutes * 60) if minutes else 0
+            done = max((progress() - initial_progress) / (1 - initial_progress), time_used)
             if history.steps % STEPS_PER_SYNC == 0 or position.step == initial.step + 1 or done >= 1:
                 means, skipped = history.means(), task.skipped()
                 speed = history.steps * settings.batch / (time.monotonic() - history.started)

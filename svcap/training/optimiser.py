@@ -56,11 +56,10 @@ class Optimiser:
         names = [name for group in by_shape.values() for name in group] + [n for n in parameters if n not in hidden]
         self.parameters = {name: parameters[name] for name in names}
         self._shapes = [(len(group), *shape) for shape, group in by_shape.items()]
-        # Muon's values come first.
+        # In every flat tensor, Muon's values come first.
         self._muon_size = sum(count * rows * columns for count, rows, columns in self._shapes)
-        self._multipliers = self._flat(
-            [torch.full_like(parameters[name], lr_multipliers.get(name, 1)) for name in names]
-        )
+        multipliers = [torch.full_like(parameters[name], lr_multipliers.get(name, 1)) for name in names]
+        self._multipliers = self._flat(multipliers)
         self.momentum, self.variance = torch.zeros_like(self._multipliers), torch.zeros_like(self._multipliers)
         self.steps, self.skipped = self._multipliers.new_zeros(()), self._multipliers.new_zeros(())
         self._graphed_step = graphed(self._step, self._multipliers.device)
@@ -102,9 +101,8 @@ class Optimiser:
         self.skipped += 1 - finite
 
         hidden, rest, updates = slice(self._muon_size), slice(self._muon_size, None), []
-        nesterov = gradient[hidden].lerp(
-            self.momentum[hidden].lerp_(gradient[hidden], finite * (1 - MOMENTUM)), MOMENTUM
-        )
+        momentum = self.momentum[hidden].lerp_(gradient[hidden], finite * (1 - MOMENTUM))
+        nesterov = gradient[hidden].lerp(momentum, MOMENTUM)
         for shape, values in zip(self._shapes, nesterov.split([n * r * c for n, r, c in self._shapes]), strict=False):
             # Scaled to the typical RMS of Adam's updates, so that the two can share a learning rate.
             updates.append(orthogonalise(values.view(shape), self.precision).flatten() * (0.2 * max(shape[1:]) ** 0.5))

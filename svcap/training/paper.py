@@ -137,10 +137,10 @@ class PaperTraining(PhotoTask):
         torch.compiler.cudagraph_mark_step_begin()
         adversarial = len(self.discriminators) > 0 and progress * EPOCHS >= PIXELWISE_EPOCHS
         terms, features = self._terms(linear_to_srgb(photo), truth.maps(), uniforms, adversarial)
+        if not adversarial:
+            return terms
         with computing_in(self.precision, self.device):
-            return terms | (
-                {"discriminators": self.discriminators.discriminator_loss(*features)} if adversarial else {}
-            )
+            return terms | {"discriminators": self.discriminators.discriminator_loss(*features)}
 
     def terms(
         self, photo: Tensor, truth: Maps, uniforms: Tensor, adversarial: bool
@@ -150,8 +150,7 @@ class PaperTraining(PhotoTask):
         terms = {"map": map_loss(ours, truth), "render": render_loss(ours, truth, Sampler(uniforms))}
         if adversarial:
             with computing_in(self.precision, self.device):
-                features = [
-                    discriminators.features(self.vgg_features, maps, highlight_mask(photo)) for maps in (truth, ours)
-                ]
+                highlight = highlight_mask(photo)
+                features = [discriminators.features(self.vgg_features, maps, highlight) for maps in (truth, ours)]
                 terms["adversarial"] = discriminators.generator_loss(features[1]).float()
         return terms | {"loss": weighted_sum(terms, WEIGHTS)}, features

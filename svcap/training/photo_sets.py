@@ -100,10 +100,8 @@ def evaluate_photo_set(model: Backend, folder: Path) -> dict[str, float]:
     gain = _fitted_gain(_resized(radiance(positions[0]), grid), photos[0])
     seen, *unseen = (_resized(linear_to_srgb(radiance(at) * gain), grid) for at in positions)
     ours, photographed = torch.cat(unseen), torch.cat(photos[1:])
-    error, near = (
-        (ours - photographed).mean(0),
-        (grid.points()[:2] - positions[0, :2, None, None]).norm(dim=0) < SPOT_RADIUS,
-    )
+    error = (ours - photographed).mean(0)
+    near = (grid.points()[:2] - positions[0, :2, None, None]).norm(dim=0) < SPOT_RADIUS
     scores = {
         "input": rmse(seen, photos[0]),
         "relight": math.fsum(map(rmse, ours, photographed)) / len(ours),

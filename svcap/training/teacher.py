@@ -77,9 +77,7 @@ class DistillationHeads(nn.Module):
 
     def __init__(self, widths: list[int]) -> None:
         super().__init__()
-        self.head = nn.ModuleList(
-            nn.Conv2d(student, teacher, 1) for student, teacher in zip(widths, WIDTHS, strict=True)
-        )
+        self.head = nn.ModuleList(nn.Conv2d(inputs, outputs, 1) for inputs, outputs in zip(widths, WIDTHS, strict=True))
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
         self.mean, self.deviation = nn.Buffer(torch.zeros(sum(WIDTHS), 1, 1)), nn.Buffer(torch.ones(sum(WIDTHS), 1, 1))
@@ -92,14 +90,8 @@ class DistillationHeads(nn.Module):
 
     def loss(self, student_features: list[Tensor], teacher_features: list[Tensor]) -> Tensor:
         """Mean squared error in predicting the teacher's standardised features, averaged over the stages."""
-        stages = zip(
-            self.head,
-            student_features,
-            teacher_features,
-            self.mean.split(WIDTHS),
-            self.deviation.split(WIDTHS),
-            strict=True,
-        )
+        means, deviations = self.mean.split(WIDTHS), self.deviation.split(WIDTHS)
+        stages = zip(self.head, student_features, teacher_features, means, deviations, strict=True)
         errors = [
             (head(student) - (teacher - mean) / deviation).square().mean()
             for head, student, teacher, mean, deviation in stages

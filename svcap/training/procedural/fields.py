@@ -77,12 +77,10 @@ class Canvas:
         amplitude = (1 + (fu**2 + fv**2).astype(np.float32) / frequency**2) ** (-decay / 2)
         amplitude[0, 0] = 0
         spectrum = self.rng.standard_normal((*amplitude.shape, 2), np.float32).view(np.complex64)[..., 0] * amplitude
-        field = (
-            np.fft.irfft2(spectrum, (self.size, self.size)) if size == self.size else self._inverse_fft_padded(spectrum)
-        )
+        field = np.fft.irfft2(spectrum, (size, size)) if size == self.size else self._padded_irfft2(spectrum)
         return (field / (field.std() + 1e-20)).astype(np.float32)
 
-    def _inverse_fft_padded(self, spectrum: np.ndarray) -> Field:
+    def _padded_irfft2(self, spectrum: np.ndarray) -> Field:
         half = len(spectrum) // 2
         padded = np.zeros((self.size, half + 1), np.complex64)
         padded[:half], padded[-half:] = spectrum[:half], spectrum[-half:]

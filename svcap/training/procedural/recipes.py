@@ -212,7 +212,7 @@ def painted_metal(c: Canvas) -> Surface:
 
 def printed_paper(c: Canvas) -> Surface:
     def ink() -> np.ndarray:
-        # Pale inks teach that bright is not foil.
+        # Many inks are pale, so that the networks do not take every bright pattern for foil.
         return c.colour(0.4, darkest=0.85) if c.chance(0.45) else c.colour(darkest=0.08)
 
     surface = plain(c, c.colour() * (0.3 if c.chance(0.3) else 1), c.between(0.18, 0.8), c.scale(0.003, 0.06))

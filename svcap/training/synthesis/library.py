@@ -47,15 +47,9 @@ def worker_count(device: torch.device) -> int:
 
 def parallel_map(function: Callable[[Job], Any], jobs: Iterable[Job], device: torch.device) -> Iterator[Any]:
     """A lazy, ordered `map` that runs in worker processes when training is on a GPU."""
-    workers, pinned = worker_count(device), device.type == "cuda"
-    loader = DataLoader(
-        _FunctionDataset(function),
-        None,
-        sampler=jobs,
-        num_workers=workers,
-        pin_memory=pinned,
-        generator=torch.Generator(),
-    )
+    dataset, workers, pinned = _FunctionDataset(function), worker_count(device), device.type == "cuda"
+    generator = torch.Generator()  # so that the loader draws nothing from torch's global one
+    loader = DataLoader(dataset, None, sampler=jobs, num_workers=workers, pin_memory=pinned, generator=generator)
     for result in loader:
         if isinstance(result, SvcapError):
             raise result
@@ -132,10 +126,8 @@ class Library:
         """The (kind, number) of each image to load: all of them if `reload`, or else only this refresh's new ones."""
         return [
             (kind, number)
-            for kind, (_, slots, per_refresh) in self._slot_ranges.items()
-            for number in range(
-                refreshes * per_refresh + (0 if reload else slots - per_refresh), refreshes * per_refresh + slots
-            )
+            for kind, (_, slots, new) in self._slot_ranges.items()
+            for number in range(refreshes * new + (0 if reload else slots - new), refreshes * new + slots)
         ]
 
     def advance_to(self, refreshes: int) -> Assets:

@@ -78,9 +78,8 @@ class Processing(NamedTuple):
         """Weaken blur, noise, denoising and sharpening, and drop JPEG, where the mask is true, as downscaling would."""
         kept = torch.where(where, 0.125, 1)
         artefacts = {name: getattr(self, name) * kept for name in ("softness", "noise", "denoising", "sharpening")}
-        return self._replace(
-            **artefacts, quality=None if self.quality is None else torch.where(where, 100, self.quality)
-        )
+        quality = None if self.quality is None else torch.where(where, 100, self.quality)
+        return self._replace(**artefacts, quality=quality)
 
     def develop(self, exposed: Tensor, noise: Tensor) -> Observed:
         """Run the pipeline on exposed linear light, and return the 8-bit result, linearised, with its clipping mask.

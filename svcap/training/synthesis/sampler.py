@@ -66,6 +66,5 @@ class Sampler:
     def one_of(self, *probabilities: float) -> list[Tensor]:
         """A categorical sample, as one boolean mask per category. Any remaining probability selects none."""
         draw = self.uniform()
-        return [
-            (draw >= sum(probabilities[:n])) & (draw < sum(probabilities[: n + 1])) for n in range(len(probabilities))
-        ]
+        bounds = [sum(probabilities[:n]) for n in range(len(probabilities) + 1)]
+        return [(draw >= bounds[n]) & (draw < bounds[n + 1]) for n in range(len(probabilities))]

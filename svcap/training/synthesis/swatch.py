@@ -59,15 +59,13 @@ def place_texture(assets: Assets, sampler: Sampler, side: int, magnified: float)
     stats = TextureStats(*assets.textures.stats[slot, :, None, None].split(STATS_CHANNELS, 1))
     size, tileable = assets.textures.size[slot, :, None, None], stats.tileable > 0
     span = sampler.sometimes(0.3, sampler.log_uniform(0.4, 1), sampler.between(0.8, 1.3)) * (side / REFERENCE_SIDE)
-    span = torch.where(tileable, span, sampler.between(0.8, 0.99)) / sampler.sometimes(
-        magnified, sampler.log_uniform(1, 3), 1.0
-    )
+    span = torch.where(tileable, span, sampler.between(0.8, 0.99))  # the photo's width, in widths of the texture
+    span = span / sampler.sometimes(magnified, sampler.log_uniform(1, 3), 1.0)
     density = span * size.amin(1, keepdim=True) / 2
     centre = size / 2 + sampler.between(-1, 1, 2) * (size / 2 - torch.where(tileable, 0, density + 1))
     stretch = (sampler.sometimes(0.3, sampler.normal(0.2, 2)) * tileable).exp()
-    return Placement(
-        assets.textures, slot, stretch[..., 0] * random_rotation(sampler, stats.tileable), density, centre
-    ), stats
+    transform = stretch[..., 0] * random_rotation(sampler, stats.tileable)
+    return Placement(assets.textures, slot, transform, density, centre), stats
 
 
 class Layer(NamedTuple):
@@ -92,9 +90,8 @@ def diagonal_layer(placement: Placement, scale: Tensor, offset: Tensor) -> Layer
 def _random_albedo(sampler: Sampler) -> Tensor:
     """A random linear albedo, (B, 3, 1, 1): mostly dull and warm, sometimes vivid."""
     warmth = sampler.normal(0.5) + 0.25
-    tint = (
-        sampler.normal(1, 3) * sampler.sometimes(0.35, 0.8, 0.1) + torch.cat([warmth, 0 * warmth, -warmth], 1)
-    ).exp()
+    log_tint = sampler.normal(1, 3) * sampler.sometimes(0.35, 0.8, 0.1)
+    tint = (log_tint + torch.cat([warmth, 0 * warmth, -warmth], 1)).exp()
     return tint / tint.amax(1, keepdim=True) * sampler.log_uniform(0.03, 0.85)
 
 
@@ -114,60 +111,44 @@ def _augmented_layer(
     repainted = sampler.chance(augmentation.repainted) | white | grout | foil
     dark = sampler.chance(augmentation.dark) & ~(white | grout | foil)
     colour = torch.where(white | grout, sampler.normal(0.06, 3).exp(), _random_albedo(sampler))
-    colour = colour * torch.where(
-        white, sampler.between(0.55, 0.85), torch.where(grout, sampler.log_uniform(0.03, 0.7), 1)
-    )
-    # The contrast of the texture's own pattern, as a factor. `diffuse` and `specular` below are (scale, offset).
-    contrast = torch.where(
-        repainted, sampler.uniform().square() * 0.4, sampler.sometimes(0.3, sampler.log_uniform(0.5, 1.5), 1.0)
-    )
+    level = torch.where(white, sampler.between(0.55, 0.85), torch.where(grout, sampler.log_uniform(0.03, 0.7), 1))
+    colour = colour * level
+    # `contrast` scales the texture's own pattern about its mean.
+    faded = sampler.uniform().square() * 0.4
+    contrast = torch.where(repainted, faded, sampler.sometimes(0.3, sampler.log_uniform(0.5, 1.5), 1.0))
     tint = (sampler.normal(0.2) + sampler.normal(1, 3) * sampler.sometimes(0.2, 0.3, 0.04)).exp()
     mean = torch.where(repainted, colour, stats.diffuse * tint)
     mean = mean * torch.where(dark, (sampler.log_uniform(0.003, 0.06) / (grey(mean) + 1e-3)).clamp(max=1), 1)
     mean = mean * torch.where(foil, sampler.uniform() ** 4 * 0.15, 1)
-    diffuse = mean * contrast / (stats.diffuse + torch.where(repainted, 0.03, 1e-3)), mean * (1 - contrast)
+    diffuse_scale = mean * contrast / (stats.diffuse + torch.where(repainted, 0.03, 1e-3))
+    diffuse_offset = mean * (1 - contrast)
 
-    dielectric_f0, brightness = sampler.log_uniform(0.026, 0.07), grey(stats.diffuse) + 0.03
-    metal = constant(METAL_TINTS, dielectric_f0)[
-        sampler.between(0, len(METAL_TINTS) - 1e-3).long().flatten(), :, None, None
-    ]
+    f0, brightness = sampler.log_uniform(0.026, 0.07), grey(stats.diffuse) + 0.03
+    metal = constant(METAL_TINTS, f0)[sampler.between(0, len(METAL_TINTS) - 1e-3).long().flatten(), :, None, None]
     metal = sampler.sometimes(0.15, colour / colour.amax(1, keepdim=True), metal) * sampler.between(0.35, 0.95)
-    specular_scale = torch.where(repainted, 0, 1 - dielectric_f0 + DIELECTRIC).expand_as(metal)
-    # The part of F0 that follows the diffuse pattern.
-    tarnish = metal * sampler.sometimes(0.6, sampler.uniform()) * foil
-    specular = (
-        specular_scale,
-        torch.where(
-            foil, metal - tarnish * grey(stats.diffuse) / brightness, dielectric_f0 - specular_scale * DIELECTRIC
-        ),
-    )
+    tarnish = metal * sampler.sometimes(0.6, sampler.uniform()) * foil  # the part of F0 that follows diffuse's pattern
+    specular_scale = torch.where(repainted, 0, 1 - f0 + DIELECTRIC).expand_as(metal)
+    foil_offset = metal - tarnish * grey(stats.diffuse) / brightness
+    specular_offset = torch.where(foil, foil_offset, f0 - specular_scale * DIELECTRIC)
 
-    jittered = stats.roughness * sampler.sometimes(0.15, sampler.between(0.5, 0.9), sampler.normal(0.06).exp())
-    glossy = torch.where(sampler.chance(0.25) | dark, sampler.between(0.14, 0.44), jittered)
-    matte = torch.where(white | grout, sampler.between(0.45, 0.9), glossy)
-    mean_roughness = torch.where(foil, sampler.between(0.15, 0.62), matte)
-    roughness_scale = (
-        mean_roughness / (stats.roughness + 0.01) * sampler.sometimes(0.3, sampler.log_uniform(0.3, 1.8), 1.0)
-    )
-    roughness_per_brightness = sampler.sometimes(0.2, sampler.normal(0.25) - 0.05) * mean_roughness / brightness
-    roughness_offset = (
-        mean_roughness - roughness_scale * stats.roughness - roughness_per_brightness * grey(stats.diffuse)
-    )
+    roughness = stats.roughness * sampler.sometimes(0.15, sampler.between(0.5, 0.9), sampler.normal(0.06).exp())
+    roughness = torch.where(sampler.chance(0.25) | dark, sampler.between(0.14, 0.44), roughness)
+    roughness = torch.where(white | grout, sampler.between(0.45, 0.9), roughness)
+    roughness = torch.where(foil, sampler.between(0.15, 0.62), roughness)  # the new mean
+    roughness_scale = roughness / (stats.roughness + 0.01) * sampler.sometimes(0.3, sampler.log_uniform(0.3, 1.8), 1.0)
+    roughness_per_brightness = sampler.sometimes(0.2, sampler.normal(0.25) - 0.05) * roughness / brightness
+    roughness_offset = roughness - roughness_scale * stats.roughness - roughness_per_brightness * grey(stats.diffuse)
 
     steepening = (sampler.log_uniform(0.03, 0.25) / (stats.rms_slope + 0.004)) ** sampler.between(0.6, 1)
-    slope_scale = sampler.sometimes(augmentation.steepened, steepening, sampler.normal(0.2).exp()) * sampler.sometimes(
-        augmentation.flattened, sampler.log_uniform(0.03, 0.4), 1.0
-    )
+    slope_scale = sampler.sometimes(augmentation.steepened, steepening, sampler.normal(0.2).exp())
+    slope_scale = slope_scale * sampler.sometimes(augmentation.flattened, sampler.log_uniform(0.03, 0.4), 1.0)
     slope_scale = slope_scale * torch.where(foil, sampler.log_uniform(0.1, 1), 1)
-    scale = torch.cat([diffuse[0], specular[0], roughness_scale, slope_scale, slope_scale], 1)
-    layer = diagonal_layer(
-        placement,
-        scale,
-        torch.cat([diffuse[1], specular[1], roughness_offset, 0 * roughness_offset, 0 * roughness_offset], 1),
-    )
-    sheen = (sampler.uniform() * MAX_SHEEN / (grey(mean) + 1e-3)).clamp(max=1) * (
-        sampler.uniform() < torch.where(dark, 0.4, 0.1)
-    )
+
+    scale = torch.cat([diffuse_scale, specular_scale, roughness_scale, slope_scale, slope_scale], 1)
+    offset = torch.cat([diffuse_offset, specular_offset, roughness_offset, *[0 * roughness_offset] * 2], 1)
+    layer = diagonal_layer(placement, scale, offset)
+    sheen = (sampler.uniform() * MAX_SHEEN / (grey(mean) + 1e-3)).clamp(max=1)
+    sheen = sheen * (sampler.uniform() < torch.where(dark, 0.4, 0.1))
     # The off-diagonal terms make specular and roughness depend on the texture's diffuse colour.
     layer.matrix[:, 3:6, :3] = layer.matrix[:, :3, :3] * sheen[:, 0] + (tarnish / brightness / 3)[..., 0]
     layer.matrix[:, 6:7, :3] = roughness_per_brightness[:, 0] / 3
@@ -219,11 +200,8 @@ class Shapes(NamedTuple):
         slope = (far - near) * (1 + self.rounding * (1 - near - far)) * (self.steepness * self.bevel_width / texels)
         inside, low = (distance / texels + 0.5).clamp(0, 1), 0.5 + self.steepness.sign() * (0.5 - far)
         lean = torch.cat([(label * 40).sin(), (label * 57).sin()], -3) * (self.tilt * (distance > 3))
-        return (
-            inside,
-            lean - inward * slope,
-            (1 + self.brightness_spread * (label - 0.5) * inside) * (1 - self.dirt * low),
-        )
+        shade = (1 + self.brightness_spread * (label - 0.5) * inside) * (1 - self.dirt * low)
+        return inside, lean - inward * slope, shade
 
 
 class Waves(NamedTuple):
@@ -238,16 +216,10 @@ class Waves(NamedTuple):
 
     @classmethod
     def random(cls, sampler: Sampler) -> "Waves":
-        typical_frequency, strength = (
-            sampler.log_uniform(1, 6),
-            sampler.sometimes(0.25, sampler.log_uniform(0.002, 0.02)),
-        )
+        frequency, strength = sampler.log_uniform(1, 6), sampler.sometimes(0.25, sampler.log_uniform(0.002, 0.02))
         direction = sampler.normal(1, 2 * WAVES).unflatten(1, (WAVES, 2))
-        return cls(
-            direction * typical_frequency[:, None],
-            sampler.between(0, math.tau, WAVES)[:, :, None],
-            direction * strength[:, None],
-        )
+        phase = sampler.between(0, math.tau, WAVES)[:, :, None]
+        return cls(direction * frequency[:, None], phase, direction * strength[:, None])
 
     def slope(self, points: Tensor) -> Tensor:
         return (dot(self.frequency, points[..., None, None, :2, :, :]).add(self.phase).sin() * self.steepness).sum(-4)
@@ -272,9 +244,8 @@ class Swatch(NamedTuple):
         cls, assets: Assets, sampler: Sampler, side: int, augmentation: Augmentation = DEFAULT_AUGMENTATION
     ) -> "Swatch":
         """Draw swatches for photos that are `side` pixels across."""
-        (first, stats), (second, second_stats) = (
-            place_texture(assets, sampler, side, augmentation.magnified) for _ in range(2)
-        )
+        first, stats = place_texture(assets, sampler, side, augmentation.magnified)
+        second, second_stats = place_texture(assets, sampler, side, augmentation.magnified)
         shaped, blended = sampler.chance(augmentation.shaped), sampler.chance(augmentation.blended)
         around, within, grouted, foiled = (kind & shaped for kind in sampler.one_of(0.17, 0.17, 0.2, 0.24))
         inlaid = around | within | grouted | foiled  # the second layer fills the shapes, or the space around them

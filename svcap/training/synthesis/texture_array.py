@@ -47,9 +47,8 @@ class Placement(NamedTuple):
 
         Channels that hold vectors, such as slopes, are not rotated: they stay in the image's axes.
         """
-        texel = (self.transform * self.density[:, 0]) @ points[..., None, :2, :, :].flatten(-2) + (
-            self.centre[..., 0] - 0.5
-        )
+        xy = points[..., None, :2, :, :].flatten(-2)
+        texel = (self.transform * self.density[:, 0]) @ xy + (self.centre[..., 0] - 0.5)
         size, low = self.array.size[self.slot, :, None], texel.floor()
         right, up = (texel - low).unbind(-2)
         low = low - (low / size).floor() * size
