@@ -1,4 +1,5 @@
 import shutil
+from functools import lru_cache
 
 import pytest
 import torch
@@ -10,6 +11,9 @@ from svcap.cli import app
 from svcap.estimation.infer import Estimator
 from svcap.training import guided, photo_task
 from svcap.training.synthesis import library
+
+# Short runs all start with the same few textures, which nothing modifies.
+generate_cached = lru_cache(16)(library.generate)
 
 
 @pytest.fixture(autouse=True)
@@ -23,6 +27,7 @@ def small_training(monkeypatch):
     monkeypatch.setattr(guided, "ROUND", 1)
     monkeypatch.setattr(guided, "CALIBRATION_PHOTOS", 2)
     monkeypatch.setattr(library, "POOL", 2)
+    monkeypatch.setattr(library, "generate", generate_cached)
     monkeypatch.setattr(photo_task, "RECIPES", ["plaster"])
 
 

@@ -19,15 +19,38 @@ from svcap.training.paper import PaperTraining
 from svcap.training.teacher import Teacher
 
 pytestmark = pytest.mark.usefixtures("small_training")
+RESULT_LAYOUTS = {}  # of meta kernels, by their arguments' signature
+
+
+def signature(value):
+    if isinstance(value, torch.Tensor):
+        return value.shape, value.stride(), value.dtype, value.device
+    return tuple(map(signature, value)) if isinstance(value, list | tuple) else (type(value), value)
+
+
+def call_memoised(function, arguments, options):
+    """Call a kernel. Meta kernels are slow Python, so a pure one runs only once for each signature of arguments."""
+    on_meta = arguments and isinstance(arguments[0], torch.Tensor) and arguments[0].is_meta
+    if not on_meta or function.is_view or function._schema.is_mutable:
+        return function(*arguments, **options)
+    key = function, signature(arguments), signature(list(options.items()))
+    if layout := RESULT_LAYOUTS.get(key):
+        return torch.empty_strided(*layout[:2], dtype=layout[2], device="meta")
+    result = function(*arguments, **options)
+    if isinstance(result, torch.Tensor) and result.is_meta:
+        RESULT_LAYOUTS[key] = signature(result)
+    return result
 
 
 class Operations(TorchDispatchMode):
+    """Records each kernel's name, the kernels that mix host and device tensors, and the convolutions' dtypes."""
+
     def __init__(self):
         super().__init__()
         self.names, self.from_the_host, self.types = [], [], set()
 
     def __torch_dispatch__(self, function, types, arguments=(), options=None):
-        result = function(*arguments, **options or {})
+        result = call_memoised(function, arguments, options or {})
         tensors = [leaf for leaf in tree_leaves((arguments, options, result)) if isinstance(leaf, torch.Tensor)]
         self.names.append(function.__name__)
         if {tensor.device.type for tensor in tensors if tensor.ndim} == {"cpu", "meta"}:

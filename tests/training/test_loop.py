@@ -20,7 +20,7 @@ from svcap.training.start import start
 from svcap.training.teacher import Teacher
 
 CPU = torch.device("cpu")
-CONFIG = Config(architecture=TINY, batch=2, steps=6)
+CONFIG = Config(architecture=TINY, batch=2, steps=6, crop=32)
 pytestmark = pytest.mark.usefixtures("small_training")
 
 
@@ -114,6 +114,7 @@ def test_a_run_names_no_absolute_path_and_moves_with_its_data(svcap, tmp_path):
     (home / "data/lone_diff.png").write_bytes(b"")
     save_file(Teacher().state_dict(), tmp_path / "resnet.safetensors")
     options = "--data", home / "data", "--teacher", tmp_path / "resnet.safetensors", "--steps", 2, "--batch", 1
+    options += "--crop", 32
     assert "lone in" in svcap("train", "-o", home / "run", *options, "--minutes", 1e-9).stdout
     assert not any(tmp_path.name.encode() in path.read_bytes() for path in (home / "run").glob("*.*"))
     (tmp_path / "resnet.safetensors").unlink()
@@ -151,7 +152,7 @@ def test_cuda_takes_the_steps_that_the_cpu_takes(tmp_path, monkeypatch, compiled
     monkeypatch.setattr(loop, "STEPS_PER_SYNC", 1)
     losses = {}
     for device in (CPU, torch.device("cuda")):
-        task = start(run := Run(tmp_path / device.type), replace(CONFIG, bfloat16=False), device, [])[0]
+        task = start(run := Run(tmp_path / device.type), replace(CONFIG, bfloat16=False, crop=64), device, [])[0]
         losses[device.type] = [
             report.terms["loss"] for report in loop.train(run, task, None, compiled and device != CPU)
         ]

@@ -35,7 +35,7 @@ def gradients(folder):
         for name, parameter in model.named_parameters():
             if "head." in name:  # from zero, they would pass nothing back
                 torch.nn.init.normal_(parameter, std=0.01)
-        task = kind(model, Config(architecture=architecture, batch=4, vgg=folder / "vgg"), [], pool=2)
+        task = kind(model, Config(architecture=architecture, batch=4, crop=32, vgg=folder / "vgg"), [], pool=2)
         found |= {f"{kind.__name__}.{name}": flat for name, flat in task.gradients(0, 0.9)[1].items()}
     return found
 
