@@ -1,4 +1,5 @@
 import shutil
+from functools import lru_cache
 
 import pytest
 import torch
@@ -11,6 +12,9 @@ from svcap.estimation.infer import Estimator
 from svcap.training import guided, photo_task
 from svcap.training.synthesis import library
 
+# Short runs all start with the same few textures, which nothing modifies.
+generate_cached = lru_cache(16)(library.generate)
+
 
 @pytest.fixture(autouse=True)
 def _seeded():
@@ -19,10 +23,11 @@ def _seeded():
 
 @pytest.fixture
 def small_training(monkeypatch):
-    """As few materials as a run can do with."""
+    """Shrinks the texture pool, the photo cache and the validation set to the minimum that a run needs."""
     monkeypatch.setattr(guided, "ROUND", 1)
     monkeypatch.setattr(guided, "CALIBRATION_PHOTOS", 2)
     monkeypatch.setattr(library, "POOL", 2)
+    monkeypatch.setattr(library, "generate", generate_cached)
     monkeypatch.setattr(photo_task, "RECIPES", ["plaster"])
 
 
@@ -39,7 +44,7 @@ def photo(tmp_path):
 
 @pytest.fixture
 def svcap():
-    """Runs the command line, and lets no exception pass for an exit status."""
+    """Runs the command line in this process. An uncaught exception propagates, instead of becoming an exit status."""
     return lambda *arguments: CliRunner().invoke(app, [str(a) for a in arguments], catch_exceptions=False)
 
 

@@ -1,4 +1,4 @@
-"""Without a GPU, what shows that a step can keep one busy. On torch's meta device, to read any value is an error."""
+"""Checks, without a GPU, that a step never waits for one. On torch's meta device, reading any value is an error."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from svcap.network.models import build
 from svcap.training import detail, guided
-from svcap.training.adversary import Perception
+from svcap.training.adversary import VggFeatures
 from svcap.training.config import PRESETS
 from svcap.training.detail import DetailTraining
 from svcap.training.guided import GuidedTraining
@@ -19,15 +19,38 @@ from svcap.training.paper import PaperTraining
 from svcap.training.teacher import Teacher
 
 pytestmark = pytest.mark.usefixtures("small_training")
+RESULT_LAYOUTS = {}  # of meta kernels, by their arguments' signature
+
+
+def signature(value):
+    if isinstance(value, torch.Tensor):
+        return value.shape, value.stride(), value.dtype, value.device
+    return tuple(map(signature, value)) if isinstance(value, list | tuple) else (type(value), value)
+
+
+def call_memoised(function, arguments, options):
+    """Call a kernel. Meta kernels are slow Python, so a pure one runs only once for each signature of arguments."""
+    on_meta = arguments and isinstance(arguments[0], torch.Tensor) and arguments[0].is_meta
+    if not on_meta or function.is_view or function._schema.is_mutable:
+        return function(*arguments, **options)
+    key = function, signature(arguments), signature(list(options.items()))
+    if layout := RESULT_LAYOUTS.get(key):
+        return torch.empty_strided(*layout[:2], dtype=layout[2], device="meta")
+    result = function(*arguments, **options)
+    if isinstance(result, torch.Tensor) and result.is_meta:
+        RESULT_LAYOUTS[key] = signature(result)
+    return result
 
 
 class Operations(TorchDispatchMode):
+    """Records each kernel's name, the kernels that mix host and device tensors, and the convolutions' dtypes."""
+
     def __init__(self):
         super().__init__()
         self.names, self.from_the_host, self.types = [], [], set()
 
     def __torch_dispatch__(self, function, types, arguments=(), options=None):
-        result = function(*arguments, **options or {})
+        result = call_memoised(function, arguments, options or {})
         tensors = [leaf for leaf in tree_leaves((arguments, options, result)) if isinstance(leaf, torch.Tensor)]
         self.names.append(function.__name__)
         if {tensor.device.type for tensor in tensors if tensor.ndim} == {"cpu", "meta"}:
@@ -39,7 +62,7 @@ class Operations(TorchDispatchMode):
 
 @pytest.fixture(scope="module")
 def vgg(tmp_path_factory):
-    save_file(Perception().state_dict(), path := tmp_path_factory.mktemp("vgg") / "vgg")
+    save_file(VggFeatures().state_dict(), path := tmp_path_factory.mktemp("vgg") / "vgg")
     return path
 
 
@@ -54,8 +77,8 @@ def make_task(config, device, vgg):
 
 
 def whole_step(task, step):
-    """Synthesis, fit, networks, losses and optimiser; late enough for the paper's discriminators."""
-    task.library.stock(step)
+    """Run one step, late enough to include the paper's discriminators, and return the operations that it ran."""
+    task.library.advance_to(step)
     with Operations() as operations:
         task.update(task.gradients(step, 0.9)[1], 1e-3)
     return operations
@@ -64,7 +87,7 @@ def whole_step(task, step):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_whole_step_never_waits_for_the_device_and_uploads_only_random_numbers(monkeypatch, vgg, preset):
     monkeypatch.setattr(guided, "ROUND", 2)
-    monkeypatch.setattr(detail, "STEPS_PER_RENEWAL", 1)
+    monkeypatch.setattr(detail, "STEPS_PER_REFRESH", 1)
     task = make_task(PRESETS[preset], "meta", vgg)
     whole_step(task, 0)
     operations = whole_step(task, 1)
