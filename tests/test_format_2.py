@@ -6,12 +6,12 @@ import torch
 from safetensors.torch import load_file
 from support import ROOT
 
-from svcap.estimation.fitting.mixture import Mixture
+from svcap.estimation.fitting.mixture import STARTS, Mixtures
 from svcap.estimation.fitting.uniform import Fit
 from svcap.estimation.flash import Flash
 from svcap.estimation.planes import Observed
 from svcap.estimation.stages.coarse import coarse_inputs, correct_fit
-from svcap.estimation.stages.structure import find_structure
+from svcap.estimation.stages.structure import StructureStage
 from svcap.estimation.stages.upsample import lift
 from svcap.network.weights import load_weights
 from svcap.rendering.filters import double, halve
@@ -28,8 +28,10 @@ def stages(model, given):
     fit = Fit(flash, *(given[f"fit.{field}"] for field in Fit._fields[1:]))
     maps, context, _ = correct_fit(model, coarse_inputs(photo, grid, fit), fit)
     maps, _ = lift(model, maps, context, photo.map(halve), flash, grid.scaled(0.25).points(), 0)
-    mixtures, points = {name: record(Mixture, name) for name in ("two", "four")}, grid.scaled(0.5).points()
-    found = find_structure(model, maps, double(context), photo, fit, mixtures, points)
+    each = [record(Mixtures, name) for name in STARTS]
+    each = [mixture._replace(variance=mixture.variance.expand_as(mixture.radial)) for mixture in each]
+    mixtures, points = Mixtures(*(torch.cat(parts, 1) for parts in zip(*each, strict=True))), grid.scaled(0.5).points()
+    found = StructureStage(maps, double(context), photo, fit, mixtures, points).run(model)
     maps, band = lift(model, found.maps, found.context, photo, flash, points, 2)
     return {"maps": maps.tensor[..., ::3, ::3], "metal": found.metal, "gains": band.log_gain[..., ::3, ::3]}
 

@@ -18,7 +18,7 @@ TESTS = [
     "tests/material/test_derived.py",
     "tests/material/test_edits.py",
     "tests/material/test_folder.py",
-    "tests/material/test_png.py",
+    "tests/images/test_png.py",
     "tests/multiplex/test_lumitexel.py",
     "tests/network/test_backend.py",
     "tests/photo/test_raw.py",

@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from importlib.util import find_spec
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -86,4 +87,4 @@ def command(
         say(line)
     if compiled is None:  # on a GPU it needs Triton, which PyTorch lacks on Windows
         compiled = torch_device.type == "cuda" and find_spec("triton") is not None
-    watch(run, task, minutes, compiled, f"svcap train --resume -o {output}", lambda terms: f"loss {terms['loss']:.3f}")
+    watch(run, task, minutes, compiled, f"svcap train --resume -o {shlex.quote(str(output))}", lambda terms: f"loss {terms['loss']:.3f}")

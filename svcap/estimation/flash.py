@@ -14,7 +14,7 @@ from svcap.rendering.point import towards
 
 
 class Flash(NamedTuple):
-    """The light, taken to be at the lens, and how the camera scaled it."""
+    """The flash, taken to be at the lens, and the camera's response, for B photos."""
 
     position: Tensor  # (B, 3)
     aim: Tensor  # (B, 2): where the camera's axis meets the sample's plane
@@ -22,12 +22,15 @@ class Flash(NamedTuple):
     spill: Tensor  # (B, 1): how soon that falloff levels off, as stray light fills the frame's corners
     brightness: Tensor  # (B, 1), or (B, 3) with a white balance: the photo's light over the normalised exposure
     tone: Tensor | None = None  # (B, 3); see `svcap.estimation.tone_curve`
-    # (B, 2): how the highlight is drawn out, as wood's is. The maps cannot hold that, so it must not get into them.
-    # It is sinh(log(length / width)), at twice the angle of the length.
+    # (B, 2): the highlight's elongation, as on wood. The maps are isotropic, so it is modelled as part of the light.
+    # Its length is sinh(log(length / width)), and its angle is twice that of the long axis.
     stretch: Tensor | None = None
 
     def log_vignette(self, points: Tensor) -> Tensor:
-        """−u / (1 + spill × u), where u is vignette × tan² of the angle from the axis of a level camera."""
+        """The log of the falloff from the flash's cone and the lens's shading, (B, 1, H, W).
+
+        It is −u / (1 + spill × u), where u is vignette × tan² of the angle from the axis of a level camera.
+        """
         aim = F.pad(self.aim, (0, 1))[..., None, None]
         axis, offset = self.position[..., None, None] - aim, points - aim
         scaled = self.vignette[..., None, None] * dot(offset, offset)  # u, times the axis's length squared
@@ -38,7 +41,7 @@ class Flash(NamedTuple):
         return Incidence(direction, falloff * self.log_vignette(points).exp(), stretch=self.stretch)
 
     def levelled(self, pixels: Tensor) -> Tensor:
-        """The light in a photo's pixels, at the normalised exposure."""
+        """Linear pixels with the tone curve undone, scaled to the normalised exposure."""
         return (pixels if self.tone is None else undo_tone(pixels, self.tone)) / self.brightness[..., None, None]
 
     def log_pixels(self, photo: Observed) -> Tensor:
@@ -50,7 +53,9 @@ def shade(maps: Maps, flash: Flash, points: Tensor) -> Shading:
 
 
 def censored_residual(log_pixels: Tensor, radiance: Tensor, unclipped: Tensor) -> tuple[Tensor, Tensor]:
-    """log(photo / rendering), and how much of it counts: a clipped pixel is only a lower bound."""
+    """log(photo / rendering) and its weight. A clipped pixel is only a lower bound, so it counts only where the
+    rendering is darker.
+    """
     residual = log_pixels - offset_log(radiance)
     return residual, censoring(residual, unclipped)
 
@@ -61,5 +66,6 @@ def censoring(residual: Tensor, unclipped: Tensor) -> Tensor:
 
 
 def squash(vector: Tensor, knee: float) -> Tensor:
-    """The same direction, with a length that levels off at 1 beyond `knee`."""
+    """Soft normalisation of (..., C, H, W): the length is |v| / `knee` for short vectors, and tends to 1 for long ones.
+    """
     return vector * torch.rsqrt(dot(vector, vector) + knee**2)

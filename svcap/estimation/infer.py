@@ -43,7 +43,7 @@ class Estimator:
         return self._signed(estimate(capture, self.model, progress, metal))
 
     def together(self, series: Series, progress: Progress = quiet, metal: bool | None = None) -> Result:
-        """The series' photos are aligned further, in place."""
+        """The material in a series. Its photos are aligned further, in place."""
         result = (estimate_under_lamp if series.lamps else estimate_together)(series, self.model, progress, metal)
         return result._replace(material=self._signed(result.material))
 

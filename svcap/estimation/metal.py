@@ -1,4 +1,4 @@
-"""The verdict on metal.
+"""Deciding whether a sample holds metal.
 
 Auto-exposure hides how much a sample reflects, so bare steel and black gloss paint make the same photo. Only relative
 evidence tells a metal: a highlight in a metal's colour, or patches that outshine the non-metal around them.
@@ -14,18 +14,19 @@ from svcap.estimation.planes import Coded
 from svcap.estimation.pyramid import Field
 from svcap.rendering.filters import grey, ramp
 
-# In the structure network's log odds of metal.
+# Thresholds on the structure network's log odds of metal.
 SURELY_NOT, POSSIBLE, LIKELY, SURE = -2.8, -1.6, 1.4, 2.4
 # log(red / blue) of specular. Copper has 0.6 and gold 1; a flash's cast and the glow around a highlight stay below.
 METAL_WARMTH = 0.45
 SMALLEST_FOIL = 0.02  # of the scene's area
-FOIL_SPREAD = 0.15  # in log diffuse, between the 30th and 80th percentiles of a patch that is explained as paint
+# The least range of log diffuse, from the 30th to the 80th percentile, that foil needs when it is explained as paint.
+FOIL_SPREAD = 0.15
 MASK_SHARPNESS = 4  # a factor on the log odds
 
 
 class Verdict(NamedTuple):
     holds_metal: bool
-    could_be_metal: bool = False  # as a whole, although it is taken not to be
+    could_be_metal: bool = False  # it is taken for a non-metal, but bare metal would explain the photo as well
     paint: Field | None = None  # in [0, 1]: patches that look like foil, but are taken to be paint
 
 
@@ -37,7 +38,8 @@ def decide(log_specular: Tensor, log_odds: Field, as_paint: Callable[[], Tensor]
     odds = log_odds.values
     background, median = odds.quantile(0.25), odds.median()
     if background < SURELY_NOT:
-        # Foil's brightness changes with its angle to the flash. A patch that one paint explains is a label.
+        # Accept foil only on a background that is confidently non-metal. Foil's brightness changes with its angle to
+        # the flash, so patches that one uniform paint explains are labels.
         if may_be_metal and (likely := odds >= LIKELY).float().mean() > SMALLEST_FOIL:
             patches = grey(as_paint())[likely]
             if patches.quantile(0.8) - patches.quantile(0.3) > FOIL_SPREAD:
@@ -56,9 +58,11 @@ def metal_mask(log_odds: Tensor) -> Tensor:
 
 
 def repaint(maps: Coded, as_paint: Tensor, share: Tensor) -> None:
-    """In place: that `share` of each pixel gets the log diffuse `as_paint`, and the scene's median gloss.
+    """Turn patches that look like foil into paint, in place.
 
-    Told that a bright patch near the highlight is no metal, the networks take it for varnish, and a label vanishes.
+    By the fraction `share`, each pixel gets the log diffuse `as_paint` and the scene's median gloss. Otherwise the
+    networks, once told that a bright patch near the highlight is no metal, take it for varnish, and a white label
+    vanishes.
     """
     maps.log_diffuse.lerp_(as_paint, share)
     for planes in (maps.log_specular, maps.roughness):

@@ -59,7 +59,7 @@ def run_networks(
     progress: Progress = quiet,
     verdict: Verdict | None = None,
 ) -> tuple[Overview, Finish, Prediction]:
-    """The finish, and its overview, whose `sample` has the maps up to the octave `top`; and what the scene showed."""
+    """Estimate the maps up to the octave `top`, and plan their finish. The overview's `sample` computes those maps."""
     last = min(scene.last_octave, top)
     prediction = predict(model, scene, last, metal, progress, verdict)
     progress("detail", 0.1)
@@ -71,9 +71,10 @@ def run_networks(
 
 
 def _light_record(overview: Overview, finish: Finish) -> dict[str, Any]:
-    """For material.json: the flash and the gain under which the finished maps give the photo, with no tone curve.
+    """For material.json: the flash and the gain under which the finished maps give the photo without a tone curve.
 
-    The curve steepens the falloff, so the fit's is scaled by a least-squares line in log brightness.
+    The tone curve steepens the apparent falloff, so the fitted vignette is rescaled by a least-squares line in log
+    brightness.
     """
     flash, grid, capture = overview.flash, overview.grid, overview.scene.capture
     gain, points = capture.exposure, grid.points(flash.position.device)
@@ -96,7 +97,7 @@ def _light_record(overview: Overview, finish: Finish) -> dict[str, Any]:
 
 
 def _unaided(capture: Capture, model: Backend, metal: bool | None) -> Material:
-    """The paper's Section 6.3: the network alone, fully convolutionally."""
+    """Run the paper's model as in its Section 6.3: the network alone, fully convolutionally."""
     if metal is not None:
         raise SvcapError("--metal needs a guided model; the paper's takes only the photo")
     if capture.pixels[..., 0].size > PAPER_MAX_PIXELS:

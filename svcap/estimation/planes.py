@@ -1,6 +1,7 @@
 """The three kinds of image that estimation works on. Each is one (B, C, H, W) tensor with named channels.
 
-Estimation works at the normalised exposure: the photo's own, scaled so that its mean is `MEAN_LEVEL`.
+Estimation works at the normalised exposure: the photo's own, scaled so that its mean is `MEAN_LEVEL`. Albedos carry
+that unknown scale until the finish divides it out.
 """
 
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from torch import Tensor
 from svcap.rendering.brdf import MIN_ROUGHNESS, Maps, slope_to_normal
 
 OFFSET = 0.01  # added before every logarithm, so that noise in the blacks does not look like texture
-RANGE = (-8, 6)  # of coded values: far beyond any real map, but one wild pixel must not overflow the rest
+RANGE = (-8, 6)  # of log maps: far beyond any real value, but an outlier must not overflow
 MAP_CHANNELS = (3, 3, 1, 2)  # diffuse, specular, roughness, slope
 
 
@@ -28,7 +29,7 @@ def offset_exp(value: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Planes:
-    """The named channels are views, through which the tensor can be changed."""
+    """A tensor with named channels. They are views, through which the tensor can be changed."""
 
     tensor: Tensor
 
@@ -37,7 +38,7 @@ class Planes:
         return cls(torch.cat(channels, -3))
 
     def map(self, filter_: Callable[[Tensor], Tensor]) -> Self:
-        """With all channels resampled or cut alike."""
+        """Apply a resampling or a crop to all channels alike."""
         return type(self)(filter_(self.tensor))
 
     def _channels(self, start: int, stop: int) -> Tensor:
@@ -45,7 +46,7 @@ class Planes:
 
 
 class Observed(Planes):
-    """A photo."""
+    """A photo and its clipping mask."""
 
     @property
     def pixels(self) -> Tensor:
@@ -69,7 +70,7 @@ class _MapPlanes(Planes):
 
 
 class Linear(_MapPlanes):
-    """Maps in the form in which they can be averaged."""
+    """Maps with linear albedos, which can be averaged."""
 
     @property
     def diffuse(self) -> Tensor:
@@ -87,7 +88,7 @@ class Linear(_MapPlanes):
 
 
 class Coded(_MapPlanes):
-    """Maps in the form in which corrections add: the albedos are under `offset_log`."""
+    """Maps with the albedos under `offset_log`, to which corrections can be added."""
 
     @property
     def log_diffuse(self) -> Tensor:

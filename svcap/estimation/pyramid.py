@@ -1,4 +1,4 @@
-"""The photo at every octave, and the tiles in which large octaves are worked."""
+"""The image pyramid of a photo, resampling between grids, and the tiles in which large octaves are processed."""
 
 import math
 from collections.abc import Iterator
@@ -21,10 +21,11 @@ TILES = {"cpu": 384, "cuda": 2048, "mps": 1024}  # pixels a side: to stay in a C
 
 
 def tiles(grid: Grid, device: torch.device, margin: int = 0, smaller: int = 1) -> Iterator[tuple[Grid, Grid]]:
-    """Each tile of `grid`, and the same with `margin` more pixels wherever the grid has them."""
-    side = (
-        max(TILES[device.type] // (2 * smaller), 1) * 2
-    )  # even, so that a tile covers whole pixels of the octave below
+    """Each tile of `grid`, and the same tile with `margin` more pixels wherever the grid has them. `smaller` divides
+    the usual side.
+    """
+    # Even, so that a tile covers whole pixels of the octave below.
+    side = max(TILES[device.type] // (2 * smaller), 1) * 2
     for row in range(0, grid.height, side):
         for column in range(0, grid.width, side):
 
@@ -43,7 +44,9 @@ def _bilinear_weights(first: float, step: float, count: int, size: int, device: 
 
 
 def resample(image: Tensor, source: Grid, target: Grid) -> Tensor:
-    """Bilinear, between any two grids; past its edges the image is constant. It is fastest for a small source."""
+    """Bilinear resampling between any two grids, with edges clamped. As two matrix products, it is fastest for a small
+    source.
+    """
     near = source.covering(target, 1)
     row, column = (near.top - target.top + target.dy / 2) / near.dy, (target.left - near.left + target.dx / 2) / near.dx
     down = _bilinear_weights(row, target.dy / near.dy, target.height, near.height, image.device)
@@ -52,7 +55,7 @@ def resample(image: Tensor, source: Grid, target: Grid) -> Tensor:
 
 
 class Field(NamedTuple):
-    """A small image that can be read at any resolution."""
+    """A small image with its place on the sample, so that it can be read on any grid."""
 
     values: Tensor  # (1, C, H, W)
     grid: Grid
@@ -65,10 +68,10 @@ class Field(NamedTuple):
 
 
 class Pyramid:
-    """Octave 0 has within √2 of `coarsest` pixels across [-1, 1], and the last has the photo's own pixels.
+    """A photo at every octave, from the coarsest, octave 0, to its own resolution.
 
-    The photo is continued past its right and bottom edges until it halves exactly, so that no octave is resampled
-    and every map lines up with it.
+    Octave 0 has `coarsest` pixels across [-1, 1], within a factor of √2. The photo is padded on its right and bottom
+    until it halves exactly, so that no octave is resampled and every map lines up with it.
     """
 
     def __init__(
@@ -79,7 +82,8 @@ class Pyramid:
         whole: Grid | None = None,
         most_stored: int = STORED_PIXELS,
     ) -> None:
-        """`whole` is where the pixels lie, if they do not span [-1, 1]."""
+        """`whole` is where the pixels lie, if they do not span [-1, 1]. Octaves of up to `most_stored` pixels are kept.
+        """
         self.device = device
         self._pixels, self._clipped = (
             image if isinstance(image, SpilledImage) else torch.from_numpy(image).to(device)
@@ -105,7 +109,7 @@ class Pyramid:
 
     def _planes(self, image: Tensor | SpilledImage, part: Grid) -> Tensor:
         rows, columns = self.grids[-1].window(part)
-        # A tile that lies wholly in the continuation still starts from the photo's last row or column.
+        # A tile that lies wholly in the padding still replicates the photo's last row or column.
         rows = slice(min(rows.start, self.whole.height - 1), rows.stop)
         columns = slice(min(columns.start, self.whole.width - 1), columns.stop)
         window = image[rows, columns]

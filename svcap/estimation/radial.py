@@ -10,10 +10,12 @@ from svcap.rendering.brdf import dot
 def radial_trend(
     image: Tensor, weight: Tensor, flash: Flash, points: Tensor, rings: int = 7, rounds: int = 3
 ) -> Tensor:
-    """A smooth function of distance from the flash, robustly fitted to `image` (B, C, H, W).
+    """A smooth function of distance from the flash, robustly fitted to `image`, (B, C, H, W), on `rings` radial basis
+    functions.
 
-    A material does not know where the flash was, so such a trend is light that the model missed: a second lobe, a
-    tone curve, the edge of the flash's cone. `weight` is (B, 1, H, W).
+    A real material is not correlated with the flash's position, so such a trend is light that the model missed: a
+    second lobe, a tone curve, the edge of the flash's cone. `weight` is (B, 1, H, W), and `rounds` counts the
+    reweightings.
     """
     offset = points[:2] - flash.position[:, :2, None, None]
     radius = (dot(offset, offset).flatten(2) + 1e-3) ** 0.25  # rings are closer near the highlight

@@ -1,6 +1,7 @@
-"""The scene: all of the frame that shows the sample's material. Light and gloss are found on it, and the crop cut last.
+"""The scene: all of the frame that shows the sample's material, which may be more than the user's crop.
 
-Estimation works in the scene's coordinates, in which its longer side spans [-1, 1].
+The light and the gloss are estimated on the scene, in coordinates in which its longer side spans [-1, 1]. The crop is
+cut afterwards.
 """
 
 import math
@@ -17,13 +18,14 @@ from svcap.photo.capture import Capture, Surround
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array
 
-SCENE_OCTAVE = 2  # the last that covers the whole scene
+SCENE_OCTAVE = 2  # the finest octave that is estimated on the whole scene
 
 
 class Scene:
-    """Pyramids of the sample and of all `around` it, whose pixels line up; without a surround they are the same one.
+    """Three pyramids of one capture.
 
-    The `overview` covers the scene too, and does not depend on the size that the maps are to have.
+    `sample` is the crop. `around` is the whole scene on the same pixel grid, and is `sample` itself if the crop has no
+    surround. `overview` is a small copy of the scene that does not depend on the size that the maps are to have.
     """
 
     def __init__(
@@ -58,7 +60,8 @@ class Scene:
         places = torch.tensor([[capture.camera], [[*capture.aim, 0]]], dtype=torch.float32, device="cpu")
         camera, aim = (places - self._origin(places)) / self._scale
         told = torch.full_like(aim[:, :1], UNKNOWN)
-        # Corners that are picked inside a material are seldom a true rectangle's, and its highlight is then in view.
+        # Corners picked inside a material are seldom a true rectangle's, so their pose is not trusted. The highlight is
+        # then in view, and gives the flash's position.
         posed = capture.posed and capture.surround is None
         measured = torch.full_like(told, posed).bool()
         return Expectation(camera, aim[:, :2], measured, told, capture.vignette, capture.linear)
@@ -69,7 +72,7 @@ class Scene:
         return grid.seen_from(-x / self._scale, -y / self._scale, 1 / self._scale)
 
     def on_the_sample(self, flash: Flash) -> Flash:
-        """In the sample's own coordinates."""
+        """The same flash, in the sample's own coordinates."""
         origin = self._origin(flash.position)
         return flash._replace(position=flash.position * self._scale + origin, aim=flash.aim * self._scale + origin[:2])
 
@@ -78,13 +81,13 @@ class Scene:
 
 
 def _extended(sample: Pyramid, surround: Surround, overview: Pyramid, coarsest: int) -> Pyramid:
-    """The sample's first octaves, continued by whole pixels of the coarsest into the surround and its `overview`."""
+    """The sample's coarsest octaves, extended into its surround with the pixels of `overview`."""
     octave, first, given = min(SCENE_OCTAVE, len(sample.grids) - 1), sample.grids[0], overview.whole
     gaps = (given.top - first.top, first.left - given.left), (first.bottom - given.bottom, given.right - first.right)
     (up, left), (down, right) = ([max(math.floor(gap / first.dx), 0) for gap in pair] for pair in gaps)
     grid = first.crop(-up, -left, up + first.height + down, left + first.width + right).scaled(2**octave)
     photo = overview.resampled(grid)
-    # The sample's own pixels are sharper, but for its last row and column, which may be part continuation.
+    # The sample's own pixels are sharper, except in its last row and column, which may be partly padding.
     own = sample.whole.crop(0, 0, *(side - 2 ** (len(sample.grids) - 1 - octave) for side in sample.whole.shape))
     photo.tensor[..., *grid.window(own)] = sample.photo(octave).tensor[..., *sample.grids[octave].window(own)]
     pixels, clipped = to_array(photo.pixels[0]), to_integers(to_array(photo.clipped[0]))

@@ -24,7 +24,7 @@ LEAST_COS = 0.1  # interreflections keep steep faces from going black
 
 
 class Lobes(NamedTuple):
-    """The radiance of unit albedos, cosine included."""
+    """The diffuse and the specular radiance for albedos of 1, cosine included."""
 
     matte: Tensor
     gloss: Tensor
@@ -53,7 +53,7 @@ class View(NamedTuple):
 
     wo: Tensor
     half: Tensor
-    grazing: Tensor  # Schlick's weight
+    grazing: Tensor  # Schlick's (1 − cos θd)⁵
 
     @classmethod
     def of(cls, wi: Tensor, wo: Tensor) -> "View":
@@ -108,7 +108,7 @@ def _cos(normal: Tensor, w: Tensor) -> Tensor:
 
 
 class Shading(NamedTuple):
-    """A rendering, in parts. The derivatives are of logarithms."""
+    """A rendering and its parts, from which the derivatives of its logarithm follow."""
 
     maps: Maps
     incidence: Incidence
@@ -125,7 +125,7 @@ class Shading(NamedTuple):
 
     @property
     def specular_share(self) -> Tensor:
-        """One channel, in [0, 1]."""
+        """The fraction of the grey radiance that is specular: one channel, in [0, 1]."""
         return grey(self.highlight) / (grey(self.radiance) + 1e-6)
 
     @property
@@ -147,7 +147,7 @@ class Shading(NamedTuple):
         return of_irradiance, self._cos_by_slope(view.half, self.cos_h) * ggx_log_derivative(self.cos_h, alpha2)
 
     def highlight_by_roughness(self) -> Tensor:
-        """The derivative of GGX's D, without masking."""
+        """d log(highlight) / d roughness, from GGX's D alone."""
         cos2, alpha2 = self.cos_h.square(), roughness_to_alpha2(self.maps.roughness)
         return (1 - 2 * alpha2 * cos2 / (1 - cos2 * (1 - alpha2)).clamp(min=1e-6)) * (4 / self.maps.roughness)
 

@@ -1,4 +1,4 @@
-"""Running the networks up a photo's pyramid, in tiles. Each tile has a margin, so that the tiling leaves no trace."""
+"""Running the upsampling networks up a photo's pyramid, in tiles whose margins cover the receptive field."""
 
 import math
 from typing import NamedTuple
@@ -37,7 +37,7 @@ class Estimate(NamedTuple):
         return Estimate(maps, self.missing_detail[..., rows, columns], context, own)
 
     def at_full_strength(self) -> Coded:
-        """A copy of the maps, with their missing detail."""
+        """A copy of the maps with their missing detail added."""
         return with_texture(self.maps, self.missing_detail)
 
 
@@ -47,7 +47,7 @@ def level(model: Backend, grid: Grid) -> float:
 
 
 def upsample(model: Backend, below: Estimate, pyramid: Pyramid, octave: int, flash: Flash) -> Estimate:
-    """The same area as `below`, which is on the octave before."""
+    """Upsample the estimate `below` to the next finer `octave` of the pyramid."""
     grid, octaves = below.grid.scaled(2), level(model, below.grid)
     photo, points = pyramid.photo(octave, grid), below.grid.points(model.device)
     maps, band = lift(model, below.maps, below.context, photo, flash, points, octaves)
@@ -72,18 +72,19 @@ class MapPyramid:
 
     def __call__(self, part: Grid) -> Coded:
         """Maps at full strength on a window of `grid`."""
-        # Only above the stored octave: the finish compares that with the photo, and would amplify its rounding errors.
+        # Reduced precision is used only above the stored octave. The finish compares that octave with the photo, and
+        # would amplify its rounding errors.
         with computing_in(fast_cpu_precision(self._model.device), self._model.device):
             return self._estimate(self._top, part).at_full_strength()
 
     def stored(self) -> tuple[Coded, Observed, Grid]:
-        """On the finest octave that is held whole: the maps at full strength, the photo, and their grid."""
+        """The maps at full strength, the photo and their grid, on the finest octave that is held whole."""
         return self._stored.at_full_strength(), self._photo.photo(self._stored_octave), self._stored.grid
 
     def add_to_stored(self, change: Tensor) -> None:
         self._stored = self._stored._replace(maps=Coded(self._stored.maps.tensor + change))
 
-    @torch.no_grad()  # which is set for each thread
+    @torch.no_grad()  # gradient mode is per thread
     def _estimate(self, octave: int, part: Grid) -> Estimate:
         if octave == self._stored_octave:
             return self._stored.part(part)

@@ -1,4 +1,4 @@
-"""A phone's tone curve, which acts on each colour alone. Both its sides are linear values, with white at 1.
+"""A phone's tone curve, which acts on each colour alone. Its input and output are both linear, with white at 1.
 
 It adds contrast about middle grey, crushes the blacks with a toe, and rolls highlights off with a shoulder. Its three
 parameters, (..., 3), are the amounts of those in that order, and are all 0 for no curve.

@@ -26,8 +26,9 @@ class Streams:
 class Port(NamedTuple):
     """One network's inputs and outputs, by the names that they have in an ONNX file."""
 
-    inputs: dict[str, tuple[str, int]]  # its table, and its pixels a side for each of the grid's, or 0 for just one
-    outputs: dict[str, str]  # its table
+    # By name: its table of signals, and its size relative to the network's grid, or 0 for a single pixel.
+    inputs: dict[str, tuple[str, int]]
+    outputs: dict[str, str]  # by name: its table of signals
 
 
 MAP_NAMES = ("diffuse", "specular", "roughness", "normal")
@@ -59,11 +60,10 @@ class Architecture:
     gated: bool = False  # gated convolution in place of HA convolution
     fit: bool = True  # if off, a guided model starts from the fit's prior, whatever the photo shows
 
-    relief_width: int = 64  # for the first two octaves, which have few pixels and most of the visible relief
+    relief_width: int = 64  # of the network that upsamples the first two octaves, which hold most of the visible relief
     relief_blocks: int = 4
-    detail_width: int = 32  # for the rest
+    detail_width: int = 32  # of the network that upsamples all finer octaves
     detail_blocks: int = 3
-    checker: bool = False  # whether those two may write a checkerboard into specular and roughness
 
     tables: dict[str, Table] = field(default_factory=lambda: dict(TABLES))
 

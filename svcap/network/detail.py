@@ -1,4 +1,4 @@
-"""A small, purely local network that lifts maps by an octave."""
+"""A small, purely local network that upsamples maps by an octave."""
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +12,7 @@ def dilations(blocks: int) -> list[int]:
 
 
 def reach(blocks: int) -> int:
-    """How many coarse pixels, on each side, an output depends on."""
+    """The radius of the network's receptive field, in coarse pixels."""
     return sum(dilations(blocks)) + blocks
 
 

@@ -19,10 +19,12 @@ def choose_device(name: str) -> torch.device:
 
 
 def tune_cpu() -> None:
-    """Avoid two things that make work on many mid-sized tensors several times slower.
+    """Flush subnormal numbers and keep freed memory. Without that, work on many mid-sized tensors is several times
+    slower.
 
     It changes the whole process, so it is for commands and training runs, and not for `svcap.infer`.
     """
     torch.set_flush_denormal(True)  # saturated gates and Gaussian tails make subnormal numbers
-    # glibc gives freed memory back to the system, to be faulted in again, up to twice the largest block yet freed.
+    # glibc returns freed memory to the system, only to fault it in again, beyond twice the largest block freed so far.
+    # Freeing one large block raises that threshold.
     torch.empty(31 << 20, dtype=torch.uint8)

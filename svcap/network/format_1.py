@@ -88,7 +88,6 @@ def architecture(fields: dict[str, Any]) -> dict[str, Any]:
         **fields,
         coarse=coarse,
         structure=None,
-        checker=True,
         tables=PAPER.tables if fields["kind"] == "paper" else tables,
     )
     return asdict(migrated)

@@ -10,4 +10,4 @@ def architecture(fields: dict[str, Any]) -> dict[str, Any]:
     """
     tables = dict(fields["tables"])
     tables |= {name.replace("detail", "relief"): rows for name, rows in tables.items() if name.startswith("detail")}
-    return {name: value for name, value in fields.items() if name != "finish"} | {"tables": tables}
+    return {name: value for name, value in fields.items() if name not in ("finish", "checker")} | {"tables": tables}

@@ -17,8 +17,8 @@ SKIPPED_BLOCK = re.compile(r"\.(deep|attend|blocks)\.")  # such a block is the i
 
 
 class Inherited(NamedTuple):
-    samples: int  # that the weights had seen
-    share: float  # of the model's parameters, how many were loaded
+    samples: int  # the training samples that the weights had seen
+    share: float  # the fraction of the model's parameters that were loaded
     untrained: list[str]  # the networks that start afresh
 
 
@@ -59,7 +59,9 @@ def _rearranged(tensor: Tensor, axis: int, old: list[object], new: list[object])
 
 
 def _widened(tensor: Tensor, fresh: Tensor) -> Tensor:
-    """In a corner of `fresh`. Its outputs ignore the new inputs, and the new outputs stay as they are."""
+    """`tensor` in a corner of `fresh`, such that its outputs ignore the new inputs and the new outputs keep their
+    values.
+    """
     if tensor.ndim != fresh.ndim or any(old > new for old, new in zip(tensor.shape, fresh.shape, strict=True)):
         return tensor
     wide = fresh.clone()
@@ -69,7 +71,7 @@ def _widened(tensor: Tensor, fresh: Tensor) -> Tensor:
 
 
 def _stream_widths(architecture: Architecture) -> dict[str, object]:
-    """These may not change, since the layers that join two of them would read their inputs out of place."""
+    """The widths that may not change, since a layer that reads a concatenation would find its inputs displaced."""
     networks = {"two-stream": architecture.coarse, "structure": architecture.structure}
     return {name: streams and (streams.stream, streams.ha_stream) for name, streams in networks.items()}
 

@@ -6,7 +6,7 @@ import torch
 
 
 def computing_in(precision: torch.dtype | None, device: torch.device) -> AbstractContextManager[object]:
-    """Around a network's layers. None is float32."""
+    """A context in which a network's layers run in `precision`. None is float32."""
     usable = precision is not None and device.type != "meta"  # which has no autocast
     return torch.autocast(device.type, precision) if usable else nullcontext()
 

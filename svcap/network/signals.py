@@ -16,7 +16,7 @@ from svcap.rendering.tensors import constant
 
 MEAN_LEVEL = 0.25  # a photo is scaled to this mean, the normalised exposure
 LOG_MEAN = math.log(MEAN_LEVEL)
-TEXTURE_SHARE = 0.8  # of the photo's fine variation, what the albedos take before any training
+TEXTURE_SHARE = 0.8  # the fraction of the photo's fine log detail that an untrained model puts in the albedos
 
 
 class Signal(NamedTuple):
@@ -66,7 +66,7 @@ MIXTURES = ("two", "four")
 
 
 def _weights(of: str, *readings: str, scale: float = 1) -> Table:
-    """Outputs that each multiply a ready-made reading of the photo; see `svcap.estimation.stages.readings`."""
+    """Outputs that each multiply a basis image; see `svcap.estimation.stages.inputs`."""
     return tuple(Signal(f"{of}_from_{reading}", scale=scale) for reading in readings)
 
 

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.fitting.mixture import Mixture, fit_mixtures
+from svcap.estimation.fitting.mixture import Mixtures, fit_mixtures
 from svcap.estimation.fitting.uniform import BARE_METAL, NO_METAL, SOME_METAL, UNKNOWN, Expectation, Fit, fit_uniform
 from svcap.estimation.flash import Flash
 from svcap.estimation.planes import Linear, Observed
@@ -123,7 +123,7 @@ class Precomputed(NamedTuple):
     half: LabelledPhoto  # at half the photos' size
     quarter: Linear  # the ground truth at a quarter of their size, which is the coarse network's
     fit: Fit
-    mixtures: dict[str, Mixture]
+    mixtures: Mixtures | None  # None without a structure network
     inputs: dict[str, Tensor]  # of the coarse network
 
 
@@ -134,7 +134,7 @@ def precompute(rendered: RenderedPhotos, architecture: Architecture) -> Precompu
     grid, half = Grid.whole(*photo.tensor.shape[2:]), LabelledPhoto(photo.map(halve), halve_truth(truth))
     quarter = half.photo.map(halve)
     fit = fit_uniform(quarter, grid.scaled(0.25), rendered.expected, architecture.fit, FIT_ITERATIONS)
-    mixtures = fit_mixtures(quarter, grid.scaled(0.25), fit) if architecture.structure else {}
+    mixtures = fit_mixtures(quarter, grid.scaled(0.25), fit) if architecture.structure else None
     return Precomputed(rendered, half, halve_truth(half.truth), fit, mixtures, coarse_inputs(photo, grid, fit))
 
 
@@ -188,7 +188,7 @@ class Batch(NamedTuple):
     crops: tuple[Crop, ...]  # at 2, 4 and 8 times that resolution
     fine_photo: Observed  # the first crop's region of the photo, at twice that crop's resolution
     fit: Fit
-    mixtures: dict[str, Mixture]
+    mixtures: Mixtures | None  # None without a structure network
     flash: Tensor  # as in `RenderedPhotos`
     has_detail: Tensor  # as in `RenderedPhotos`
     log_exposure: Tensor  # (B, 1, 1, 1): log of the factor from reflectance to the normalised exposure

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from svcap.estimation.stages.coarse import correct_fit
 from svcap.estimation.stages.strength import texture
-from svcap.estimation.stages.structure import find_structure, split_bands
+from svcap.estimation.stages.structure import StructureStage, split_bands
 from svcap.estimation.stages.upsample import lift
 from svcap.images.colour import linear_to_srgb
 from svcap.network.models import GuidedModel
@@ -166,8 +166,8 @@ class GuidedTraining(PhotoTask):
             maps, band = lift(model, maps.map(select), context, crop.photo, flash, halve(crop.points), octave)
             context = double(context)
             weight = batch.has_detail.flatten() if crop is batch.crops[-1] else 1
-            if octave == 0 and model.architecture.structure:
-                found = find_structure(model, maps, context, batch.fine_photo, batch.fit, batch.mixtures, crop.points)
+            if octave == 0 and batch.mixtures:
+                found = StructureStage(maps, context, batch.fine_photo, batch.fit, batch.mixtures, crop.points).run(model)
                 maps, context = found.maps, found.context
                 bands = zip(found.bands, split_bands(truth), STRENGTH_SCALES, strict=True)
                 strengths += [strength_loss(*each) for each in bands]  # torch 2.11 cannot compile a `map` here

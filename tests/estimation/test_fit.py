@@ -106,13 +106,14 @@ def test_a_mixture_gives_foil_and_paper_each_their_own_gloss():
         Observed.of(to_tensor(capture.pixels)[None], to_tensor(capture.clipped)[None] / 255),
         fit(capture),
     )
-    mixture = fit_mixtures(photo, grid, uniformly)["two"]
-    specular = mixture.specular.flatten(2)[0] * uniformly.flash.brightness / 0.15
+    mixtures, flash, two = fit_mixtures(photo, grid, uniformly), uniformly.flash, slice(2)
+    specular = mixtures.specular.flatten(2)[0, two] * uniformly.flash.brightness / 0.15
     paper, gold = specular.sum(1).argsort()
-    assert torch.equal(mixture.assign(photo, uniformly.flash, grid.points())[0][0, gold, 0] > 0.5, foil.expand(64, 64))
+    responsibility, _ = mixtures.assign(flash.log_pixels(photo), photo.clipped, flash.incidence(grid.points()).flat())
+    assert torch.equal(responsibility[0, gold, 0] > 0.5, foil.expand(64, 64))
     assert (specular[gold] / specular[gold, 0]).tolist() == pytest.approx([1, 0.78, 0.33], abs=0.1)
     assert specular[gold, 0] > 5 * specular[paper, 0]
-    assert mixture.radial.max() < 0.2
+    assert mixtures.radial[:, two].max() < 0.2
 
 
 def test_sensitivity_is_the_gradient_of_log_radiance():

@@ -7,7 +7,7 @@ import torch
 from support import TINY, curl_share, uniform
 
 from svcap.errors import SvcapError
-from svcap.estimation.flash import Flash, flat_lobes
+from svcap.estimation.flash import Flash
 from svcap.estimation.planes import Linear
 from svcap.images.colour import linear_to_srgb
 from svcap.network.models import build
@@ -188,7 +188,7 @@ def test_a_flash_turns_with_its_photo(symmetry):
     flash = Flash(position, aim[:, :2], torch.ones(1, 1), torch.zeros(1, 1), torch.ones(1, 1), None, stretch[:, :2])
     points, alpha2 = Grid.whole(16, 16).points(), torch.tensor(0.01)
     turned = flat_lobes(symmetry.transform_flash(flash), points, alpha2).gloss
-    assert torch.allclose(turned, symmetry.transform_image(flat_lobes(flash, points, alpha2).gloss), rtol=1e-3)
+    assert torch.allclose(turned, symmetry.transform_image(flash.incidence(points).flat().lobes(alpha2).gloss), rtol=1e-3)
 
 
 def test_neighbours_in_a_batch_are_two_photos_of_one_swatch(assets):

@@ -10,17 +10,18 @@ from svcap.rendering.brdf import dot
 from svcap.rendering.filters import blur, chroma, grey, resize
 from svcap.rendering.grid import Grid
 
-# Standard deviations: of the maps' log albedos, of their slopes over the slopes nearby, and of the photo's logarithm.
+# Standard deviations: of the maps' log albedos, of a slope relative to the RMS slope nearby, and of the log photo.
 ALBEDO_SIGMA, SLOPE_SIGMA, PHOTO_SIGMA = 0.07, 0.25, 0.02
-DETAIL_SCALE = 0.02  # on the scene: broader error is the light model's, and stays out of the maps
+DETAIL_SCALE = 0.02  # in the scene's units: broader error belongs to the light model, and stays out of the maps
 RELIEF_SCALE = 2.0  # pixels, over which the slopes nearby are measured
 LARGEST_ERROR = 0.7  # in log brightness; beyond it the linearisation fails
 
 
 def kalman_update(coded: Coded, photo: Observed, flash: Flash, grid: Grid, scale: float) -> Tensor:
-    """What to add to the maps. Each takes a share of the error by its variance and by its effect on the pixel.
+    """The change to the maps that explains the photo's detail finer than `scale` pixels.
 
-    So diffuse takes none inside the highlight, and slopes take none where the networks found the surface flat.
+    Each map takes a share of the error by its variance and its effect on the pixel. So diffuse takes none inside the
+    highlight, and slopes take none where the networks found the surface flat.
     """
     maps = coded.maps()
     shading = shade(maps, flash, grid.points(photo.tensor.device))
@@ -38,7 +39,9 @@ def kalman_update(coded: Coded, photo: Observed, flash: Flash, grid: Grid, scale
 
 
 def agree_with_photo(overview: Overview) -> None:
-    """It changes the last stored octave itself, from which finer ones are computed, and so leaves no work for tiles."""
+    """Apply `kalman_update` to the finest stored octave. Finer octaves are computed from it, so tiles need no
+    correction.
+    """
     maps, photo, grid = overview.sample.stored()
     update = kalman_update(maps, photo, overview.flash, grid, max(DETAIL_SCALE / grid.dx, 1))
     overview.sample.add_to_stored(update)

@@ -1,4 +1,4 @@
-"""The finish's last step: reflectance that real things can have."""
+"""The finish's last step: clamping the maps to physically plausible reflectance."""
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ DARKEST_ALBEDO = 0.004  # in any colour; a phone's tone curve crushes what is da
 
 
 def constrain(maps: Linear, metal: Tensor | float, keep_tint: bool = False) -> None:
-    """In place. `metal` is each pixel's share of metal, or 0.0 or 1.0 for all pixels.
+    """Clamp the maps in place. `metal` is each pixel's share of metal, or 0.0 or 1.0 for all pixels.
 
     A non-metal's specular stays below any metal's, and is grey unless `keep_tint`. A bare metal has no diffuse, and
     reflects more than any non-metal.

@@ -1,7 +1,8 @@
-"""Giving the maps the photo's contrast.
+"""Giving the maps part of the photo's contrast.
 
-They are estimated with the phone's tone curve undone, so that the flash leaves no mark. But that curve's contrast and
-saturation are how its owner knows the material. So they are put back, as a power law that is the same all over.
+The maps are estimated with the phone's tone curve undone, so that the flash leaves no mark. But users know the material
+by the contrast and saturation of its photo. So part of the curve is applied again, as one power law for the whole
+image.
 """
 
 import math
@@ -18,7 +19,10 @@ RESTORED_SHARE = 0.5  # of the curve's contrast
 
 
 def contrast_correction(log_diffuse: Tensor, light: Tensor, tone: Tensor) -> Correction:
-    """Raises diffuse to the curve's mean power over `light`, keeping its mean. Slopes are scaled by that power."""
+    """A correction that raises diffuse to a power while keeping its mean, and scales slopes by that power.
+
+    The power follows from the tone curve's mean log-log slope over the values in `light`.
+    """
     light = light.clamp(1e-3, 1)
     toned, brighter = (apply_tone(light * math.exp(step), tone) for step in (0, STEP))
     power = 1 + RESTORED_SHARE * ((brighter / toned).log().mean() / STEP - 1)

@@ -1,4 +1,4 @@
-"""Removing rings around the flash. A material does not know where the flash was."""
+"""Removing rings around the flash from the maps. A real material is not correlated with the flash's position."""
 
 import torch
 
@@ -12,8 +12,8 @@ from svcap.rendering.grid import Grid
 
 RINGS = 10
 OUTLIER_SCALE = 0.15  # in log albedo and roughness: a larger deviation, even a round one, belongs to the material
-RELIEF_GAINS = (0.4, 1.4)  # the least and the most; a larger one would amplify noise
-DRIFT_SCALE = 3.0  # pixels of the small maps on which strength is measured
+RELIEF_GAINS = (0.4, 1.4)  # the least and the most gain on slopes; more would amplify noise
+DRIFT_SCALE = 3.0  # pixels of the small maps, over which the detail network's broad changes are blurred
 RESTORED_ROUGHNESS = 0.5  # the fraction of the detail network's broad change in roughness that is undone
 FAINTEST_RELIEF = 0.003  # a root mean square of slopes below which their strength does not show
 

@@ -21,18 +21,20 @@ ALBEDO_SIGMA, SPECULAR_SIGMA = 0.8, 0.3
 # A rough surface's highlight is as broad as the flash's cone, and cannot be told from it. The standard deviation of
 # the measured log specular is 1 at this roughness, and grows with α², the area of the highlight.
 AMBIGUOUS_ROUGHNESS = 0.6
-FAINTEST_HIGHLIGHT = 0.08  # it is 1 too for a highlight that is at most this share of any pixel's light
+FAINTEST_HIGHLIGHT = 0.08  # that deviation is also 1 for a highlight that is at most this fraction of any pixel's light
 BRIGHTEST_ALBEDO = 0.92
 
 
 class Exposure(NamedTuple):
+    """The estimated exposure, and the correction of specular that comes with it."""
+
     scale: float  # the maps at the normalised exposure, over reflectance
     gloss_weight: float | None = None  # in [0, 1]: how far it rests on gloss and not on the prior; None if measured
     specular_factor: float = 1  # corrects a non-metal's specular, where that was measured poorly
     specular_as_diffuse: float = 0  # the diffuse albedo that gives as much of the photo's light as a specular of 1
 
     def divided_out(self, maps: Linear, metal: Tensor | float) -> Linear:
-        """The same maps, changed in place to reflectance. Diffuse takes the light that specular gives up."""
+        """Convert the maps to reflectance, in place. Diffuse takes the light that specular gives up."""
         excess = maps.specular * ((1 - self.specular_factor) * (1 - metal))
         maps.diffuse.add_(excess, alpha=self.specular_as_diffuse).div_(self.scale)
         maps.specular.sub_(excess).div_(self.scale)
@@ -46,7 +48,7 @@ class Exposure(NamedTuple):
 
 
 class Gloss(NamedTuple):
-    """How well the photos show the maps' specular."""
+    """How reliably the photos measure the maps' specular."""
 
     sigma: float  # the standard deviation of the error in its logarithm
     as_diffuse: float = 0  # the diffuse albedo that gives as much of the photos' light as a specular of 1
@@ -55,10 +57,11 @@ class Gloss(NamedTuple):
 def estimate_exposure(
     maps: Linear, metal: Tensor | float, photo_level: float, gloss: Gloss, measured: float | None = None
 ) -> Exposure:
-    """The posterior mean, for Gaussian errors in logarithms.
+    """The posterior mean of the exposure, for Gaussian errors in logarithms.
 
-    `photo_level` is the mean of the photo's linear pixels, and `metal` is each pixel's share of metal. Specular is
-    compared on the material that covers most of the sample.
+    `photo_level` is the mean of the photo's linear pixels, `metal` is each pixel's share of metal, and `measured` is
+    the scale that a marker sheet gave. Specular is compared with the usual value for whichever covers more of the
+    sample, metal or non-metal.
     """
     gloss_sigma, specular_as_diffuse = gloss
     specular, metal = grey(maps.specular), metal + torch.zeros_like(maps.roughness)
@@ -71,8 +74,9 @@ def estimate_exposure(
         (measured, 0.0) if measured else (max(albedo, 1e-4) / max(photo_level, 1e-3), ALBEDO_SIGMA**2)
     )
 
-    # The gap between the two is shared among the three errors that could cause it, by their variances. Specular is
-    # only ever lowered: falloff can be mistaken for gloss, but a highlight that the photo lacks is not invented.
+    # The gap between the measured specular and the one that the prior implies has three possible causes: the prior, the
+    # material's true specular, and the measurement. It is shared among them by their variances. Specular is only ever
+    # lowered: falloff can be mistaken for gloss, but a highlight that the photo lacks is not invented.
     gap, variance = log_specular - math.log(usual * prior), prior_variance + SPECULAR_SIGMA**2 + gloss_sigma**2
     gloss_weight, specular_factor = prior_variance / variance, math.exp(-max(gap, 0) * gloss_sigma**2 / variance)
     if measured:
@@ -83,7 +87,7 @@ def estimate_exposure(
 
 
 def flash_gloss(roughness: Tensor, shading: Shading) -> Gloss:
-    """From the maps' roughness, and the shading of a flat material with their median gloss."""
+    """The reliability of specular under a flash. `shading` is of a flat material with the maps' median gloss."""
     too_broad = (float(roughness.mean()) / AMBIGUOUS_ROUGHNESS) ** 4
     sigma = math.hypot(too_broad, FAINTEST_HIGHLIGHT / (float(shading.specular_share.max()) + 1e-3))
     as_diffuse = grey(shading.highlight / shading.irradiance).median() / (shading.maps.specular.mean() + 1e-6)
@@ -91,7 +95,7 @@ def flash_gloss(roughness: Tensor, shading: Shading) -> Gloss:
 
 
 def flash_exposure(overview: Overview, metal: Tensor | float) -> Exposure:
-    """For one flash photo."""
+    """The exposure of a single flash photo."""
     maps, exposure = overview.maps.linear(), overview.scene.capture.exposure
     gloss = flash_gloss(maps.roughness, overview.shading(overview.grid))
     measured = exposure and exposure / float(overview.flash.brightness)

@@ -16,18 +16,22 @@ from svcap.rendering.filters import blur, grey, ramp
 from svcap.rendering.grid import Grid
 
 GLOSS_ERROR = 0.1  # of the highlight's modelled light
-NEAR_WHITE = (0.65, 1.0)  # linear pixel values, between which the tone curve's shoulder makes the light ever less sure
+# Linear pixel values, between which the tone curve's shoulder makes the light more and more uncertain.
+NEAR_WHITE = (0.65, 1.0)
 WHITE_ERROR = 0.6  # in log albedo, at white
-LIT = (0.35, 0.6)  # of white: where the fit expects less than the first, a white pixel is a light colour, not glare
-RELIABLE = 0.1  # an error in log albedo at which a pixel counts half, as part of the surroundings
+LIT = (0.35, 0.6)  # of white: where the fit predicts less than the first, a white pixel is a light colour and not glare
+RELIABLE = 0.1  # the error in log albedo at which a pixel has half weight in the interpolation
 SCALES = (0.06, 0.15, 0.5)  # on the scene, of the blurs that interpolate; each fills the gaps of the one before
 BROAD = 0.02  # on the scene: finer detail is left to `svcap.estimation.finish.inpaint`
-ROUGHNESS_PER_LOG_ALBEDO = 0.25  # their errors' usual ratio
+ROUGHNESS_PER_LOG_ALBEDO = 0.25  # the usual ratio of an error in roughness to one in log albedo
 MAX_GLINT_SIGMA = 0.1  # a standard deviation of log diffuse; texture of higher contrast is print
 
 
 def _shrinkage(image: Tensor, error: Tensor, pixel: float) -> Tensor:
-    """What to add to `image`, (1, C, H, W), whose pixels are `pixel` apart and have the standard deviation `error`."""
+    """The offset that shrinks `image`, (1, C, H, W), towards an interpolation of its reliable pixels.
+
+    `error` is each pixel's standard deviation, and `pixel` is their spacing.
+    """
     trust = 1 / (1 + (error / RELIABLE) ** 4) + 1e-6
     weighted = torch.cat([image * trust, trust], 1)
     sums = torch.stack([blur(weighted, scale / pixel) * 0.05**n for n, scale in enumerate(SCALES)]).sum(0)
@@ -40,12 +44,13 @@ def _shrinkage(image: Tensor, error: Tensor, pixel: float) -> Tensor:
 
 
 def _gloss_error(shading: Shading) -> Tensor:
-    """In log diffuse: the standard deviation of what is left of the highlight."""
+    """The standard deviation of the error that subtracting the highlight leaves in log diffuse."""
     return GLOSS_ERROR * grey(shading.highlight / (shading.radiance - shading.highlight + OFFSET))
 
 
 def attenuate_glints(overview: Overview) -> Correction:
-    """Where diffuse has more texture under the highlight than it has elsewhere, the surplus is the highlight's."""
+    """Attenuate the texture of diffuse under the highlight to the amount that it has elsewhere. The surplus is glints.
+    """
     small, grid = Coded(overview.texture.values), overview.texture.grid
     broad, error = blur(small.log_diffuse, TEXTURE_SCALE), _gloss_error(overview.shading(grid))
     variance = blur(grey(small.log_diffuse - broad).square(), TEXTURE_SCALE) + 1e-8

@@ -1,6 +1,7 @@
-"""Carrying texture on through the highlight, where glare and clipping leave the photo too little of it.
+"""Inpainting the texture that glare and clipping hide under the highlight.
 
-No regression can bring that texture back, so what is missing is quilted from the best-matching parts of the sample.
+No regression can recover that texture, so it is copied in patches from the best-matching other parts of the sample, the
+donors.
 """
 
 from collections.abc import Iterator
@@ -24,17 +25,18 @@ Box = tuple[slice, slice]
 BLOCK, OVERLAP = 24, 8  # the spacing of the patches, and how far each reaches beyond that
 LEAST_WANTED = 0.2  # of the usual texture: where less is missing, no patch is needed
 LEVEL_WEIGHT = 0.15  # of a difference in broad log diffuse, beside one in texture, when donors are chosen
-GRAIN_SCALE, SPREAD = 1.5, 4.0  # the amount of texture is that of the detail finer than the first, over the second
-SHARES = (0.3, 0.6)  # of a pixel's light: gloss starts to hide diffuse at the first, and does at the second
+# The amount of texture is the energy of detail finer than the first, averaged over the second.
+GRAIN_SCALE, SPREAD = 1.5, 4.0
+SHARES = (0.3, 0.6)  # the specular fractions of a pixel's light between which glare comes to hide diffuse
 GLARE = 0.3  # of white: a clipped pixel is a light colour, and no hole, unless the fitted highlight is this bright
-MEAN_OVER_MEDIAN = 3  # of a texture's squares, at most; 2.2 for a Gaussian one
+MEAN_OVER_MEDIAN = 3  # the most that a texture's mean square may be over its median square; it is 2.2 for a Gaussian
 MAX_GAIN = 1.3  # on a donor that has less texture than is usual
 UNLIKE = 0.65  # in log diffuse: a donor that is so much lighter or darker is another material, or print
-OUTLIER_RATIO = 8.0  # times the usual detail: a stronger detail is a mark, and is not copied whole
+OUTLIER_RATIO = 8.0  # times the median detail: stronger detail is a mark, and is clipped when copied
 
 
 class _Patch(NamedTuple):
-    """Its windows are of the full-size maps."""
+    """One copy of detail, in pixels of the full-size maps."""
 
     target: Grid
     offset: tuple[int, int]  # rows and columns from the target to its donor
@@ -42,12 +44,12 @@ class _Patch(NamedTuple):
 
 
 def _hidden(overview: Overview, grid: Grid) -> tuple[Tensor, Tensor]:
-    """In [0, 1]: where the highlight hides diffuse, and where it has clipped and so hides all."""
+    """Two masks in [0, 1]: the veil, where glare hides diffuse; and the hole, where clipping hides every map."""
     clipped = overview.scene.sample.resampled(grid).clipped.median(1, keepdim=True).values
     shading = overview.shading(grid)
     glare = grey(shading.highlight) * overview.flash.brightness > GLARE
     hole, share = (blur(clipped * glare, SPREAD) * 4 - 0.3).clamp(0, 1), shading.specular_share
-    low = share.quantile(0.4).clamp(min=SHARES[0])  # a dark material is all glare, but some of it must be the donor
+    low = share.quantile(0.4).clamp(min=SHARES[0])  # a dark material is all glare, but part of it must serve as donor
     veil = ((share - low) / ((1.001 - low) / 2).clamp(max=SHARES[1] - SHARES[0])).clamp(0, 1)
     return torch.maximum(veil, hole), hole
 
@@ -58,9 +60,9 @@ def _per_map(squares: Tensor) -> Tensor:
 
 
 def _quilt(guide: Tensor, veil: Tensor, hole: Tensor, wanted: Tensor) -> Iterator[tuple[Box, Box, Tensor]]:
-    """Targets, their donors, and the pixels that each keeps, such that lines and grain run on.
+    """Plan patches by graph-cut synthesis. Yields each target, its donor, and the mask of the pixels that it supplies.
 
-    The images are (1, C, H, W), and patches cover where `wanted` is above a little.
+    The images are (1, C, H, W). Patches cover the pixels where `wanted` is above `LEAST_WANTED`.
     """
     planes = to_array(torch.cat([veil, hole, wanted, guide], 1)[0])
     flaws, known, pending = planes[..., 0], planes[..., 1] < 0.5, planes[..., 2] > LEAST_WANTED
@@ -90,16 +92,18 @@ def inpaint_texture(overview: Overview) -> Correction | None:
         return None
     broad, squares = blur(small, TEXTURE_SCALE), _per_map((small - blur(small, GRAIN_SCALE)).square()) + 1e-12
     amount = blur(squares, SPREAD)
-    # The second median is the lower for print, whose edges are no texture to spread all over.
+    # The usual amount of texture. The median of the unblurred squares is the lower bound for print, whose edges must
+    # not be spread all over as texture.
     medians = [image[0][:, clear].median(1).values.view(-1, 1, 1) for image in (amount, squares)]
     usual = torch.minimum(medians[0], MEAN_OVER_MEDIAN * medians[1])
-    # Glare hides diffuse, but shows gloss and relief best. Each map gets no more texture than it has at its own rim.
+    # Glare hides diffuse, but shows gloss and relief best, so only the hole hides those. Each map gets no more texture
+    # than it has at the rim of its hidden area.
     hidden = torch.lerp(hole, veil, constant((1, 1, 1, 0, 0, 0, 0, 0, 0), veil).view(-1, 1, 1))
     rim = blur(hidden, 2 * SPREAD) * (hidden < 0.1) + 1e-9
     usual = usual.minimum(((amount * rim).sum((2, 3)) / rim.sum((2, 3))).view(-1, 1, 1))
     missing, level = hidden * (1 - amount / usual).clamp(min=0).sqrt(), grey(Coded(broad).log_diffuse)
 
-    # Glare weakens texture, so the guide has it at one strength all over.
+    # Glare weakens texture, so the guide image for matching is normalised to one amplitude all over.
     detail = Coded((small - broad) * torch.rsqrt(amount + usual) * usual.sqrt())
     guide = torch.cat([grey(detail.log_diffuse), detail.slope, LEVEL_WEIGHT * level], 1)
     bound = OUTLIER_RATIO * _per_map((small - broad).square())[0][:, clear].median(1).values.sqrt().view(-1, 1, 1)

@@ -1,4 +1,4 @@
-"""What the finish's corrections are planned on."""
+"""The small copies of the maps on which the finish's corrections are planned."""
 
 from collections.abc import Callable
 from functools import cache
@@ -16,7 +16,7 @@ from svcap.rendering.filters import resize
 from svcap.rendering.grid import Grid
 
 SIZE, TEXTURE_SIZE = 128, 256  # pixels on the longer side, at most
-TEXTURE_SCALE = 4.0  # in pixels of the second: finer detail is texture
+TEXTURE_SCALE = 4.0  # in pixels of `Overview.texture`: finer detail is texture
 Correction = Callable[[Coded, Grid], None]  # changes, in place, maps that lie on that grid
 
 
@@ -37,7 +37,7 @@ class Overview(NamedTuple):
     shading: Callable[[Grid], Shading]
     scene: Scene
     sample: MapPyramid  # the sample's own maps
-    texture: Field  # those, at the size at which their texture is measured
+    texture: Field  # the sample's maps, reduced to `TEXTURE_SIZE`
 
     @classmethod
     def of(cls, scene: Scene, estimate: Estimate, flash: Flash, sample: MapPyramid) -> "Overview":

@@ -28,13 +28,15 @@ CORRECTIONS: tuple[Callable[[Overview], Correction | None], ...] = (
 
 
 class Finish(NamedTuple):
+    """The planned finish, which can be applied to any tile."""
+
     exposure: Exposure
     metal: Field | float  # each pixel's share of metal, or the one share of all
     corrections: Sequence[Correction] = ()
     keep_tint: bool = False  # whether the colour of a non-metal's specular was measured
 
     def __call__(self, maps: Coded, grid: Grid) -> Linear:
-        """Reflectance, from maps at the normalised exposure, which are overwritten."""
+        """Reflectance from maps at the normalised exposure, which are overwritten."""
         for correct in self.corrections:
             correct(maps, grid)
         metal = self.metal.at(grid) if isinstance(self.metal, Field) else self.metal
@@ -44,7 +46,7 @@ class Finish(NamedTuple):
 
 
 def plan_finish(overview: Overview, metal: Field | float) -> Finish:
-    """For one flash photo."""
+    """Plan the finish for a single flash photo."""
     corrections = [correction for plan in CORRECTIONS if (correction := plan(overview))]
     share = metal.at(overview.grid) if isinstance(metal, Field) else metal
     return Finish(flash_exposure(overview, share), metal, corrections)

@@ -15,6 +15,8 @@ ROUGHNESS_STEP, NORMAL_STEP = 64, 16
 
 
 class Store:
+    """A material's maps as integer images, filled a tile at a time."""
+
     def __init__(self, whole: Grid, device: torch.device) -> None:
         self.whole = whole
         kinds = {"diffuse": (3, torch.uint8), "specular": (3, torch.uint8), "roughness": (1, torch.uint16)}
@@ -25,7 +27,7 @@ class Store:
         self._srgb = torch.from_numpy(srgb_bytes()).to(device)
 
     def put(self, maps: Linear, tile: Grid) -> None:
-        """`maps` are overwritten. They may run past the right and bottom edges."""
+        """Quantise and store one tile. `maps` are overwritten, and may run past the right and bottom edges."""
         targets = {name: image[self.whole.window(tile)] for name, image in self._maps.items()}
         height, width, _ = targets["normal"].shape
         maps = maps.map(lambda planes: planes[0, :, :height, :width])
@@ -47,6 +49,6 @@ def _rounded(levels: Tensor, step: int) -> Tensor:
 
 
 def _interleave(planes: Tensor, target: Tensor) -> None:
-    """A plane at a time, which is several times faster than one permuted copy."""
+    """Copy (C, H, W) into (H, W, C) a plane at a time, which is several times faster than one permuted copy."""
     for channel, plane in enumerate(planes.to(target.dtype)):
         target[..., channel] = plane

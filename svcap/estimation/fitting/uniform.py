@@ -1,4 +1,7 @@
-"""One uniform material and the flash, fitted to the photo."""
+"""The maximum a posteriori fit of the flash, the tone curve and one uniform, flat material to a small copy of a photo.
+
+Each photo is fitted twice, as a non-metal and as a metal, by Levenberg-Marquardt from the best points of a grid.
+"""
 
 import math
 from itertools import pairwise, starmap
@@ -21,22 +24,24 @@ from svcap.rendering.tensors import constant
 
 FIT_SIZE = 32
 ROUGHNESS_GRID = (0.12, 0.2, 0.3, 0.45, 0.7)
-SHARP = 2  # so many of those count as a sharp highlight
-TRIAL_ITERATIONS = 6  # for which both starts are refined
-SMALL_HIGHLIGHT = 0.015  # the share of the photo that it may clip
+SHARP_COUNT = 2  # so many of the first roughnesses give a sharp highlight
+TRIAL_ITERATIONS = 6  # both starts are refined for so many iterations, and then only the better one
+SMALL_HIGHLIGHT = 0.015  # the largest fraction of the photo that a small highlight clips
 VIGNETTE_GRID = (0.2, 3.0)
 SCHEDULE = Schedule(30, 0.002, 10, step_scales=(1, 2.5))  # reweighting makes steps short, so a longer one is tried too
 TOLERANCE = 0.05  # in log posterior
-# What the photo's pixels, and the steps between them, count for against the priors. Texture makes neighbours alike,
-# so pixels count for little.
+# The effective number of independent observations in the two data terms, pixel values and their gradients. Texture
+# correlates neighbouring pixels, so values count for little.
 INDEPENDENT_PIXELS = (20, 500)
-STEP = 2  # pixels
-BRIGHTNESS_DISCOUNT = 0.4  # texture varies more in brightness than in colour, so colour is the better witness
-NUDGE = 8e-3  # for finite differences; a smaller one would drown in the rounding of cosines near 1
-TONE_NUDGE = 1e-3
+GRADIENT_SPAN = 2  # pixels, across which gradients are taken
+# The fraction of a residual's mean over the colours that is ignored, since texture varies more in brightness than in
+# colour.
+BRIGHTNESS_DISCOUNT = 0.4
+DIFFERENCE = 8e-3  # for finite differences; a smaller one would be lost in the rounding of cosines near 1
+TONE_DIFFERENCE = 1e-3
 
-# The parameters. Those before the albedos shape the two lobes.
-PLACE, AIM, LOG_ROUGHNESS, VIGNETTE, SPILL, STRETCH, LOG_DIFFUSE, LOG_SPECULAR, TONE = starmap(
+# Slices of the parameter vector θ. The first `SHAPES` parameters decide the shape of the two lobes.
+POSITION, AIM, LOG_ROUGHNESS, VIGNETTE, SPILL, STRETCH, LOG_DIFFUSE, LOG_SPECULAR, TONE = starmap(
     slice, pairwise((0, 2, 4, 5, 6, 7, 9, 12, 15, 18))
 )
 SHAPES, ALBEDOS, COUNT = LOG_DIFFUSE.start, slice(LOG_DIFFUSE.start, LOG_SPECULAR.stop), TONE.stop
@@ -46,37 +51,37 @@ BOUNDS = (
 )
 
 # Gaussian priors, as a mean and a deviation.
-USUAL_VIGNETTE, USUAL_SPILL = (0.6, 1.0), (0.0, 0.1)
-# The deviations of the flash and of the aim from where they are expected, if they were measured and if not.
-PLACE_SPREADS, AIM_SPREADS = (0.08, 0.4), (0.08, 0.25)
+VIGNETTE_PRIOR, USUAL_SPILL = (0.6, 1.0), (0.0, 0.1)
+# Standard deviations of the flash's position and of the camera's aim: if the pose was measured, and if not.
+POSITION_SIGMAS, AIM_SPREADS = (0.08, 0.4), (0.08, 0.25)
 MEASURED_VIGNETTE_SPREAD = 0.08
 STRETCH_SPREAD, TONE_SPREADS = 0.3, (0.12, 0.015, 0.3)
 # The prior is on the falloff as the photo shows it, or a tone curve would be a cheap way to explain a strong one.
 VIGNETTE_PER_CONTRAST = 3
-# A photo that was cropped beforehand has lost its axis. That lies somewhere from its centre, for a phone that was
-# aimed there, to the highlight, for one that was held level: this share of the way.
+# Without a pose, the camera's axis meets the sample somewhere between the photo's centre, for a phone that was aimed
+# there, and the highlight, for one that was held level. The prior puts it this fraction of the way.
 LEVEL_SHARE = 0.7
 
 
-class Kind(NamedTuple):
-    """A prior on the material: means and deviations."""
+class MaterialClass(NamedTuple):
+    """A Gaussian prior on one class of material. Pairs are a mean and a standard deviation."""
 
-    share: float  # of all materials
+    share: float  # the prior probability of this class
     log_roughness: tuple[float, float]
     log_gloss: tuple[float, float]  # specular over diffuse
-    diffuse_tint: float  # in log albedo
+    diffuse_tint: float  # the standard deviation of log diffuse's chroma
     specular_tint: float
 
 
 # A non-metal reflects 0.02 to 0.08 without colour, and has an albedo of 0.02 to 0.8. A smooth falloff is far more often
 # the flash's cone than a metal's broad lobe.
-NON_METAL = Kind(0.95, (math.log(0.42), 0.35), (math.log(0.22), 0.9), 0.8, 0.08)
-METAL = Kind(0.05, (math.log(0.36), 0.35), (math.log(20), 0.3), 0.8, 0.35)
-KINDS = NON_METAL, METAL
-# In log odds, over α: what a metal can gain on a non-metal where the tone curve, the cone or the lobe has another
-# shape than ours. The broader its lobe, the more it can mimic.
-MISFIT = 60
-USUAL_LEVEL = (math.log(0.2), 2.0)  # of the two albedos' geometric mean
+NON_METAL = MaterialClass(0.95, (math.log(0.42), 0.35), (math.log(0.22), 0.9), 0.8, 0.08)
+METAL = MaterialClass(0.05, (math.log(0.36), 0.35), (math.log(20), 0.3), 0.8, 0.35)
+CLASSES = NON_METAL, METAL
+# A penalty on the log odds of metal, times α. A broad metal lobe can mimic errors in our model of the tone curve, the
+# flash's cone or the highlight, and so fits better than it deserves to.
+METAL_PENALTY = 60
+LEVEL_PRIOR = (math.log(0.2), 2.0)  # of the log of the two albedos' geometric mean
 
 
 # What may be known of a sample's metal.
@@ -84,18 +89,18 @@ NO_METAL, UNKNOWN, SOME_METAL, BARE_METAL = -1.0, 0.0, 0.5, 1.0
 
 
 class Expectation(NamedTuple):
-    """What is known of B photos before they are looked at."""
+    """What is known about B photos before their pixels are read: the priors of the fit."""
 
     camera: Tensor  # (B, 3). Its height is taken as given.
     aim: Tensor  # (B, 2), as in `Flash`
-    posed: Tensor  # (B, 1): true where those were measured
-    metal: Tensor  # (B, 1): one of the four above
+    posed: Tensor  # (B, 1): true where the camera and its aim were measured
+    metal: Tensor  # (B, 1): `NO_METAL`, `UNKNOWN`, `SOME_METAL` or `BARE_METAL`
     vignette: float | None = None  # if measured
     linear: bool = False  # whether the pixels are known to have no tone curve
 
 
 class Fit(NamedTuple):
-    """A uniform material at the normalised exposure."""
+    """The fitted flash and uniform material of B photos. Albedos are at the normalised exposure."""
 
     flash: Flash
     diffuse: Tensor  # (B, 3)
@@ -107,7 +112,7 @@ class Fit(NamedTuple):
 
     @property
     def maps(self) -> Maps:
-        """One pixel of the material, which broadcasts."""
+        """The material as maps of one pixel, which broadcast over any grid."""
         flat = constant(((0, 0, 1),), self.diffuse)
         return Maps(*(values[..., None, None] for values in (self.diffuse, self.specular, self.roughness, flat)))
 
@@ -120,45 +125,51 @@ class Fit(NamedTuple):
 
 
 def _magnitude(residual: Tensor) -> Tensor:
-    """|residual|, rounded off near zero."""
+    """The Charbonnier loss: |residual|, rounded off near zero."""
     return torch.addcmul(constant((0.01**2,), residual), residual, residual).sqrt_()
 
 
 def _brightness(light: Tensor) -> Tensor:
+    """(B, 1): each image's mean over that of the normalised exposure."""
     return light.mean((1, 2, 3))[:, None].clamp(min=1e-4) / MEAN_LEVEL
 
 
 def _prior(expected: Expectation) -> tuple[Tensor, Tensor, Tensor]:
-    """For each of `KINDS` and each photo: the mean, the precision matrix, and −log of its share and normalisation."""
+    """The Gaussian prior for each of `CLASSES` and each photo.
+
+    Returns its mean, its precision matrix, and the constant in its negative log density, which includes the class
+    probability.
+    """
     like, posed = expected.camera, expected.posed
-    typical = like.new_zeros(len(KINDS), len(like), COUNT)
-    rows = torch.eye(COUNT, device=like.device).repeat(*typical.shape[:2], 1, 1)  # independent sums of parameters
-    spread = torch.ones_like(typical)
-    typical[..., PLACE], spread[..., PLACE] = expected.camera[:, :2], torch.where(posed, *PLACE_SPREADS)
-    typical[..., AIM], spread[..., AIM] = expected.aim, torch.where(posed, *AIM_SPREADS)
-    rows[..., AIM, PLACE] = rows[..., PLACE, PLACE] * torch.where(posed, 0, -LEVEL_SHARE)[..., None]
-    vignette = USUAL_VIGNETTE if expected.vignette is None else (expected.vignette, MEASURED_VIGNETTE_SPREAD)
-    typical[..., VIGNETTE], spread[..., VIGNETTE] = vignette
-    typical[..., SPILL], spread[..., SPILL] = USUAL_SPILL
-    spread[..., STRETCH], spread[..., TONE] = STRETCH_SPREAD, constant(TONE_SPREADS, like)
+    mean = like.new_zeros(len(CLASSES), len(like), COUNT)
+    # Linear combinations of θ that are independent a priori.
+    rows = torch.eye(COUNT, device=like.device).repeat(*mean.shape[:2], 1, 1)
+    sigma = torch.ones_like(mean)
+    mean[..., POSITION], sigma[..., POSITION] = expected.camera[:, :2], torch.where(posed, *POSITION_SIGMAS)
+    mean[..., AIM], sigma[..., AIM] = expected.aim, torch.where(posed, *AIM_SPREADS)
+    rows[..., AIM, POSITION] = rows[..., POSITION, POSITION] * torch.where(posed, 0, -LEVEL_SHARE)[..., None]
+    vignette = VIGNETTE_PRIOR if expected.vignette is None else (expected.vignette, MEASURED_VIGNETTE_SPREAD)
+    mean[..., VIGNETTE], sigma[..., VIGNETTE] = vignette
+    mean[..., SPILL], sigma[..., SPILL] = USUAL_SPILL
+    sigma[..., STRETCH], sigma[..., TONE] = STRETCH_SPREAD, constant(TONE_SPREADS, like)
     rows[..., VIGNETTE, TONE.start] = VIGNETTE_PER_CONTRAST
 
     level, gloss = (1 / 6,) * 6, (-1 / 3,) * 3 + (1 / 3,) * 3
     tints = (2**-0.5, 0, -(2**-0.5)), (6**-0.5, -2 * 6**-0.5, 6**-0.5)
     albedo_rows = level, gloss, *((*tint, 0, 0, 0) for tint in tints), *((0, 0, 0, *tint) for tint in tints)
     rows[..., ALBEDOS, ALBEDOS] = constant(albedo_rows, like)
-    for index, kind in enumerate(KINDS):
-        typical[index, :, LOG_ROUGHNESS], spread[index, :, LOG_ROUGHNESS] = kind.log_roughness
-        typical[index, :, LOG_DIFFUSE] = USUAL_LEVEL[0] - kind.log_gloss[0] / 2
-        typical[index, :, LOG_SPECULAR] = USUAL_LEVEL[0] + kind.log_gloss[0] / 2
-        spreads = USUAL_LEVEL[1], kind.log_gloss[1], *[kind.diffuse_tint] * 2, *[kind.specular_tint] * 2
-        spread[index, :, ALBEDOS] = constant(spreads, like)
-    rows = rows / spread[..., None]
-    # Only the spreads that the photo narrows count against a kind: it leaves a tint unknown as often as not.
+    for index, kind in enumerate(CLASSES):
+        mean[index, :, LOG_ROUGHNESS], sigma[index, :, LOG_ROUGHNESS] = kind.log_roughness
+        mean[index, :, LOG_DIFFUSE] = LEVEL_PRIOR[0] - kind.log_gloss[0] / 2
+        mean[index, :, LOG_SPECULAR] = LEVEL_PRIOR[0] + kind.log_gloss[0] / 2
+        sigmas = LEVEL_PRIOR[1], kind.log_gloss[1], *[kind.diffuse_tint] * 2, *[kind.specular_tint] * 2
+        sigma[index, :, ALBEDOS] = constant(sigmas, like)
+    rows = rows / sigma[..., None]
+    # The normalisation counts only the prior widths that a photo narrows. It often leaves the diffuse tint unknown.
     widths = tuple(
-        (math.log(kind.log_roughness[1] * kind.log_gloss[1] * kind.specular_tint / kind.share),) for kind in KINDS
+        (math.log(kind.log_roughness[1] * kind.log_gloss[1] * kind.specular_tint / kind.share),) for kind in CLASSES
     )
-    return typical, rows.mT @ rows, constant(widths, like)[:, None]
+    return mean, rows.mT @ rows, constant(widths, like)[:, None]
 
 
 class _Problem:
@@ -174,15 +185,15 @@ class _Problem:
         self.log_pixels, self.height = offset_log(self.pixels), expected.camera[:, 2:]
 
         self.posed = expected.posed
-        self.typical, self.precision, self.surprisal = _prior(expected)
-        sizes = constant((*[NUDGE] * TONE.start, *[TONE_NUDGE] * 3, 1), self.pixels)
+        self.mean, self.precision, self.normaliser = _prior(expected)
+        sizes = constant((*[DIFFERENCE] * TONE.start, *[TONE_DIFFERENCE] * 3, 1), self.pixels)
         self.differences = F.pad(sizes[:-1].diag(), (0, 0, 1, 0))  # none, then one in each parameter
         self.difference_products = sizes[:-1, None] * sizes
         self.lobes_of_difference = constant((*range(SHAPES + 1), *[0] * (COUNT - SHAPES)), sizes).long()
         self.log_level = F.pad(self.brightness.log().expand(-1, 6), (ALBEDOS.start, COUNT - ALBEDOS.stop))
 
     def flash(self, theta: Tensor) -> Flash:
-        position = torch.cat([theta[..., PLACE], self.height.expand(*theta.shape[:-1], 1)], -1)
+        position = torch.cat([theta[..., POSITION], self.height.expand(*theta.shape[:-1], 1)], -1)
         aim, vignette, spill, tone, stretch = (theta[..., at] for at in (AIM, VIGNETTE, SPILL, TONE, STRETCH))
         return Flash(position, aim, vignette, spill, self.brightness, tone, stretch)
 
@@ -207,13 +218,13 @@ class _Problem:
         Gradients are what tell a highlight, which is smooth, from a patch of another colour, which has an edge.
         """
         image = residual.sub(grey(residual), alpha=BRIGHTNESS_DISCOUNT)
-        across, down = image[..., STEP:] - image[..., :-STEP], image[..., STEP:, :] - image[..., :-STEP, :]
+        across, down = image[..., GRADIENT_SPAN:] - image[..., :-GRADIENT_SPAN], image[..., GRADIENT_SPAN:, :] - image[..., :-GRADIENT_SPAN, :]
         return [image.flatten(-3), torch.cat([across.flatten(-3), down.flatten(-3)], -1)]
 
     def cost(self, theta: Tensor, unit: Lobes) -> Tensor:
         """The negative log posterior, (..., 1), for Laplacian residuals of unknown scale."""
-        offset = (theta - self.typical)[..., None, :, None]
-        cost = self.surprisal.add((offset.mT * self.precision[..., None, :, :] * offset).sum((-2, -1)), alpha=0.5)
+        offset = (theta - self.mean)[..., None, :, None]
+        cost = self.normaliser.add((offset.mT * self.precision[..., None, :, :] * offset).sum((-2, -1)), alpha=0.5)
         for count, term in zip(INDEPENDENT_PIXELS, self.terms(self.residual(theta, unit)), strict=True):
             cost = cost.add(_magnitude(term).mean(-1, keepdim=True).log(), alpha=count)
         return cost
@@ -238,23 +249,24 @@ class _Problem:
             weight = constant((count,), size) / (size * size.sum(-1, keepdim=True))
             products.append((term[..., :-1, :] * weight) @ term.mT)
         system = torch.add(*products) / self.difference_products
-        pull = (self.precision * (self.typical - theta)[..., None, :]).sum(-1)
-        return system[..., :-1] + self.precision, system[..., -1] + pull
+        prior_descent = (self.precision * (self.mean - theta)[..., None, :]).sum(-1)
+        return system[..., :-1] + self.precision, system[..., -1] + prior_descent
 
     def starts(self) -> Tensor:
-        """The best of a grid over roughness, vignette and likely flash positions; and its best small highlight.
+        """Two starting points: the best of a grid search, and its best with a sharp highlight.
 
-        A small highlight changes too few pixels to win before the falloff has been fitted, so both are refined.
-        A larger clipped patch gets no such second chance, since it could be a white label.
+        The grid is over roughness, vignette and likely flash positions, with the albedos solved linearly. A small
+        highlight changes too few pixels to win before the falloff has been fitted, so it is refined as a second start.
+        A larger clipped patch is not, since it could be a white label.
         """
         whiteness = self.pixels.amin(1, keepdim=True) + grey(self.pixels)
         peaks = [self.points[:2].flatten(1).T[blur(whiteness, sigma).flatten(1).argmax(1)] for sigma in (0.8, 3.0)]
-        usual = self.typical[0]
-        places = torch.stack([usual[:, PLACE], *peaks])[:, None]
-        shapes = constant(tuple((math.log(r), v) for r in ROUGHNESS_GRID for v in VIGNETTE_GRID), places)
-        theta = usual.repeat(len(places), len(shapes), 1, 1)
-        theta[..., PLACE], theta[..., LOG_ROUGHNESS.start : VIGNETTE.stop] = places, shapes[:, None]
-        theta[..., AIM] += (places - usual[:, PLACE]) * (LEVEL_SHARE * ~self.posed)
+        prior_mean = self.mean[0]
+        positions = torch.stack([prior_mean[:, POSITION], *peaks])[:, None]
+        shapes = constant(tuple((math.log(r), v) for r in ROUGHNESS_GRID for v in VIGNETTE_GRID), positions)
+        theta = prior_mean.repeat(len(positions), len(shapes), 1, 1)
+        theta[..., POSITION], theta[..., LOG_ROUGHNESS.start : VIGNETTE.stop] = positions, shapes[:, None]
+        theta[..., AIM] += (positions - prior_mean[:, POSITION]) * (LEVEL_SHARE * ~self.posed)
         theta = theta.transpose(0, 1).flatten(0, 1)
 
         unit = self.lobes(theta)
@@ -272,26 +284,29 @@ class _Problem:
         diffuse = torch.stack(
             [system.diffuse_given(grey_gloss).clamp(min=OFFSET), alone / math.exp(METAL.log_gloss[0])], 1
         )
-        theta = theta[:, None].repeat(1, len(KINDS), 1, 1)
+        theta = theta[:, None].repeat(1, len(CLASSES), 1, 1)
         theta[..., LOG_DIFFUSE], theta[..., LOG_SPECULAR] = diffuse.log(), specular.log()
         cost = self.cost(theta, Lobes(unit.matte[:, None], unit.gloss[:, None]))
-        sharp = SHARP * len(VIGNETTE_GRID) * len(places)
+        sharp = SHARP_COUNT * len(VIGNETTE_GRID) * len(positions)
         best, small = _best(theta, cost), self.unclipped.mean((1, 2, 3))[:, None] > 1 - SMALL_HIGHLIGHT
         return torch.stack([best, torch.where(small, _best(theta[:sharp], cost[:sharp]), best)])
 
 
 def _best(theta: Tensor, cost: Tensor) -> Tensor:
-    """Of the candidates along the first axis."""
+    """The candidate with the least cost along the first axis."""
     return theta.take_along_dim(cost.argmin(0, keepdim=True), 0)[0]
 
 
 def flat_alpha2(roughness: Tensor, pixel: float, height: Tensor) -> Tensor:
-    """α² as pixels of that width show it: they average over directions, which widens a sharp highlight."""
+    """α² as pixels of the width `pixel` show it from a camera at `height`.
+
+    A pixel averages over a range of directions, which widens a sharp highlight.
+    """
     return roughness_to_alpha2(roughness) + (pixel / height) ** 2 / 6
 
 
 class Solution(NamedTuple):
-    """The best fit of each photo as each of `KINDS`."""
+    """The best fit of each photo as each of `CLASSES`."""
 
     problem: _Problem
     theta: Tensor  # (len(KINDS), B, COUNT)
@@ -301,7 +316,7 @@ class Solution(NamedTuple):
     def choose(self, metal: Tensor) -> Fit:
         """The likelier kind, unless what is known of the `metal`, as in `Expectation`, rules it out."""
         problem, (non_metal, as_metal) = self.problem, self.theta
-        odds = self.cost[0] - self.cost[1] - MISFIT * as_metal[:, LOG_ROUGHNESS].exp().square()
+        odds = self.cost[0] - self.cost[1] - METAL_PENALTY * as_metal[:, LOG_ROUGHNESS].exp().square()
         theta = torch.where(((odds > 0) | (metal == BARE_METAL)) & (metal != NO_METAL), as_metal, non_metal)
         brightness = _brightness(undo_tone(problem.photo, theta[:, TONE]))
         diffuse, specular = (theta[:, ALBEDOS].exp() * problem.brightness / brightness).split(3, 1)
@@ -320,8 +335,8 @@ def solve_uniform(
     """
     problem = _Problem(photo, grid, expected)
     if not solve:
-        return Solution(problem, problem.typical, problem.surprisal.expand(-1, len(expected.camera), 1))
-    bounds = constant(BOUNDS, problem.typical).clone()
+        return Solution(problem, problem.mean, problem.normaliser.expand(-1, len(expected.camera), 1))
+    bounds = constant(BOUNDS, problem.mean).clone()
     bounds[1, TONE] *= not expected.linear
 
     def refine(start: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -335,5 +350,5 @@ def solve_uniform(
 def fit_uniform(
     photo: Observed, grid: Grid, expected: Expectation, solve: bool = True, iterations: int | None = None
 ) -> Fit:
-    """As `solve_uniform`, with the likelier of `KINDS` taken."""
+    """As `solve_uniform`, with the likelier of `CLASSES` taken."""
     return solve_uniform(photo, grid, expected, solve, iterations).choose(expected.metal)

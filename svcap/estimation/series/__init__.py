@@ -1,1 +1,1 @@
-"""One material from several photos, by rendering against them all. `flashes` and `lamps` each start the solver."""
+"""One material from several photos, by inverse rendering. `flashes` is for `--together`, and `lamps` for `--lamp`."""

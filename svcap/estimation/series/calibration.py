@@ -38,32 +38,33 @@ CORRECTION_SIGMAS = (
     (0.3, 0.3, 0.05, 0.04, 0.03),
 )
 CORRECTION_CHANNELS = (3, 1, 3, 1, 2)
-SURROUNDED = 0.1  # a factor on the first row's gloss, for a crop with a surround
-DRIFT_SCALES = (0.15, 0.4)  # on the sample, of the blur that gives `Lights.drift`; the second for a dome
-PHOTOS_AT_ONCE = 16  # of more photos than these, each iteration renders only some rows
-INDEPENDENT_PIXELS = 50  # in one photo: what the model misses is much the same in neighbouring pixels
+SURROUNDED = 0.1  # a factor on the deviations of overall gloss, for a crop whose surround the networks saw
+DRIFT_SCALES = (0.15, 0.4)  # in the sample's units, of the blur that gives `Lights.drift`; the second is for a dome
+PHOTOS_AT_ONCE = 16  # with more photos than this, each iteration renders only a subset of the rows
+INDEPENDENT_PIXELS = 50  # the effective number in one photo, since the model's errors are correlated
 USUAL_VIGNETTE, VIGNETTE_SIGMA = 0.2, 0.1
 GAIN_SIGMA, BALANCE_SIGMA = 0.3, 0.05
-# Of the tone curve's deviations in the fit to one photo. Where many highlights have another shape than GGX's, a
-# freer curve would bend to explain them.
+# A factor on the tone curve's standard deviations in the fit to one photo. A freer curve would bend to explain
+# highlights whose shape is not GGX's.
 TONE_CAUTION = 0.3
 
 
 class Placing(NamedTuple):
-    """The prior on where the lights are."""
+    """The prior on the lights' positions."""
 
-    # `lights`, moved by the unknowns of each light's place, (N, 3); of all lights' together, (3,); and of the camera's
-    # distance, (). Each is in standard deviations.
+    # Gives the lights for three unknowns, in standard deviations: each light's own offset, (N, 3); the offset that all
+    # share, (3,); and the camera's distance, ().
     place: Callable[[Tensor, Tensor, Tensor], Lights]
-    misfit: Callable[[Tensor], Tensor] = lambda position: position.new_zeros(())  # by evidence besides the small maps
-    # Of a log gain on the prior's slopes. Under flashes it may only steepen them, as the networks err towards flatness.
-    # Under lamps, photometric stereo takes gloss for more relief.
+    # A negative log likelihood of the positions, from evidence other than the small maps.
+    misfit: Callable[[Tensor], Tensor] = lambda position: position.new_zeros(())
+    # The standard deviation of a log gain on the prior's slopes. Under flashes the gain may only steepen them, as the
+    # networks err towards flatness. Under lamps it may also flatten them, as photometric stereo takes gloss for relief.
     relief_sigma: float = 0
     dome: bool = False  # see `with_drift`
 
 
 class _Unknowns(NamedTuple):
-    """Each is in standard deviations of its prior."""
+    """The optimised variables, each in standard deviations of its prior."""
 
     own_place: Tensor
     shared_place: Tensor
@@ -80,7 +81,8 @@ class _Unknowns(NamedTuple):
 
 
 def first_lights(views: Views, position: Tensor, flashes: int) -> Lights:
-    """Lights at these places, with a first guess at the room's share, and each photo's mean level as its exposure."""
+    """Initial lights at these positions. Each photo's mean is its exposure, and its ambient light is the prior's mean.
+    """
     (photos, weight, room), share = views.read(views.joint), room_prior(views)[0]
     pixels = (photos.pixels - share[..., None, None] * room).clamp(min=0)
     level = (pixels * weight).sum((2, 3)) / weight.sum((2, 3))
@@ -94,12 +96,13 @@ def first_lights(views: Views, position: Tensor, flashes: int) -> Lights:
 
 
 class _Camera:
-    """The camera model's parameters, from their unknowns. Their priors are those of the fit to one photo."""
+    """Maps `_Unknowns` to lights and a camera model. The priors are those of the fit to one photo."""
 
     def __init__(self, views: Views, start: Lights, placing: Placing) -> None:
         self._first, self._start, self._placing = views.captures[0], start, placing
         self._aimed, self._room_sigmas = views.aimed or start.lamps is not None, room_prior(views)[1]
-        self.no_room = (-start.room / (self._room_sigmas + 1e-9)).amax(1, keepdim=True)  # the least of that unknown
+        # The value of that unknown at which no ambient light is left.
+        self.no_room = (-start.room / (self._room_sigmas + 1e-9)).amax(1, keepdim=True)
         self._tone_sigmas = start.room.new_tensor([TONE_SPREADS]) * TONE_CAUTION
         self._strongest_tone = start.room.new_tensor([BOUNDS[1][TONE]])
 
@@ -126,7 +129,11 @@ class _Camera:
 def calibrate(
     views: Views, prior: Coded, start: Lights, placing: Placing, tinted: bool = True, effort: float = 1
 ) -> tuple[Lights, Coded]:
-    """The most probable lights and maps on `views.joint`. Unless `tinted`, specular keeps its colour."""
+    """The most probable lights and maps on the octave `views.joint`, by Adam.
+
+    The maps are `prior` plus corrections on grids of several sizes. Unless `tinted`, specular keeps its colour.
+    `effort` scales the number of iterations.
+    """
     grid, count, camera = views.grids[views.joint], len(views.captures), _Camera(views, start, placing)
     points, (photos, weight, room) = grid.points(views.device), views.read(views.joint)
     shapes = [grid.scaled(min(cells / max(grid.shape), 1)).shape for cells in CELLS]
@@ -154,7 +161,8 @@ def calibrate(
         slope = slope + prior.slope * (free.relief * placing.relief_sigma).expm1()
         return Coded(prior.tensor + torch.cat([diffuse, specular + tint * tinted, roughness, slope], 1))
 
-    # The rendering is taken to the photos, and not the reverse, which would reward a model that compresses them.
+    # The tone curve is applied to the rendering, and not undone on the photos, which would reward a curve that
+    # compresses them.
     scale = 1 / start.flash.brightness[..., None, None]
     seen = Seen.of(photos.pixels * scale, photos.clipped, weight * start.weight)
 
@@ -188,9 +196,10 @@ def calibrate(
 
 
 def with_drift(views: Views, lights: Lights, coded: Coded, dome: bool = False) -> Lights:
-    """The lights, with the smooth part of what they and the maps, on `views.joint`, leave unexplained.
+    """The lights with their `drift`: the smooth part of the log residual that they and the maps leave.
 
-    Under a `dome`, whose lamps are even, it is smoother still and has no ramp of its own, so broad slopes are kept.
+    A `dome`'s lamps are even, so there the drift is smoother still and has no linear term, which keeps broad slopes in
+    the maps.
     """
     grid, lights = views.grids[views.joint], lights._replace(drift=None)
     radiance = lights.at(grid.points(views.device)).shade(coded.maps()).radiance

@@ -1,8 +1,9 @@
-"""Which way the lamp stood in each photo, by what the user says and the relief shows.
+"""Checking the lamps' directions against the shading of the relief.
 
-A ridge is shaded only by the part of the light that crosses it. So the relief gives every direction precisely, except
-that all lamps may be opposite and the relief inside out. The photos' order, or a file, decides that. The falloff
-across the sample does not: a hollow, or a torch that is aimed at the far edge, is brighter away from the lamp.
+A ridge is shaded only by the component of the light that crosses it. So the relief gives every azimuth precisely, up to
+the convex/concave ambiguity: all lamps may be opposite and the relief inverted. The photos' order, or a file, decides
+that. The falloff across the sample does not, since a hollow, or a torch that is aimed at the far edge, is brighter away
+from the lamp.
 """
 
 import math
@@ -20,17 +21,18 @@ from svcap.rendering.filters import blur, grey
 
 RELIEF_SIDE = 384  # of the middle part of an octave, in which the relief is read
 RELIEF_PIXELS = 600_000  # at most, in that octave
-WAVES = (1 / 24, 1 / 4)  # the least and most cycles a pixel
-SECTORS = 12  # of the waves' directions
-RELIEF_WEIGHT = 4.0  # independent observations in each, for a photo
+BAND = (1 / 24, 1 / 4)  # the band of spatial frequencies, in cycles a pixel
+SECTORS = 12  # orientation bins in the spectrum
+RELIEF_WEIGHT = 4.0  # the effective number of observations in each bin, for each photo
 FAINT_FALLOFF = 0.05  # in log brightness over half of the sample's width
-ASTRAY = math.radians(65)
-GRAZING, ENOUGH = math.sin(math.radians(20)), 8  # a lower lamp casts more shadow than shading; and a count of lamps
+MAX_AZIMUTH_ERROR = math.radians(65)  # a given azimuth that is further from the measured one is wrong
+# A lower lamp casts more shadow than shading; so many lamps are kept in any case.
+GRAZING, MIN_LAMPS = math.sin(math.radians(20)), 8
 OPPOSED = "brighter away from the lamp, as a hollow is; if bumps came out as dents, give edit --relief -1"
 
 
 class Relief(NamedTuple):
-    """How the photos' fine detail varies with the light, for waves in each direction."""
+    """The covariance between L lamps' photos of their fine detail, for each orientation of its spatial frequencies."""
 
     covariance: Tensor  # (SECTORS, L, L), each of unit trace
     directions: Tensor  # (SECTORS, 2)
@@ -38,9 +40,9 @@ class Relief(NamedTuple):
 
     @classmethod
     def of(cls, views: Views, first: int, lamps: Lamps) -> "Relief":
-        """Of the photos from `first` on. Those under grazing lamps are left out, if enough others remain."""
+        """Measure it on the photos from `first` on. Those under grazing lamps are left out, if enough others remain."""
         heights = lamps.directions[:, 2]
-        chosen = np.flatnonzero(heights >= min(GRAZING, np.sort(heights)[-min(ENOUGH, len(heights))]))
+        chosen = np.flatnonzero(heights >= min(GRAZING, np.sort(heights)[-min(MIN_LAMPS, len(heights))]))
         octave = views.pyramids[0].octave_within(RELIEF_PIXELS)
         grid = views.grids[octave]
         corner = (max(side - RELIEF_SIDE, 0) // 2 for side in grid.shape)
@@ -55,14 +57,17 @@ class Relief(NamedTuple):
         up = -torch.fft.fftfreq(part.height, device=views.device)[:, None]
         right = torch.fft.rfftfreq(part.width, device=views.device)
         sector = (torch.atan2(up, right) * SECTORS / math.pi).round() % SECTORS
-        inside = (torch.hypot(up, right) > WAVES[0]) & (torch.hypot(up, right) < WAVES[1])
+        inside = (torch.hypot(up, right) > BAND[0]) & (torch.hypot(up, right) < BAND[1])
         waves = (spectra[:, inside & (sector == n)] for n in range(SECTORS))
         covariance = torch.stack([(each @ each.mH).real / (each.abs().square().sum() + 1e-12) for each in waves])
         angles = torch.arange(SECTORS, device=views.device) * math.pi / SECTORS
         return cls(covariance, torch.stack([angles.cos(), angles.sin()], 1), torch.from_numpy(chosen).to(views.device))
 
     def explained(self, tilts: Tensor) -> Tensor:
-        """(SECTORS,): the share that a height can explain under lamps with these x / z and y / z, (L, 2)."""
+        """(SECTORS,): the fraction of the variance that a height field explains under lamps with these tilts.
+
+        `tilts`, (L, 2), are x / z and y / z of each lamp's direction.
+        """
         shading = F.normalize(self.directions @ (tilts - tilts.mean(0)).T, dim=1)
         return torch.einsum("si,sij,sj->s", shading, self.covariance, shading)
 
@@ -72,7 +77,9 @@ class Relief(NamedTuple):
         return left.log().sum() * RELIEF_WEIGHT * len(self.lamps) / 2
 
     def tilts(self) -> Tensor | None:
-        """Those that explain most, up to a factor of either sign; None if the relief is too faint or all one way."""
+        """The tilts that explain most variance, up to a factor of either sign. None if the relief is too faint, or has
+        only one orientation.
+        """
         x, count = self.directions, self.covariance.shape[1]
         form = torch.einsum("sij,sa,sb->iajb", self.covariance, x, x).reshape(2 * count, -1)
         best = np.linalg.eigh(form.cpu().numpy())[1][:, -1].reshape(count, 2)  # Apple's GPU has no such kernels
@@ -93,57 +100,57 @@ def falloff(views: Views, first: int) -> Tensor:
     return torch.linalg.solve(terms @ terms.T, terms @ (logs - logs.mean(0)).T)[:2].T
 
 
-def _likeness(a: Tensor, b: Tensor) -> float:
-    """Of two sets of directions, from -1 to 1."""
+def _mean_cosine(a: Tensor, b: Tensor) -> float:
+    """The mean cosine between two sets of directions."""
     return float((F.normalize(a, dim=1) * F.normalize(b, dim=1)).sum(1).mean())
 
 
-class Checked(NamedTuple):
+class CheckedDirections(NamedTuple):
     directions: Tensor  # (L, 3)
     notes: list[str]
     warnings: list[str]  # if any direction was changed
 
 
-def checked(lamps: Lamps, falloffs: Tensor, relief: Relief) -> Checked:
+def checked(lamps: Lamps, falloffs: Tensor, relief: Relief) -> CheckedDirections:
     """The lamps' directions as they were given, but for those that the relief contradicts."""
-    said, shown = falloffs.new_tensor(lamps.directions), relief.tilts()
-    if shown is not None:
-        tilts = _tilts(said[relief.lamps].clamp(min=said.new_tensor([-1, -1, 0.2])))
+    stated, measured_tilts = falloffs.new_tensor(lamps.directions), relief.tilts()
+    if measured_tilts is not None:
+        tilts = _tilts(stated[relief.lamps].clamp(min=stated.new_tensor([-1, -1, 0.2])))
         centred = tilts - tilts.mean(0)
-        shown = shown * (_sign(lamps, shown, centred, falloffs[relief.lamps]) * centred.norm() / shown.norm())
-        sideways = torch.minimum(centred.norm(dim=1), shown.norm(dim=1)) > 0.3 * centred.norm(dim=1).median()
-        astray = (F.cosine_similarity(shown, centred) < math.cos(ASTRAY)) & sideways
-        if astray.sum() > len(shown) // 16:
-            return _corrected(lamps, said, relief.lamps, shown + tilts.mean(0), astray)
-    opposed = falloffs.norm(dim=1).median() > FAINT_FALLOFF and _likeness(falloffs, said[:, :2]) < -0.5
-    return Checked(said, [OPPOSED] if opposed else [], [])
+        measured_tilts = measured_tilts * (_sign(lamps, measured_tilts, centred, falloffs[relief.lamps]) * centred.norm() / measured_tilts.norm())
+        sideways = torch.minimum(centred.norm(dim=1), measured_tilts.norm(dim=1)) > 0.3 * centred.norm(dim=1).median()
+        outliers = (F.cosine_similarity(measured_tilts, centred) < math.cos(MAX_AZIMUTH_ERROR)) & sideways
+        if outliers.sum() > len(measured_tilts) // 16:
+            return _corrected(lamps, stated, relief.lamps, measured_tilts + tilts.mean(0), outliers)
+    opposed = falloffs.norm(dim=1).median() > FAINT_FALLOFF and _mean_cosine(falloffs, stated[:, :2]) < -0.5
+    return CheckedDirections(stated, [OPPOSED] if opposed else [], [])
 
 
-def _sign(lamps: Lamps, shown: Tensor, given: Tensor, falloffs: Tensor) -> float:
-    """Whether the relief's own directions, `shown`, are the lamps' or their opposites.
+def _sign(lamps: Lamps, measured_tilts: Tensor, given: Tensor, falloffs: Tensor) -> float:
+    """+1 if the directions `measured_tilts` by the relief are the lamps', and −1 if they are their opposites.
 
-    Mirrored directions agree with both alike. An order is then taken to start at the top, and a file to have its x
-    right. Only directions that are a quarter turn off leave it to the falloff.
+    If the `given` directions are mirrored, they agree with both alike. An order is then taken to start at the top, and
+    a file to have x to the right. Only directions that are a quarter turn off leave it to the falloff.
     """
-    anchor = _likeness(shown[:, :1], given[:, :1]) if lamps.measured else _likeness(shown[:1], given[:1])
-    by_falloff = _likeness(shown, falloffs) * (falloffs.norm(dim=1).median() > FAINT_FALLOFF)
-    for likeness, least in ((_likeness(shown, given), 0.4), (anchor, 0.7), (float(by_falloff), 0.5)):
-        if abs(likeness) > least:
-            return math.copysign(1, likeness)
+    anchor = _mean_cosine(measured_tilts[:, :1], given[:, :1]) if lamps.measured else _mean_cosine(measured_tilts[:1], given[:1])
+    by_falloff = _mean_cosine(measured_tilts, falloffs) * (falloffs.norm(dim=1).median() > FAINT_FALLOFF)
+    for cosine, least in ((_mean_cosine(measured_tilts, given), 0.4), (anchor, 0.7), (float(by_falloff), 0.5)):
+        if abs(cosine) > least:
+            return math.copysign(1, cosine)
     remedy = "its x must point right and its y up" if lamps.measured else "check their order, or give --lights"
     raise SvcapError(f"{_wrong(lamps)}, and no falloff shows which way is up; {remedy}")
 
 
-def _corrected(lamps: Lamps, said: Tensor, read: Tensor, shown: Tensor, astray: Tensor) -> Checked:
-    """The lamps `read` get the azimuths `shown`. Grazing ones follow by the linear map that takes those there."""
-    given = said[read, :2]
-    azimuths = said[:, :2] @ (given.T @ given).inverse() @ given.T @ shown
-    azimuths[read] = shown
-    turned = torch.cat([F.normalize(azimuths, dim=1) * said[:, :2].norm(dim=1, keepdim=True), said[:, 2:]], 1)
-    hours = (((torch.atan2(*shown.T) * 6 / math.pi).round().int() - 1) % 12 + 1)[astray]
-    places = [f"{lamps.names[n]} from {hour}" for n, hour in zip(read[astray].tolist(), hours.tolist(), strict=True)]
+def _corrected(lamps: Lamps, stated: Tensor, read: Tensor, measured_tilts: Tensor, outliers: Tensor) -> CheckedDirections:
+    """Give the lamps with the indices `read` the azimuths `measured_tilts`. Grazing ones follow by the same linear map."""
+    given = stated[read, :2]
+    azimuths = stated[:, :2] @ (given.T @ given).inverse() @ given.T @ measured_tilts
+    azimuths[read] = measured_tilts
+    turned = torch.cat([F.normalize(azimuths, dim=1) * stated[:, :2].norm(dim=1, keepdim=True), stated[:, 2:]], 1)
+    hours = (((torch.atan2(*measured_tilts.T) * 6 / math.pi).round().int() - 1) % 12 + 1)[outliers]
+    places = [f"{lamps.names[n]} from {hour}" for n, hour in zip(read[outliers].tolist(), hours.tolist(), strict=True)]
     listed = ", ".join(places[:4]) + " o'clock" + (f", and {len(places) - 4} more" if len(places) > 4 else "")
-    return Checked(turned, [], [f"{_wrong(lamps)}: the light is taken to come as the relief shows, in {listed}"])
+    return CheckedDirections(turned, [], [f"{_wrong(lamps)}: the light is taken to come as the relief shows, in {listed}"])
 
 
 def _wrong(lamps: Lamps) -> str:

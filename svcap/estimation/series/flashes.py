@@ -29,7 +29,7 @@ METAL_SIGMAS = SIGMAS._replace(diffuse=0.01)
 PLACE_SIGMAS = {True: (0.015, 0.003), False: (0.4, 0.05)}  # of x and y, and of log z; by whether they were measured
 RELIEF_SIGMA = 0.25
 WARP_DEGREE = 3  # a lens's distortion is cubic
-ONE_SPOT = 0.04  # radians between the two flashes that are furthest apart
+ONE_SPOT = 0.04  # radians: flashes that are all closer together than this add little
 FROM_ONE_SPOT = "all were taken from one spot; moving the phone, so that the highlight moves, is what helps"
 
 
@@ -44,7 +44,7 @@ def estimate_together(series: Series, model: Backend, progress: Progress = quiet
     rough, verdict, positions = first_estimate(model, views, lights, metal, progress)
     if views.surrounded:  # corners inside a material are seldom a true rectangle's, so they give the poses only roughly
         lights = lights.with_flash(position=positions)
-    if views.room:  # broad shadows in the first estimate are the room's until the photos say otherwise
+    if views.room:  # broad shadows in the first estimate are put down to ambient light until the photos show otherwise
         for albedo in (rough.log_diffuse, rough.log_specular):
             albedo += albedo.mean((2, 3), keepdim=True) - blur(albedo, max(albedo.shape[2:]) / 16)
     lights, rough = calibrate(views, rough, lights, _placing(views, lights), effort=0.5)
@@ -63,14 +63,15 @@ def estimate_together(series: Series, model: Backend, progress: Progress = quiet
 
 
 def _with_gloss(views: Views, lights: Lights, coded: Coded) -> Coded:
-    """Maps on `views.joint` with a first fit of their gloss, or the lights would bend to explain any foil."""
+    """The maps on `views.joint` with a first fit of their gloss. Without it the lights would move to explain any foil.
+    """
     problem = Solver(views, lights._replace(drift=None).with_flash(tone=None), SIGMAS).problem(views.joint, coded)
     looks = appearance(problem, coded)
     return Coded(coded.tensor + fit_gloss(problem, coded, looks, views.surrounded)(looks))
 
 
 def _from_one(series: Series, lights: Lights, model: Backend, progress: Progress, metal: bool | None) -> Result:
-    """One flash photo and one without: the single photo's estimate, once the room's light is taken out."""
+    """Handle one flash photo with one unlit photo: subtract the ambient light, and estimate as from a single photo."""
     (capture,) = series.captures
     capture = without_room(capture, series.room, lights.room[0]) if series.room else capture
     material = estimate(capture, model, progress, metal)
@@ -80,7 +81,7 @@ def _from_one(series: Series, lights: Lights, model: Backend, progress: Progress
 
 
 def _first_lights(views: Views) -> Lights:
-    """A flash that was not measured starts over the spot where its photo most outshines the others."""
+    """Initial lights. A flash whose pose is unknown starts over the spot where its photo most outshines the others."""
     position = torch.tensor([capture.camera for capture in views.captures], device=views.device).float()
     lights, grid = first_lights(views, position, len(position)), views.grids[views.joint]
     if not views.captures[0].posed:

@@ -23,7 +23,7 @@ HIDDEN = (24, 24)
 OUTPUTS = (1, 3, 1, 1)  # corrections of log specular, its tint, roughness and log diffuse
 TINT_GAIN, ROUGHNESS_GAIN = 0.5, 0.15
 CHROMA_GAIN = 3  # in the inputs: pigments differ less in hue than in lightness
-LEAST_SPREAD = 0.15  # of the inputs: standardising a plain sample's must not amplify its noise
+LEAST_SPREAD = 0.15  # added to the inputs' deviation, so that standardising a plain sample does not amplify its noise
 SPREAD_PENALTY, TINT_PENALTY = 0.002, 0.01  # on the outputs' variance and the tint's square, beside the log error
 ANCHOR_PENALTY = 0.2  # on the square of a change in gloss
 
@@ -42,13 +42,15 @@ def appearance(problem: Problem, coded: Coded) -> Tensor:
 
 
 class GlossModel(NamedTuple):
+    """The MLP from a pixel's `appearance` to corrections of its maps."""
+
     mean: Tensor  # of the inputs
     spread: Tensor
     layers: list[tuple[Tensor, Tensor]]  # weights and biases
 
     @classmethod
     def untrained(cls, inputs: Tensor) -> "GlossModel":
-        """With outputs of zero. It is the same on every device and in every run."""
+        """A model whose outputs are zero. It is the same on every device and in every run."""
         generator, layers = torch.Generator().manual_seed(0), []
         for before, after in pairwise((len(inputs), *HIDDEN, sum(OUTPUTS))):
             weights = torch.randn(after, before + 1, generator=generator, device="cpu").to(inputs.device)
@@ -63,7 +65,7 @@ class GlossModel(NamedTuple):
         return x.unflatten(1, inputs.shape[1:])[None]
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        """What to add to coded maps, for that `appearance`."""
+        """The change to log maps, (1, 9, H, W), for these `appearance` features."""
         return _as_change(self.outputs(inputs))
 
 
@@ -74,7 +76,7 @@ def _as_change(outputs: Tensor) -> Tensor:
 
 
 def fit_gloss(problem: Problem, coded: Coded, inputs: Tensor, anchored: bool = False) -> GlossModel:
-    """By Adam, on batches of pixels. The slopes are held, since free ones fit better the glossier the sample is.
+    """Fit the MLP by Adam, on batches of pixels. Slopes are fixed, since free ones would bias it towards more gloss.
 
     If `anchored`, the maps' mean gloss is trusted, and is changed only on strong evidence.
     """

@@ -1,4 +1,4 @@
-"""A sample's overall gloss under lamps: what is usual, as far as their highlights do not tell."""
+"""A sample's overall gloss under lamps: a prior of typical values, updated as far as the highlights allow."""
 
 import math
 from typing import NamedTuple
@@ -29,10 +29,10 @@ USUAL_ROUGHNESS, USUAL_ALBEDO = 0.55, 0.16  # where the solver starts
 SIGMAS, LONGEST_STEPS = (0.75, 0.2), (0.5, 0.1)  # of the offsets to log specular and roughness
 ROUGHEST = 0.7  # a broader lobe is the same under all lamps, and would only stand in for stray light
 STEPS = 4
-INDEPENDENT_PIXELS = 80  # what the model misses is much the same in neighbouring pixels
-SPECULAR_SIGMA_FACTOR = 3  # the error of log specular over the fit's own deviation, which leaves out shadows
-ROUGHNESS_ERROR, FAINTNESS_ERROR = 0.03, 0.003  # with which the margin covers most test materials
-UNSURE = 0.15  # a margin that calls for a flash photo
+INDEPENDENT_PIXELS = 80  # the effective number, since the model's errors are correlated
+SPECULAR_SIGMA_FACTOR = 3  # the real error of log specular over the fit's posterior deviation, which ignores shadows
+ROUGHNESS_ERROR, FAINTNESS_ERROR = 0.03, 0.003  # added errors, chosen so that the margin covers most test materials
+UNSURE = 0.15  # the margin of roughness above which a flash photo is advised
 
 
 def plain(views: Views, lights: Lights, metal: bool) -> Coded:

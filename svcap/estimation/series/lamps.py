@@ -26,15 +26,18 @@ from svcap.rendering.filters import grey
 # A non-metal's gloss is not free in each pixel: shadows and interreflections would become gloss.
 SIGMAS = Sigmas(diffuse=1.0, slope=0.2, slope_share=0, gloss=None)
 METAL_SIGMAS = SIGMAS._replace(diffuse=0.3, gloss=(0.6, 0.04))
-# In azimuth, elevation and log distance: of each lamp, and of all together. By whether a file gives the directions.
+# Standard deviations in azimuth, elevation and log distance: of each lamp, and of all together. The key is whether a
+# file gives the directions.
 PLACE_SIGMAS = {False: ((0.2, 0.12, 0.25), (0.2, 0.01, 0.3)), True: ((0.03, 0.02, 0.1), (0.02, 0.005, 0.5))}
 FLASH_SIGMA, LENS_SIGMA = 0.05, 0.7  # in the flash's place; in the camera's log distance, if its lens is unknown
-LOWEST, NEAREST, FURTHEST = 0.05, 4, 30  # a lamp at first: in radians; in half-widths of the sample
-SHADING_SHARE = 0.8  # of the shifts along the lamps' directions, how much shading causes across them
+# A lamp's least elevation in radians, and the range of its first distance in half-widths of the sample.
+LOWEST, NEAREST, FURTHEST = 0.05, 4, 30
+# Shading also causes apparent shifts across the lamps' directions, up to this fraction of those along them.
+SHADING_SHARE = 0.8
 RELIEF_SIGMA = 0.2
 FEWEST_IN_A_DOME = 16
 MOST_BY_HAND = 64  # photos: more come from a rig, whose camera does not move
-STILL = 0.1  # pixels: shifts that are no larger are the error of finding them
+STILL = 0.1  # pixels: smaller shifts are measurement noise
 
 
 @torch.no_grad()
@@ -75,7 +78,9 @@ def estimate_under_lamp(
 
 
 def _first_lights(views: Views, directions: Tensor, falloffs: Tensor) -> Lights:
-    """A bulb's log brightness falls across the sample at 3 cos(elevation) / distance, away from it."""
+    """Initial lights. Their distance comes from the falloff: a point light's log brightness falls across the sample at
+    3 cos(elevation) / distance.
+    """
     towards_lamp = (falloffs * F.normalize(directions[:, :2], dim=1)).sum(1).median().clamp(min=1e-6)
     distance = 3 * directions[:, :2].norm(dim=1).median() / towards_lamp
     raised = torch.cat([directions[:, :2], directions[:, 2:].clamp(min=LOWEST)], 1)
@@ -87,8 +92,8 @@ def _first_lights(views: Views, directions: Tensor, falloffs: Tensor) -> Lights:
 def _steady(views: Views, lights: Lights) -> None:
     """Undo small shifts of the camera.
 
-    Shadows and glints make a photo seem to move along its lamp's direction. So that pattern of shifts counts only as
-    far as the rest, which only the camera can cause, makes it likely.
+    Shadows and glints make a photo seem to move along its lamp's direction. So that component of the shifts is trusted
+    only up to the size of the other components, which only the camera can cause.
     """
     warp, pixel = find_warp(views, lights, plain(views, lights, metal=False), degree=1)
     moves = warp.coefficients - warp.coefficients.mean(0)
@@ -128,7 +133,9 @@ def _placing(views: Views, start: Lights, relief: Relief, measured: bool) -> Pla
 
 
 def _calibrated(views: Views, start: Coded, lights: Lights, placing: Placing, metal: bool) -> tuple[Lights, Coded]:
-    """`calibrate`, from photometric stereo and from lamps under which `start` gives each photo's mean colour."""
+    """Run `calibrate` from photometric stereo, with each lamp first scaled so that `start` gives its photo's mean
+    colour.
+    """
     seen, lamps = views.observe(views.joint, lights), slice(lights.flashes, None)
     incidence = lights.at(views.grids[views.joint].points(views.device))
     ours, theirs = (
@@ -148,5 +155,6 @@ def _calibrated(views: Views, start: Coded, lights: Lights, placing: Placing, me
         )
     lights, coded = calibrate(views, start, lights, placing, tinted=metal or bool(lights.flashes), effort=0.5)
     assert lights.drift is not None
-    lights.drift[lamps] -= (lights.drift * lights.weight)[lamps].sum(0) / lights.weight[lamps].sum()  # that is albedo
+    # The part of the drift that all lamps share is albedo, and belongs in the maps.
+    lights.drift[lamps] -= (lights.drift * lights.weight)[lamps].sum(0) / lights.weight[lamps].sum()
     return lights, coded

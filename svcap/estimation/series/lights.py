@@ -13,7 +13,10 @@ UNSHADOWED = 0.6  # the sine of the elevation from which a lamp's photo counts f
 
 
 class Lights(NamedTuple):
-    """For N photos. Either each has a camera of its own with the flash beside it, or all share one under `lamps`."""
+    """The lights and cameras of N photos.
+
+    Either each photo has a camera of its own with the flash beside it, or all share one camera under `lamps`.
+    """
 
     # Its `position` and `aim` have a row for each camera, and its `brightness`, (N, 3), each photo's exposure and
     # white balance. The rest has one row, since the photos share a lens, a tone curve and a sample.
@@ -21,7 +24,8 @@ class Lights(NamedTuple):
     room: Tensor  # (N, 3): how much of the unlit photo each contains
     flashes: int  # so many of the first photos are lit by the flash
     lamps: Tensor | None = None  # (N, 3): under a still camera, the place of each light, the flash included
-    # (N, 3, H, W) at `Views.joint`: a smooth log gain for what the model misses, which must not become slopes.
+    # (N, 3, H, W) on the octave `Views.joint`: a smooth log gain on each photo. It absorbs light that the model misses,
+    # which would otherwise become slopes.
     drift: Tensor | None = None
 
     @property
@@ -31,9 +35,10 @@ class Lights(NamedTuple):
 
     @property
     def power(self) -> Tensor:
-        """(N,): what a white matte surface reads straight below each light. Under a lamp it reads 1 at the origin.
+        """(N,): the radiance of a white matte surface straight below each light.
 
-        So a lamp's brightness is the photo's exposure, whatever place is tried for it.
+        A lamp is scaled so that this radiance is 1 at the origin. Its `brightness` is then the photo's exposure,
+        wherever the lamp is moved.
         """
         lamps = self.position[self.flashes :]
         return torch.cat([lamps.new_ones(self.flashes), (lamps.norm(dim=1) / lamps[:, 2]) ** 3])

@@ -23,14 +23,14 @@ class Sigmas(NamedTuple):
 
     diffuse: float  # in its logarithm
     slope: float
-    slope_share: float  # more of it, as a multiple of the fine slopes nearby
+    slope_share: float  # an added deviation of slopes, as a multiple of the RMS fine slope nearby
     gloss: tuple[float, float] | None  # in log specular and roughness; None holds them
-    caution: float = 3  # `photo` over the median residual of four photos; the model's errors are not independent
-    photo: float = LEAST_PHOTO_SIGMA  # of the photos from anything that maps explain, in log brightness
+    caution: float = 3  # `photo` over the median residual of four photos; above 1, as the model's errors are correlated
+    photo: float = LEAST_PHOTO_SIGMA  # of the log photos about the best re-rendering
 
 
 class Problem(NamedTuple):
-    """A tile of one octave."""
+    """The data for refining one tile of one octave."""
 
     prior: Coded
     seen: Seen
@@ -50,7 +50,7 @@ class Equations(NamedTuple):
 
 
 def photo_sigma(problem: Problem, sigmas: Sigmas, steps: int) -> float:
-    """From what a bold fit leaves."""
+    """Estimate the photos' standard deviation from the residuals of a fit that trusts them fully."""
     fitted = refine(problem._replace(coarseness=torch.inf), sigmas._replace(photo=LEAST_PHOTO_SIGMA), steps)
     residual, confidence = problem.seen.residual(problem.incidence.shade(fitted.maps()).radiance)
     left = float(residual[confidence > 0.25].abs().median().nan_to_num())
@@ -60,7 +60,7 @@ def photo_sigma(problem: Problem, sigmas: Sigmas, steps: int) -> float:
 
 
 def add_prior(system: Tensor, precision: Tensor, offset: Tensor) -> None:
-    """In place: a Gaussian on each of the first unknowns, whose mean is `offset` from their present values."""
+    """Add a Gaussian prior on each of the first unknowns, in place. Its mean is `offset` from their present values."""
     unknowns = list(range(len(precision)))
     system[unknowns, unknowns] += precision
     system[: len(precision), RIGHT_SIDE] += precision * offset[: len(precision)]
@@ -76,7 +76,8 @@ def eliminate(system: Tensor, count: int) -> Tensor:
 
 
 def without_curl(slope: Tensor, steps: int) -> Tensor:
-    """Slopes, (2, H, W), with the fine part that no height could have damped. Half of their noise is of that kind."""
+    """Slopes, (2, H, W), with the fine part of their curl damped. No height field has curl, and half of the noise does.
+    """
     for _ in range(steps):
         x, y = F.pad(slope, (1, 1, 1, 1), mode="replicate")
         curl = F.pad(y[1:-1, 2:] - y[1:-1, :-2] - x[:-2, 1:-1] + x[2:, 1:-1], (1, 1, 1, 1))
@@ -85,13 +86,13 @@ def without_curl(slope: Tensor, steps: int) -> Tensor:
 
 
 def photo_variance(problem: Problem, sigmas: Sigmas) -> Tensor:
-    """At an edge, the least error in alignment or focus is a large one in brightness."""
+    """Each pixel's variance in log brightness. It is larger at edges, where any error in alignment or focus shows."""
     steps = gradient(offset_log(grey(problem.seen.pixels.mean(0, keepdim=True))))
     return sigmas.photo**2 + (MISALIGNMENT / problem.coarseness / 2) ** 2 * blur(dot(steps, steps), 1.0)
 
 
 def slope_precision(prior: Coded, sigmas: Sigmas) -> Tensor:
-    """(2, H, W)."""
+    """The precision of the prior on each pixel's two slopes, (2, H, W)."""
     variance = torch.full_like(prior.roughness, sigmas.slope**2)
     if sigmas.slope_share:
         fine = prior.slope - blur(prior.slope, 1.3)  # coarser slopes are settled
@@ -100,7 +101,9 @@ def slope_precision(prior: Coded, sigmas: Sigmas) -> Tensor:
 
 
 def linearise(problem: Problem, coded: Coded, sigmas: Sigmas, variance: Tensor) -> Equations:
-    """About `coded`, with the prior on diffuse alone. Shadows and glints are outliers, and count for little."""
+    """The normal equations about `coded`, with the prior on diffuse only. Shadows and glints get little weight, as
+    outliers.
+    """
     maps = coded.maps()
     shading = problem.incidence.shade(maps)
     residual, confidence = problem.seen.residual(shading.radiance)
@@ -132,7 +135,7 @@ def linearise(problem: Problem, coded: Coded, sigmas: Sigmas, variance: Tensor) 
 
 
 def refine(problem: Problem, sigmas: Sigmas, steps: int, start: Coded | None = None) -> Coded:
-    """Specular keeps its tint."""
+    """Take so many Gauss-Newton steps on each pixel's maps. Specular keeps its tint."""
     prior, coded = problem.prior, (start or problem.prior).map(torch.clone)
     variance, precision = photo_variance(problem, sigmas), slope_precision(prior, sigmas)
     if sigmas.gloss:
@@ -143,7 +146,8 @@ def refine(problem: Problem, sigmas: Sigmas, steps: int, start: Coded | None = N
         add_prior(system, precision, torch.cat([offset.slope, grey(offset.log_specular), offset.roughness]))
 
         step = eliminate(system, len(system))[:, RIGHT_SIDE]
-        step = step * (step.square() * precision / 9).sum(0).clamp_(min=1).rsqrt_()  # beyond that, it is not linear
+        # A trust region of three deviations.
+        step = step * (step.square() * precision / 9).sum(0).clamp_(min=1).rsqrt_()
         coded.log_diffuse.add_((diffuse[RIGHT_SIDE] - (diffuse[:RIGHT_SIDE] * step[:, None]).sum(0)).clamp_(-1, 1))
         coded.slope.copy_(prior.slope + without_curl(step[SLOPES] - offset.slope, CURL_STEPS))
         if sigmas.gloss:

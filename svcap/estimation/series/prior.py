@@ -83,7 +83,9 @@ def first_estimate(
 def fuse(
     model: Backend, views: Views, lights: Lights, metal: bool | None, verdict: Verdict | None, progress: Progress
 ) -> Prior:
-    """From each photo's finished maps. Only a single flash photo may be left to reach its own `verdict`."""
+    """Average the finished maps of each flash photo. `verdict` may be None only for a single flash photo, which then
+    decides for itself.
+    """
     top, small = views.pyramids[0].octave_within(PRIOR_PIXELS), views.grids[views.joint]
     mean, shares = _Mean(views, lights, top), torch.zeros(1, 1, *small.shape, device=views.device)
     for index in tracked(range(lights.flashes), "estimating from each photo", progress):

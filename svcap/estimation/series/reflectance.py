@@ -25,15 +25,15 @@ from svcap.progress import Progress
 from svcap.rendering.brdf import MIN_ROUGHNESS
 from svcap.rendering.filters import blur, grey, ramp, resize
 
-# In all photos together, of at least 8, in the octave where gloss is fitted: the most as a rule; and the most for
-# which it is still octave 1 and not the coarsest.
+# Budgets of pixels, summed over the photos, for the octave where gloss is fitted. The first chooses the octave, with at
+# least 8 photos assumed. Above the second, even octave 1 is too large and the coarsest is used.
 GLOSS_PIXELS, MOST_GLOSS_PIXELS = 560_000, 2_500_000
 FOIL_CONTRAST = (3, 6)  # specular over its lower quartile, between which a pixel stops counting as the non-metal
-FOIL_WIDTH = 1.5  # pixels: the blur that a patch of foil survives, and a glint does not
+FOIL_WIDTH = 1.5  # pixels: a blur that keeps patches of foil and removes glints
 
 
 class Small(NamedTuple):
-    """The octave on which gloss is fitted."""
+    """The problem and the maps on the octave where gloss is fitted."""
 
     octave: int
     problem: Problem
@@ -43,7 +43,7 @@ class Small(NamedTuple):
 
     @classmethod
     def of(cls, solver: Solver, coded: Coded, progress: Progress) -> "Small":
-        """From maps on `views.joint`."""
+        """Solve up to that octave, from maps on `views.joint`."""
         views = solver.views
         octave = max(views.pyramids[0].octave_within(GLOSS_PIXELS // max(len(views.captures), 8)), views.joint)
         if math.prod(views.grids[octave].shape) * len(views.captures) > MOST_GLOSS_PIXELS:
@@ -63,12 +63,14 @@ class Solved(NamedTuple):
 def solve_reflectance(
     solver: Solver, small: Small, metal: bool | None, likely_metal: Tensor | None, sigma: float, progress: Progress
 ) -> Solved:
-    """`metal` is what the user knows, and `likely_metal` is each pixel's share of it by the networks, if they ran.
+    """Fit the gloss, decide on metal and exposure, then solve and finish the remaining octaves.
 
-    `sigma` is the standard deviation of the mean log specular, which is used if no photo has the flash.
+    `metal` is what the user knows, and `likely_metal` is each pixel's share of it by the networks, if they ran. `sigma`
+    is the standard deviation of the mean log specular, which is used if no photo has the flash.
     """
     views, octave, grid = solver.views, small.octave, solver.views.grids[small.octave]
-    # The drift holds all that the smooth gloss missed, such as the glow of foil. So the fit must see past it.
+    # Under flashes the drift has absorbed whatever the smooth gloss missed, such as the glow of foil, so it is left out
+    # of this fit.
     lights = solver.lights if solver.lights.lamps is not None else solver.lights._replace(drift=None)
     problem = solver._replace(lights=lights).problem(octave, small.coded)
     gloss = fit_gloss(problem, small.coded, looks := appearance(problem, small.coded), views.surrounded)
@@ -79,7 +81,7 @@ def solve_reflectance(
     share = _metal_share(coded.linear(), likely) if metal is None else likely
     exposure = _exposure(solver, problem, coded, share, sigma)
     mask = _metal_mask(coded.linear(), exposure, likely) if metal is None else float(metal)
-    keep_tint = metal is None and lights.flashes > 1  # pearlescent and metallic inks have one
+    keep_tint = metal is None and lights.flashes > 1  # pearlescent and metallic inks have a tinted specular
     if not metal:  # diffuse is refined next, and takes the light that a non-metal's specular may not have
         allowed = dielectric(coded.linear().specular / exposure.scale, keep_tint) * exposure.scale
         coded.log_specular.lerp_(offset_log(allowed), 1 - mask)
@@ -105,7 +107,9 @@ def solve_reflectance(
 
 
 def _metal_share(maps: Linear, likely: Tensor | float) -> Tensor:
-    """Before the exposure is known: what the networks take for metal, and what far outshines the rest of the sample."""
+    """Each pixel's share of metal before the exposure is known: the networks' share, or 1 where it far outshines the
+    rest.
+    """
     specular = grey(maps.specular)
     contrast = ramp(specular / (specular.quantile(0.25) + 1e-6), *FOIL_CONTRAST)
     return (contrast * (specular > grey(maps.diffuse))).clamp(min=likely)

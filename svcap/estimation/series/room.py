@@ -1,4 +1,4 @@
-"""How much of the room's light, as a photo without flash or lamp shows it, the other photos contain."""
+"""Ambient light: how much of the unlit photo each of the other photos contains."""
 
 from dataclasses import replace
 
@@ -13,12 +13,14 @@ from svcap.photo.series.unlit import room_by_exif, room_limit
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array, to_tensor
 
-MOST_SHARE = 0.9  # of the most that a photo could contain
-EXIF_SIGMA, GUESSED_SIGMA = 0.1, 0.4  # of the share by EXIF, and without that, of the most
+MOST_SHARE = 0.9  # of the largest factor that leaves a photo non-negative
+# Relative to the factor from EXIF; and without EXIF, to the largest possible factor.
+EXIF_SIGMA, GUESSED_SIGMA = 0.1, 0.4
 
 
 def room_prior(views: Views) -> tuple[Tensor, Tensor]:
-    """The mean and the standard deviation of each photo's share, (N, 3). Without EXIF, it is none until shown."""
+    """The mean and the standard deviation of each photo's factor on the unlit one, (N, 3). Without EXIF the mean is 0.
+    """
     means = sigmas = np.zeros((len(views.captures), 3))
     if room := views.without_flash:
         limits, by_exif = (

@@ -26,7 +26,8 @@ from svcap.rendering.workers import side_by_side
 
 MARGINS = (10, 6)  # pixels around a tile, for the reach of the filters and the network; the second under lamps
 SIGMA_SIDE = 128  # of the middle part of an octave, from which the photos' standard deviation is found
-# Pixels. Each octave starts closer to its solution than the last, so there is one step less above each of these.
+# Octave sizes in pixels. Each octave starts closer to its solution than the last, so one step fewer is taken above each
+# of these.
 SMALL, LARGE = 70_000, 1_500_000  # above the second, gloss is held too
 STEPS = 3
 PRIOR_SLOPES = 0.6  # the share of the networks' fine slopes that an octave starts with; the photos add what they show
@@ -37,9 +38,9 @@ class Solver(NamedTuple):
     lights: Lights
     sigmas: Sigmas
     priors: Sequence[Coded] = ()  # the networks' maps from `views.joint` up, whose detail each octave starts with
-    model: Backend | None = None  # whose detail network reads the first photo, on the octaves above those
+    model: Backend | None = None  # its detail network upsamples, from the first photo, where there are no `priors`
     gloss: GlossModel | None = None
-    grain: Callable[[Tensor], Tensor] = grey  # without a network: what specular gets of the photos' log detail
+    grain: Callable[[Tensor], Tensor] = grey  # without a network: maps the photos' log detail to that of specular
 
     @property
     def _crowding(self) -> int:
@@ -53,7 +54,9 @@ class Solver(NamedTuple):
         return Problem(prior, views.observe(octave, lights, part), incidence, part.dx / views.whole.dx, no_slopes)
 
     def upsampled(self, octave: int, below: Coded, part: Grid) -> Problem:
-        """A part of an octave, starting from the maps of the one below; or on `views.joint`, from its own."""
+        """The problem for part of an octave, whose prior is the maps `below` upsampled. On `views.joint`, `below` is of
+        that octave itself.
+        """
         grid, above_joint = self.views.grids[octave], octave - self.views.joint
         if not above_joint:
             return self.problem(octave, below.map(lambda planes: planes[..., *grid.window(part)]), part)
@@ -101,7 +104,7 @@ class Solver(NamedTuple):
         grid, (sigmas, steps) = self.views.grids[octave], self.effort(octave, below)
         parts = [*tiles(grid, self.views.device, MARGINS[self.lights.lamps is not None], self._crowding)]
 
-        @torch.no_grad()  # which is set for each thread
+        @torch.no_grad()  # gradient mode is per thread
         def solve(part: tuple[Grid, Grid]) -> tuple[Coded, Grid]:
             tile, padded = part
             maps = refine(self.upsampled(octave, below, padded), sigmas, steps)

@@ -23,11 +23,14 @@ JOINT_PIXELS = 91 * 91  # at most, in the octave where lights and maps are solve
 STORED_PIXELS = 13_000_000  # at most, in all photos together, in the finest of their reduced octaves that is kept
 LEAST_SHIFT = 0.1  # pixels: less is not worth the blur of resampling
 OUTLIER = 0.2  # in log brightness: larger residuals count linearly
-INDEPENDENT_PHOTOS = 8  # at most: what the model misses is much the same under neighbouring lights
+# The most that count as independent, since the model's errors are alike under neighbouring lights.
+INDEPENDENT_PHOTOS = 8
 FEATHER = 8  # pixels of `Capture.seen`, over which a photo fades in from its edge
 
 
 class Seen(NamedTuple):
+    """N photos, ready to be compared with renderings."""
+
     pixels: Tensor  # (N, 3, H, W): the flash's or lamp's light alone, at the normalised exposure
     log_pixels: Tensor
     unclipped: Tensor  # (N, 3, H, W)
@@ -50,6 +53,8 @@ def robust_error(residual: Tensor, confidence: Tensor) -> Tensor:
 
 
 class Views:
+    """A series' photos as pyramids on one set of grids."""
+
     def __init__(self, series: Series, coarsest: int, device: torch.device) -> None:
         self.captures, self.without_flash, self.device = series.captures, series.room, device
         self._coarsest, self._masks = coarsest, [_feathered(capture.seen, device) for capture in series.captures]
@@ -59,13 +64,14 @@ class Views:
         self.aimed = not series.rectified  # whether it is known where each camera's axis met the sample
         # Whether the networks see more of the material than the crop, to which the solver is confined.
         self.surrounded = series.captures[0].surround is not None
+        # The octave on which lights and maps are solved together.
         self.joint = 0 if series.lamps else self.pyramids[0].octave_within(JOINT_PIXELS)
 
     def _pyramid(self, capture: Capture) -> Pyramid:
         return Pyramid(capture, self._coarsest, self.device, most_stored=STORED_PIXELS // len(self.captures))
 
     def straighten(self, shifts: Tensor) -> None:
-        """Resample the photos in place. `shifts`, (N, 2, H, W) on octave 0, say how far right and up each is."""
+        """Warp the photos in place. `shifts`, (N, 2, H, W) on octave 0, say how far right and up each is displaced."""
         for index, (capture, shift) in enumerate(zip(self.captures, shifts / self.whole.dx, strict=True)):
             if shift.abs().max() > LEAST_SHIFT:
                 _shift(capture, shift.cpu(), self.grids[0], self.whole)
@@ -108,7 +114,7 @@ def _feathered(seen: np.ndarray | None, device: torch.device) -> Tensor | None:
 
 
 def _shift(capture: Capture, shift: Tensor, grid: Grid, whole: Grid) -> None:
-    """In place, by `shift`, which is in pixels."""
+    """Warp a capture in place by `shift`, (2, H, W) on `grid`, in full-size pixels."""
     stored = torch.from_numpy(np.asarray(capture.pixels))  # torch converts half precision faster than NumPy
     source, clipped = stored.to(torch.float32, copy=True).numpy(), np.array(capture.clipped, order="C")
     for tile, _ in tiles(whole, shift.device):

@@ -22,14 +22,16 @@ from svcap.rendering.grid import Grid
 PHOTO_PIXELS = 6_500_000  # in all photos together, at most, in the last octave that is aligned
 CELLS = 16  # along the longer side
 STEPS = 10  # at most, in the two coarsest octaves; half as many in each next one
-COLOUR_WEIGHT = 0.15  # beside brightness, under flashes: files blur colour. Under lamps, shadows leave only it alone
+# The weight of colour beside brightness under flashes; it is low as JPEG blurs colour. Under lamps it is 1, since
+# shadows corrupt brightness.
+COLOUR_WEIGHT = 0.15
 DAMPING, PER_DEGREE = 1e-3, 4  # of a step, for each pixel in a cell; and its factor for each degree above the first
-PIXEL_VARIANCE = 100  # that albedo or a slope may add to a pixel, over the photos' own
+PIXEL_VARIANCE = 100  # the prior variance of a pixel's albedo and slopes, relative to the photos' noise
 # The prior's precision on a warp, for each pixel, in pixels. Shading makes relief seem to move with the light, by an
 # error that more pixels do not average out. Pigment gives a precision well above this, and mere relief does not.
 STIFFNESS = 0.08
-YIELDING = 0.8  # pixels: the prior is heavy-tailed, and gives way to a warp that is larger
-SETTLED = 0.05  # pixels
+YIELDING = 0.8  # pixels: the scale of the heavy-tailed prior, beyond which it gives way
+SETTLED = 0.05  # pixels: a smaller step ends an octave
 MOVING = slice(2, None)  # the equations' rows, without the first photo's x and y
 
 
@@ -74,7 +76,8 @@ class Cells(NamedTuple):
 
 
 def find_warp(views: Views, lights: Lights, coded: Coded, degree: int) -> tuple[Warp, float]:
-    """From coarse to fine; and the width of the finest pixels that it was found on. The first photo stays as it is.
+    """Align the photos from coarse to fine, with the first held still. Also returns the width of the finest pixels
+    used.
 
     `coded` are maps on `views.joint`, of which only the broad gloss is used.
     """
@@ -125,7 +128,9 @@ def _local_mean(images: Tensor, side: int) -> Tensor:
 
 
 def _pigment(detail: Tensor) -> Tensor:
-    """Colour, less what follows the differences in brightness between the photos, as gloss and the tone curve make."""
+    """Colour detail, less the part that correlates with brightness across the photos, which gloss and the tone curve
+    cause.
+    """
     brightness, colour = detail.split(1, 1)
     light, hue = (plane - plane.mean(0) for plane in (brightness, colour))
     covariance, variance = (_local_mean((light * plane).mean(0, keepdim=True), 8) for plane in (hue, light))
@@ -141,7 +146,7 @@ def _warped(images: Tensor, warp: Warp, grid: Grid) -> Tensor:
 
 
 def _effects(shading: Shading) -> Tensor:
-    """(cells, N, 3): what a change in albedo, and in each slope, does to each photo's log brightness."""
+    """(cells, N, 3): the derivatives of each photo's log brightness by log albedo and by the two slopes."""
     return F.pad(shading.sensitivity, (0, 0, 0, 0, 1, 0), value=1).flatten(2).permute(2, 0, 1)
 
 

@@ -1,1 +1,1 @@
-"""Steps 2 to 4: what each network is shown, and how its answer corrects the maps. Training runs the same code."""
+"""Each network's inputs, and how its outputs correct the maps: steps 2 to 4 of docs/method.md. Training shares them."""

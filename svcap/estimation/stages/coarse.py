@@ -1,4 +1,4 @@
-"""Step 2: a two-stream network sees the whole sample, small, and corrects the fit."""
+"""The coarse stage: a two-stream network sees the whole sample at 64 pixels, and corrects the uniform fit."""
 
 from typing import NamedTuple
 
@@ -16,19 +16,19 @@ from svcap.network.signals import TEXTURE_SHARE, compress
 from svcap.rendering.filters import blur, chroma, double, grey, halve
 from svcap.rendering.grid import Grid
 
-TEXTURE_SCALE = 0.094  # on the sample: variation finer than this is texture until the network says otherwise
+TEXTURE_SCALE = 0.094  # in the sample's units: finer variation starts as albedo texture
 TEXTURE_KNEE = 1 / 16  # in log brightness, beyond which texture is compressed as evidence of a slope
 
 
 class Coarse(NamedTuple):
     maps: Coded
     context: Tensor
-    log_exposure: Tensor  # (B, 1, 1, 1): the normalised exposure over reflectance
+    log_exposure: Tensor  # (B, 1, 1, 1): log(albedo at the normalised exposure / true albedo)
 
 
 @torch.no_grad()
 def coarse_inputs(photo: Observed, grid: Grid, fit: Fit) -> dict[str, Tensor]:
-    """The network's inputs and readings, at a quarter of the size of `photo`, which covers `grid`."""
+    """The network's inputs and basis images, at a quarter of the size of `photo`, which covers `grid`."""
     flash, grid = fit.flash, grid.scaled(0.25)
     points, half = grid.points(photo.tensor.device), photo.map(halve)
     quarter = half.map(halve)
@@ -56,7 +56,7 @@ def coarse_inputs(photo: Observed, grid: Grid, fit: Fit) -> dict[str, Tensor]:
 
 
 def correct_fit(model: Backend, inputs: dict[str, Tensor], fit: Fit) -> Coarse:
-    """Untrained, the network gives the fit times the photo's texture."""
+    """Run the coarse network. Untrained, it gives the fit times the photo's texture."""
     outputs = evaluate(model, "coarse", inputs)
     high_pass, halo, texture = inputs["high_pass"], inputs["halo"], inputs["ratio"] - inputs["halo"]
 

@@ -10,10 +10,12 @@ from svcap.rendering.filters import double, gradient, grey
 
 
 def grain(log_full: Tensor, log_half: Tensor, log_quarter: Tensor, direction: Tensor) -> Tensor:
-    """Five statistics of each of two octaves, (B, 10, H, W) at the size of `log_quarter` and `direction`.
+    """Five statistics of each of two octaves, (B, 10, H, W), at the size of `log_quarter` and of the light's
+    `direction`.
 
-    A flash shades only the slopes that face it, so relief varies more along the way to the flash than across it,
-    and print does not. Relief has no colour of its own. Hollows skew the texture towards dark, and glints to light.
+    They are the power, the skew, the power in colour, the power of the gradient, and how radial the gradient is. A
+    flash shades only slopes that lean towards or away from it, so relief has radial gradients and print does not.
+    Relief has no colour of its own. Hollows skew the texture towards dark, and glints towards light.
     """
     x, y = squash(direction[:, :2], 0.05).split(1, 1)
     statistics = []

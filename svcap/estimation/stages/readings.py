@@ -1,6 +1,7 @@
-"""Ready-made readings of the photo, which the networks weigh.
+"""Images computed from the photo that several stages share, as network inputs and as basis images.
 
-Colour and texture therefore need not pass through the networks' narrow layers.
+A network mostly predicts per-pixel weights for basis images, such as the photo's ratio to its re-rendering. So colour
+and texture need not pass through its narrow layers.
 """
 
 from typing import NamedTuple
@@ -19,11 +20,13 @@ from svcap.rendering.filters import double, grey, halve
 QUIET = 1e-4  # a variance of log brightness that counts as no texture
 SENSITIVITY_KNEE = 1.0
 ERROR_KNEE = 0.1  # in log brightness, beyond which an error is compressed as evidence of a slope
-DECISIVE_ODDS = 10  # in their logarithm
+DECISIVE_ODDS = 10  # the log odds of metal at which that input saturates
 
 
 def weighed(outputs: dict[str, Tensor], name: str, **readings: Tensor) -> Tensor:
-    """The output `name`, plus each reading times its own output. Older weights lack some of those."""
+    """The output `name`, plus each basis image times the output `{name}_from_{image}`. Older weights lack some of
+    those.
+    """
     total = outputs[name]
     for key, reading in readings.items():
         if (weight := outputs.get(f"{name}_from_{key}")) is not None:
@@ -32,7 +35,7 @@ def weighed(outputs: dict[str, Tensor], name: str, **readings: Tensor) -> Tensor
 
 
 def remainder(pixels: Tensor, shading: Shading) -> Tensor:
-    """The log diffuse that is left when the highlight is subtracted."""
+    """The log diffuse albedo that explains `pixels` once the modelled highlight is subtracted."""
     return offset_log((pixels - shading.highlight).clamp(min=0) / shading.irradiance)
 
 
@@ -52,7 +55,7 @@ def summary(fit: Fit) -> dict[str, Tensor]:
 
 
 class Evidence(NamedTuple):
-    """Maps, held against a photo of twice their size."""
+    """The comparison of maps with a photo of twice their size."""
 
     inputs: dict[str, Tensor]
     shading: Shading
@@ -61,7 +64,7 @@ class Evidence(NamedTuple):
 
 @torch.no_grad()
 def examine(maps: Coded, photo: Observed, flash: Flash, points: Tensor) -> Evidence:
-    """The inputs that the networks after the first have in common. `points` are the maps' pixels."""
+    """The inputs that the structure and upsampling networks share. `points` are the positions of the maps' pixels."""
     halved, shading = photo.map(halve), shade(maps.maps(), flash, points)
     log_photo = flash.log_pixels(halved)
     detail = flash.log_pixels(photo) - double(log_photo)

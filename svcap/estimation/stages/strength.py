@@ -1,7 +1,7 @@
-"""Each octave of texture at its true strength.
+"""Restoring the amplitude of each octave of texture.
 
-Regression answers uncertainty with flatness: most of all under the highlight, and for the slopes across the way to the
-flash, which it does not shade. So the networks also predict by how much each band of their own answer falls short.
+Regression shrinks uncertain detail towards zero: most of all under the highlight, and for slopes at right angles to the
+flash, which it does not shade. So the networks also predict the gain that each band of their own output lacks.
 """
 
 from typing import NamedTuple
@@ -35,12 +35,14 @@ class Band(NamedTuple):
     """One frequency band of `texture`, and the gains that would bring it to its true strength."""
 
     values: Tensor
-    # (B, 3 or 4, H, W): for diffuse, the slope towards the flash, the slope across, and roughness if it is predicted
+    # (B, 3 or 4, H, W): for diffuse, the slope towards the flash, the slope at right angles to it, and perhaps
+    # roughness
     log_gain: Tensor
     to_flash: Tensor  # (B, 2, H, W)
 
     def variances(self, values: Tensor) -> Tensor:
-        """The squares of any such band, in the channels of `log_gain`."""
+        """The squares of a band of `texture`, with the slopes split into radial and tangential parts as in `log_gain`.
+        """
         shade, slope, roughness = values[:, :1], values[:, 1:3], values[:, 3 : self.log_gain.shape[1]]
         way, both = squash(self.to_flash, UNDER_THE_FLASH), dot(slope, slope)
         radial = dot(slope, way).square() + both * (1 - dot(way, way)) / 2

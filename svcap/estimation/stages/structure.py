@@ -1,4 +1,5 @@
-"""Step 3: a second two-stream network sees the sample at 256 pixels, where a stone, a stud or a bevel shows whole."""
+"""The structure stage: a second two-stream network sees the sample at 256 pixels, where a stone or a stud shows whole.
+"""
 
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from svcap.rendering.filters import blur, chroma, finest, gradient, grey
 from svcap.rendering.tensors import constant
 
 TEXTURE_SCALE = 4.0  # pixels
-BOLDEST_REMAINDER = 1.5  # in log diffuse: under a bright highlight, what subtracting it leaves is mostly noise
+BOLDEST_REMAINDER = 1.5  # in log diffuse: subtracting a bright highlight leaves mostly noise
 
 
 class Structure(NamedTuple):
@@ -30,7 +31,7 @@ class Structure(NamedTuple):
 
 
 class _Reading(NamedTuple):
-    """What a mixture makes of each pixel."""
+    """The maps that one mixture predicts at each pixel, and how well it fits there."""
 
     log_diffuse: Tensor
     log_specular: Tensor

@@ -1,4 +1,4 @@
-"""Steps 3 and 4: a local network lifts the maps by an octave, guided by the photo."""
+"""The upsampling stages: a local network doubles the resolution of the maps, guided by the photo."""
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ from svcap.rendering.filters import double, gradient, grey, halve
 from svcap.rendering.tensors import constant
 
 TRAINED_OCTAVES = 3  # above the coarse network's size; finer ones are treated like the last
-RELIEF_OCTAVES = 2  # those that the larger network lifts
+RELIEF_OCTAVES = 2  # the first octaves, which the larger "relief" network upsamples
 
 
 def _network(octave: float) -> str:
@@ -22,18 +22,18 @@ def _network(octave: float) -> str:
 
 
 def needs_context(architecture: Architecture, octave: float) -> bool:
-    """Whether the network that lifts from that octave reads the two-stream networks' context."""
+    """Whether the network that upsamples from that octave reads the two-stream networks' context."""
     return any(signal.name == "context" for signal in architecture.tables[f"{_network(octave)}_coarse"])
 
 
 def reach(architecture: Architecture, octave: float) -> int:
-    """How many coarse pixels, on each side, a lifted pixel depends on."""
+    """The radius of the whole stage's receptive field, in pixels of its input."""
     blocks = {"relief": architecture.relief_blocks, "detail": architecture.detail_blocks}
     return detail_network.reach(blocks[_network(octave)]) + 3
 
 
 def _without_checker(image: Tensor) -> Tensor:
-    """A checkerboard in gloss is a cheap way to the amount of texture that training asks for."""
+    """Remove each 2×2 block's checkerboard, which the network could otherwise use to satisfy the loss on texture."""
     blocks, signs = image.unflatten(3, (-1, 2)).unflatten(2, (-1, 2)), constant((((1, -1),), ((-1, 1),)), image)
     checker = halve((blocks * signs).view_as(image))[:, :, :, None, :, None]
     return (blocks - checker * signs).view_as(image)
@@ -42,16 +42,15 @@ def _without_checker(image: Tensor) -> Tensor:
 def lift(
     model: Backend, maps: Coded, context: Tensor | None, photo: Observed, flash: Flash, points: Tensor, octave: float
 ) -> tuple[Coded, Band | None]:
-    """Maps at twice the size, as `photo` is, and their new band if the model knows its strength.
+    """Upsample `maps` to twice their size, that of `photo`. Also returns the new band, if the model predicts its gains.
 
-    `points` are the pixels of `maps`, which are `octave` octaves finer than the coarse network's.
+    `points` are the positions of the pixels of `maps`, which are `octave` octaves finer than the coarse network's.
     """
     inputs, octave = examine(maps, photo, flash, points).inputs, min(octave, TRAINED_OCTAVES - 1)
     inputs |= {"maps": maps.tensor, "octave": torch.full_like(inputs["contrast"], octave)}
     inputs |= {} if context is None else {"context": context}
     outputs = evaluate(model, _network(octave), inputs)
-    if not model.architecture.checker:
-        outputs |= {name: _without_checker(outputs[name]) for name in ("specular", "roughness")}
+    outputs |= {name: _without_checker(outputs[name]) for name in ("specular", "roughness")}
 
     shade = grey(inputs["detail"])
     colour = inputs["detail"] - shade
