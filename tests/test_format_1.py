@@ -14,7 +14,7 @@ from svcap.estimation.flash import Flash
 from svcap.estimation.infer import Estimator
 from svcap.estimation.planes import Observed
 from svcap.estimation.stages.coarse import coarse_inputs, correct_fit
-from svcap.estimation.stages.upsample import lift
+from svcap.estimation.stages.upsample import _without_checker, lift
 from svcap.multiplex.weights import find_network
 from svcap.network.weights import FORMAT, load_weights, read_tensors
 from svcap.rendering.filters import halve
@@ -34,6 +34,8 @@ def test_weights_compute_what_they_did():
     fit = Fit(flash, old["diffuse"], old["specular"], old["roughness"], old["error"], zero, zero)
     maps, context, log_exposure = correct_fit(model, coarse_inputs(photo, grid, fit), fit)
     lifted, _ = lift(model, maps, context, photo.map(halve), flash, grid.scaled(0.25).points(), -2)
+    for planes in (lifted.tensor, old["lifted"]):  # format 1 let a checkerboard into gloss, which is now taken out
+        planes[:, 3:7] = _without_checker(planes[:, 3:7].contiguous())
     for ours, name in ((maps.tensor, "coarse"), (log_exposure, "log_exposure"), (lifted.tensor, "lifted")):
         assert torch.allclose(ours, old[name], atol=1e-4)
 
