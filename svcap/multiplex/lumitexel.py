@@ -68,6 +68,9 @@ class Incidence(NamedTuple):
     half2: Tensor  # (B, K): the squared length of wi + wo
     grazing: Tensor  # (B, K): Schlick's weight
 
+    def select(self, index: Tensor) -> "Incidence":
+        return Incidence(*(values.index_select(0, index) for values in self))
+
 
 def _falling(rig: Rig, position: Tensor, emitters: Emitters) -> tuple[Tensor, Tensor]:
     """The `wi` and `irradiance` of an `Incidence`."""

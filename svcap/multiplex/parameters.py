@@ -24,6 +24,10 @@ class Chart:
         self.position, self.around = position, around
         self.first = square_to(around, constant(((1, 0, 0), (0, 1, 0), (0, 0, 1)), around)[around.abs().argmin(1)])
         self.second = torch.linalg.cross(around, self.first)
+        self.frame = torch.stack([self.first, self.second, around], 1)
+
+    def select(self, index: Tensor) -> "Chart":
+        return Chart(self.position[index], self.around[index])
 
     def slopes(self, normal: Tensor) -> Tensor:
         """(B, 2), within their bounds. `normal` may have any length."""
@@ -40,7 +44,7 @@ class Chart:
 
     def changes(self, theta: Tensor, points: Points, blur: float) -> Tensor:
         """(B, 5, 5): for each parameter, its derivative of each of `Shading`'s local changes, at `points(theta)`."""
-        local = torch.stack([self.first, self.second, self.around], 1) @ points.frame.mT
+        local = self.frame @ points.frame.mT
         stretch, angle = _polar(theta[:, 3], theta[:, 4])
         cos, sin, upright = angle.cos(), angle.sin(), local[:, 2, 2]
         # The tangent is a direction square to `around`, laid onto the surface; so a tilt also turns it.

@@ -17,8 +17,8 @@ from svcap.multiplex.rerender import EmitterTree, Lighting
 from svcap.multiplex.synthesis import LAMP_SPREAD, NOISE
 from svcap.rendering.tensors import constant
 
-POINTS_AT_ONCE, POINTS_ON_A_GPU = 1024, 8192
-REFINEMENTS = 3
+POINTS_AT_ONCE, POINTS_ON_A_GPU = 512, 8192
+REFINEMENTS, TOLERANCE = 3, 50  # see `minimise`
 DOUBTS = (0.08, 0.08, 0.4, 0.4, 0.4)  # of the lumitexel's fit, in its first five parameters
 USUAL_STRETCH = 0.6  # where the photos hardly show the highlight, it is taken to be round
 MODEL_DOUBT = 0.01  # of a re-rendered measurement, relative to the point's mean photo
@@ -80,7 +80,8 @@ class Solver(nn.Module):
         doubt = torch.hypot(NOISE * pairs, max(self.model_doubt, 0 if known else 7 * MODEL_DOUBT) * level)
         if known and refine:
             problem = PhotoFit(lighting, chart, theta, in_grey, doubt, expected)
-            points = chart.points(minimise(problem.residuals, theta, constant(BOUNDS, theta), REFINEMENTS))
+            tolerance = TOLERANCE * (MODEL_DOUBT / self.model_doubt) ** 2  # the same, relative to the measurements
+            points = chart.points(minimise(problem, theta, constant(BOUNDS, theta), REFINEMENTS, tolerance))
 
         # Diffuse is expected to have the photos' colour. Specular is expected to be grey, unless it is a metal's.
         tint = in_rgb.abs().mean(2) / level
@@ -107,6 +108,9 @@ class PhotoFit(NamedTuple):
     measured: Tensor  # (B, measurements)
     doubt: Tensor
     expected: Tensor  # (B, 2): diffuse albedo and F0
+
+    def select(self, index: Tensor) -> "PhotoFit":
+        return PhotoFit(self.lighting.select(index), self.chart.select(index), *(values[index] for values in self[2:]))
 
     def residuals(self, theta: Tensor) -> Residuals:
         lighting, chart, first, measured, doubt, expected = self

@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from svcap.multiplex.lumitexel import Incidence, Parts, Points, incidence
 from svcap.multiplex.rig import Emitters, EmitterTable, Rig
 from svcap.multiplex.shading import Shading
+from svcap.rendering.tensors import constant
 
 MOST_ROOTS = 400
-SPLITS = 48  # blocks that are split in four, at each level
+SPLITS, LEAF_SPLITS = 48, 32  # blocks that are split in four at each level, and at the finest
 
 
 class Lighting(NamedTuple):
@@ -23,6 +24,10 @@ class Lighting(NamedTuple):
     incidence: Incidence  # whose irradiance has the blocks' `Rig.weights` in it
     patterns: Tensor  # (B, K, P), or (K, P) if all points have the same blocks: the mean over each
     blur: float
+
+    def select(self, index: Tensor) -> "Lighting":
+        patterns = self.patterns.index_select(0, index) if self.patterns.ndim == 3 else self.patterns
+        return Lighting(self.incidence.select(index), patterns, self.blur)
 
     def shade(self, points: Points) -> Shading:
         """For points like those that the blocks were chosen for."""
@@ -67,9 +72,10 @@ class EmitterTree(nn.Module):
         emitters = Emitters(*(values[:, self.first_root :] for values in self.blocks()))
         patterns, kept, shares = self.patterns[self.first_root :], [], []
         for height in range(self.depth, 0, -1):
-            wide = Shading(incidence(self.rig, points.position, emitters), points, self.rig.blur * (1 + 2 * 4**height))
-            split = wide.lobe.topk(min(SPLITS, nodes.shape[1]), sorted=False).indices
-            whole = (wide.wi.z > 1e-6).scatter_(1, split, False)
+            priority = _split_priority(self.rig, points, emitters.position, self.rig.blur * (1 + 2 * 4**height))
+            priority *= nodes > 0
+            split = priority.topk(min(SPLITS if height > 1 else LEAF_SPLITS, nodes.shape[1]), sorted=False).indices
+            whole = (priority > 0).scatter_(1, split, False)
             count = (self.most_lit if height == self.depth else nodes.shape[1]) - split.shape[1]
             kept.append(_packed(nodes, whole, count))
             if visible is not None:
@@ -84,6 +90,18 @@ class EmitterTree(nn.Module):
         if visible is not None:
             falling.irradiance.mul_(torch.cat([*shares, visible], 1))
         return Lighting(falling, patterns, self.rig.blur)
+
+
+def _split_priority(rig: Rig, points: Points, positions: Tensor, blur: float) -> Tensor:
+    """(B, K): √D, unnormalised, for light from `positions`, (3, K) or (B, 3, K); 0 where they are below the horizon."""
+    frame = points.frame
+    wo = F.normalize(frame @ (constant(rig.camera.position, frame) - points.position)[..., None], dim=1)
+    x, y, z = (frame @ positions).sub_(frame @ points.position[..., None]).unbind(1)
+    distance = (x * x).addcmul_(y, y).addcmul_(z, z).sqrt_()
+    xx, yy, zz = (torch.addcmul(a, b, distance).square_() for a, b in zip((x, y, z), wo.unbind(1), strict=True))
+    inverse_x, inverse_y = (points.alpha.square() + blur).reciprocal().split(1, 1)
+    stretched = torch.addcmul(zz, xx, inverse_x).addcmul_(yy, inverse_y)
+    return xx.add_(yy).add_(zz).div_(stretched).mul_(z.clamp_(0, 1e-3))
 
 
 def _packed(values: Tensor, wanted: Tensor, count: int) -> Tensor:
