@@ -4,15 +4,12 @@ import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-
-from svcap.errors import SvcapError
 
 FORMAT = 1
 FEWEST_EMITTERS, MOST_EMITTERS = 8, 200_000
@@ -206,14 +203,3 @@ def dome(directions: Iterable[Vector], distance: float = 500, fov: float = 12) -
 
 
 PRESETS = {"cube": cube, "screen": screen}
-
-
-def find_rig(name: str) -> Rig:
-    """A preset by its name, or a rig file."""
-    if name in PRESETS:
-        return PRESETS[name]()
-    if not Path(name).is_file():
-        raise SvcapError(f"{name} is neither a rig file nor one of {', '.join(PRESETS)}")
-    from svcap.multiplex.rig_file import read_rig_file  # here, so that training on a preset does not need pydantic
-
-    return Rig.from_json(read_rig_file(Path(name)))

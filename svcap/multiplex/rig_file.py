@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, StrictBool, model_validator
 
 from svcap.documents import Document, Format1
-from svcap.multiplex.rig import FEWEST_EMITTERS, MOST_EMITTERS, Vector
+from svcap.multiplex.rig import FEWEST_EMITTERS, MOST_EMITTERS, Rig, Vector
 
 
 class _Panel(Document):
@@ -47,8 +47,8 @@ class _Rig(Document):
         return self
 
 
-def read_rig_file(path: Path) -> dict[str, Any]:
+def read_rig_file(path: Path) -> Rig:
     """As `Rig.to_json` has it, without the user's own keys."""
     rig = _Rig.read(path, "is not a rig")
     inner: dict[str, Any] = {"panels": {"__all__": set(_Panel.model_fields)}, "camera": set(_Camera.model_fields)}
-    return rig.model_dump(include=dict.fromkeys(_Rig.model_fields, True) | inner)
+    return Rig.from_json(rig.model_dump(include=dict.fromkeys(_Rig.model_fields, True) | inner))

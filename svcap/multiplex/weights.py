@@ -5,7 +5,7 @@ from pathlib import Path
 
 from svcap.errors import SvcapError
 from svcap.multiplex.decoders import Design, Network
-from svcap.multiplex.rig import PRESETS, Rig, find_rig
+from svcap.multiplex.rig import PRESETS, Rig
 from svcap.network.weights import pack_tensors, read_tensors, shipped
 from svcap.outputs import blank_seal, write_file
 
@@ -34,6 +34,17 @@ def read_network(path: Path) -> tuple[Network, dict]:
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise SvcapError(f"{path} is damaged: it holds values that are not numbers")
     return network.eval().requires_grad_(False), header
+
+
+def find_rig(name: str) -> Rig:
+    """A preset by its name, or a rig file."""
+    if name in PRESETS:
+        return PRESETS[name]()
+    if not Path(name).is_file():
+        raise SvcapError(f"{name} is neither a rig file nor one of {', '.join(PRESETS)}")
+    from svcap.multiplex.rig_file import read_rig_file  # here, so that training on a preset does not need pydantic
+
+    return read_rig_file(Path(name))
 
 
 def find_network(rig_name: str | None, weights: Path | None) -> tuple[Network, dict]:

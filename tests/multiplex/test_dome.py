@@ -20,8 +20,7 @@ from svcap.multiplex.capture import read_view
 from svcap.multiplex.lumitexel import Points, lumitexel, square_to, under_patterns
 from svcap.multiplex.patterns import photo_names
 from svcap.multiplex.reflectance import Solver
-from svcap.multiplex.rig import find_rig
-from svcap.multiplex.weights import read_network
+from svcap.multiplex.weights import find_rig, read_network
 
 LAMPS, SHAPE = 20, (32, 40)
 _turns, _heights = np.arange(LAMPS) * 2.4, np.linspace(0.3, 0.95, LAMPS)

@@ -9,6 +9,7 @@ from svcap.multiplex import rig as rigs
 from svcap.multiplex.lumitexel import choose_emitters, lumitexel, under_patterns
 from svcap.multiplex.rerender import EmitterTree
 from svcap.multiplex.synthesis import photograph, random_points
+from svcap.multiplex.weights import find_rig
 from svcap.rendering.brdf import Anisotropy, Maps, reflect, unit
 
 CPU = torch.device("cpu")
@@ -98,8 +99,8 @@ def test_a_screens_photos_have_shot_noise_and_clip(screen):
 def test_rig_files_round_trip_and_faults_are_named(tmp_path, change, cause):
     path, fields = tmp_path / "rig.json", json.loads(json.dumps(rigs.screen().to_json()))
     path.write_text(json.dumps(fields))
-    assert rigs.find_rig(str(path)) == rigs.screen()
+    assert find_rig(str(path)) == rigs.screen()
     change(fields)
     path.write_text(json.dumps(fields))
     with pytest.raises(SvcapError, match=cause):
-        rigs.find_rig(str(path))
+        find_rig(str(path))

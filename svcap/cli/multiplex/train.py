@@ -47,9 +47,9 @@ def command(
     if resume:
         refuse_changes(rig, preset, photos, steps, init, seed, fixed_patterns or None)
 
-    from svcap.multiplex.rig import find_rig
     from svcap.multiplex.runs import check_new_run, check_resumed_run
     from svcap.multiplex.train import PRESETS, PatternTraining, Recipe
+    from svcap.multiplex.weights import find_rig
     from svcap.network.device import choose_device
     from svcap.training.run import Run
 
