@@ -29,29 +29,33 @@ Manifest = dict[str, Any]
 
 
 class _CaptureFile(Document):
+    """The schema of `capture.json`."""
+
     format: Format1 = FORMAT
     rig: str | None = None
     patterns: str | None = None
     exposure: PositiveFloat | None = None
     corners: list[float] | None = Field(None, min_length=8, max_length=8)
-    poses: dict[str, Any] | None = None  # `read_poses` names a view whose pose is wrong
+    poses: dict[str, Any] | None = None  # checked by `read_poses`, whose errors name the view
 
     @field_validator("corners", mode="before")
     @classmethod
-    def _in_pairs_or_not(cls, corners: Any) -> Any:
+    def _flatten_pairs(cls, corners: Any) -> Any:
         paired = isinstance(corners, list) and all(isinstance(corner, list) for corner in corners)
         return [value for corner in corners for value in corner] if paired else corners
 
 
 class View(NamedTuple):
+    """The photos from one viewpoint, one under each pattern."""
+
     photos: Tensor  # (H, W, 3, photos), linear
-    clipped: Tensor  # (H, W): in any photo
+    clipped: Tensor  # (H, W): whether the pixel is clipped in any photo
     names: list[str]
     sha256: str
 
 
 def read_manifest(folder: Path) -> Manifest:
-    """Empty if the folder has none. One view of a turntable capture takes the capture's."""
+    """The contents of a folder's `capture.json`, or {}. A turntable view uses the file in its parent folder."""
     if not folder.is_dir():
         raise SvcapError(f"{folder} is not a folder of photos")
     path = folder / MANIFEST if (folder / MANIFEST).exists() else real(folder).parent / MANIFEST
@@ -62,12 +66,16 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def manifest_file(network: Network, **fields: Any) -> dict[str, bytes]:
+    """A `capture.json`, by file name, that records the network's rig and patterns and these `fields`."""
     manifest = {"format": FORMAT, "rig": network.rig.name, "patterns": fingerprint(network), **fields}
     return {MANIFEST: json.dumps(manifest, indent=2).encode() + b"\n"}
 
 
 def network_for(manifest: Manifest, rig: str | None, weights: Path | None) -> Network:
-    """What `--rig` and `--weights` name, or else the capture's preset. Its patterns must be the capture's."""
+    """The network that `--rig` and `--weights` name, or else the one shipped for the capture's rig.
+
+    Raises if the capture was taken with another rig or other patterns.
+    """
     taken_with = manifest.get("rig")
     network, _ = find_network(rig or (taken_with if not weights and taken_with in [*PRESETS] else None), weights)
     if taken_with not in (None, network.rig.name):
@@ -80,7 +88,7 @@ def network_for(manifest: Manifest, rig: str | None, weights: Path | None) -> Ne
 
 
 def photo_files(pixels: Tensor, prefix: str = "") -> dict[str, bytes]:
-    """(H, W, 3, photos) linear pixels as 16-bit sRGB files."""
+    """16-bit sRGB PNGs, by file name, of linear pixels, (H, W, 3, photos)."""
     images = (to_integers(linear_to_srgb(image.numpy()), np.uint16) for image in pixels.unbind(3))
     return {
         prefix + name: encode_image(image) for name, image in zip(photo_names(pixels.shape[3]), images, strict=True)
@@ -88,7 +96,7 @@ def photo_files(pixels: Tensor, prefix: str = "") -> dict[str, bytes]:
 
 
 def list_view(folder: Path, count: int) -> list[Path]:
-    """A view's photos, in natural order."""
+    """The paths of a view's photos, in natural order. Raises unless there are `count` of them."""
     paths = list_photos([folder])
     if len(paths) == count:
         return paths
@@ -98,8 +106,8 @@ def list_view(folder: Path, count: int) -> list[Path]:
     raise SvcapError(f"{folder} holds {len(paths)} photos, not one for each of the {count} patterns{missing}")
 
 
-def read_view(folder: Path, count: int, reshape: Callable[[np.ndarray], np.ndarray] = np.asarray) -> View:
-    """`reshape` crops or reduces each image as it is read, so that full-size ones are never all in memory."""
+def read_view(folder: Path, count: int, resample: Callable[[np.ndarray], np.ndarray] = np.asarray) -> View:
+    """Read a view's photos. `resample` crops or shrinks each as it is read, which bounds the memory needed."""
     paths, images, shapes, clipped = list_view(folder, count), [], [], []
     hashes: list[str | None] = []
     for path in paths:
@@ -113,7 +121,7 @@ def read_view(folder: Path, count: int, reshape: Callable[[np.ndarray], np.ndarr
                 f"{path} is a copy of {paths[hashes.index(photo.sha256)].name}; each pattern needs its photo"
             )
         hashes.append(photo.sha256)
-        images.append(torch.from_numpy(reshape(photo.pixels)))
-        clipped.append(reshape(photo.clipped).max(2) > 64)
+        images.append(torch.from_numpy(resample(photo.pixels)))
+        clipped.append(resample(photo.clipped).max(2) > 64)
     names, digest = [path.name for path in paths], sha256(json.dumps(hashes).encode())
     return View(torch.stack(images, 3), torch.from_numpy(np.any(clipped, 0)), names, digest)

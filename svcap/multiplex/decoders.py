@@ -10,29 +10,29 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from svcap.multiplex.encoder import Encoder
-from svcap.multiplex.lumitexel import square_to
+from svcap.multiplex.lumitexel import project_to_tangent
 from svcap.multiplex.rig import EmitterTable, Rig
 from svcap.network.precision import computing_in
 from svcap.rendering.tensors import constant
 
-DIFFUSE_BLOCK = 8  # emitters a side that are one in a diffuse lumitexel
+DIFFUSE_BLOCK = 8  # a diffuse lumitexel has one value for each block of this many emitters a side
 DROPOUT = 0.1
 
 
 @dataclass(frozen=True)
 class Design:
-    """Everything but the rig that decides a network's shape. The defaults are the shipped ones."""
+    """The hyperparameters that, with the rig, decide a network's shape. The defaults are the shipped weights'."""
 
-    pattern_block: int = 4
+    pattern_block: int = 4  # the spacing of the patterns' knots, in emitters
     width: int = 256
     trunk_blocks: int = 2
     normal_blocks: int = 3
-    lobes: int = 2  # in the specular decoder's output layer; 0 for a full one
+    lobes: int = 2  # in `FactorisedOutput`; 0 selects `FullOutput`
     measurements: int = 16  # signed patterns, of two photos each
 
 
-class Perceptron(nn.Module):
-    """Fully connected, with residual blocks of two layers."""
+class ResidualMLP(nn.Module):
+    """A linear layer, followed by residual blocks of two fully connected layers each."""
 
     def __init__(self, inputs: int, width: int, blocks: int) -> None:
         super().__init__()
@@ -41,7 +41,7 @@ class Perceptron(nn.Module):
             nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Dropout(DROPOUT), nn.Linear(width, width))
             for _ in range(blocks)
         )
-        self.precision: torch.dtype | None = None  # a 16-bit type for the blocks
+        self.precision: torch.dtype | None = None  # the blocks' 16-bit autocast type, if any
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.first(x)
@@ -58,7 +58,7 @@ def _head(*widths: int) -> nn.Sequential:
 
 
 class FullOutput(nn.Module):
-    """The paper's: an output for each emitter."""
+    """The paper's specular decoder, with one output for each emitter."""
 
     def __init__(self, rig: Rig, width: int) -> None:
         super().__init__()
@@ -67,15 +67,16 @@ class FullOutput(nn.Module):
     def code(self, features: Tensor, normal: Tensor) -> Tensor:
         return self.head[:-1](features)
 
-    def forward(self, code: Tensor, chosen: Tensor | None = None) -> Tensor:
+    def forward(self, code: Tensor, indices: Tensor | None = None) -> Tensor:
+        """The specular lumitexel, (B, N), or its values at the emitters `indices`, (B, K)."""
         values = F.softplus(self.head[-1](code), beta=5).expm1()
-        return values if chosen is None else values.take_along_dim(chosen, 1)
+        return values if indices is None else values.take_along_dim(indices, 1)
 
 
 class FactorisedOutput(nn.Module):
-    """A sum of elliptical bumps over the emitters' half vectors, times a smooth gain.
+    """A compact specular decoder: a sum of elliptical lobes over the emitters' half vectors, times a smooth gain.
 
-    A full layer has a row for each emitter to learn and to store, and needs far more samples to make a sharp highlight.
+    `FullOutput` has a row of weights for each emitter, and needs far more training to make a sharp highlight.
     """
 
     def __init__(self, rig: Rig, width: int, lobes: int) -> None:
@@ -89,61 +90,69 @@ class FactorisedOutput(nn.Module):
         self.axes = nn.Buffer(rig.camera.axes, persistent=False)
 
     def code(self, features: Tensor, normal: Tensor) -> Tensor:
-        """(B, 3 lobes + 1, 8): the rows whose products with `table` are each bump's x, y and log₂ gain; the horizon."""
+        """The lobes' coefficients, (B, 3 lobes + 1, 8), which `forward` multiplies by each emitter's row of `table`.
+
+        The products are each lobe's x, each lobe's y, each lobe's log₂ gain, and a soft mask for the horizon.
+        """
         outputs, normal = self.head(features), normal.detach()[:, None]
-        level, sharpness, stretch, offset = outputs[:, 3:].unflatten(1, (-1, 7)).split((1, 1, 2, 3), 2)
+        log_gain, sharpness, stretch, offset = outputs[:, 3:].unflatten(1, (-1, 7)).split((1, 1, 2, 3), 2)
         centre = F.normalize(normal + 0.1 * offset, dim=2)
         right, _, back = self.axes
-        # The camera's right, carried to the centre by the shortest turn.
-        e1 = square_to(centre, right - (centre @ right)[..., None] * back / (1.001 + centre @ back)[..., None])
+        # A basis for each lobe: the camera's right, under the shortest rotation from its axis to the lobe's centre.
+        e1 = project_to_tangent(centre, right - (centre @ right)[..., None] * back / (1.001 + centre @ back)[..., None])
         e2 = torch.linalg.cross(centre, e1)
         p, q = stretch.split(1, 2)
         w = (1 + p * p + q * q).sqrt()
-        sharpness = (sharpness + 1.5 - torch.arange(level.shape[1], device=level.device)[:, None]).clamp(-2, 6)
+        sharpness = (sharpness + 1.5 - torch.arange(log_gain.shape[1], device=log_gain.device)[:, None]).clamp(-2, 6)
         x, y = (F.pad(row * sharpness.exp(), (0, 5)) for row in ((w + p) * e1 + q * e2, q * e1 + (w - p) * e2))
-        lean = outputs[:, None, :3].expand_as(centre)
-        level = (1.5 * level + 3 * sharpness - 6).clamp(max=17) - (
-            lean * (2 * (centre @ back)[..., None] * centre - back)
+        gain_gradient = outputs[:, None, :3].expand_as(centre)
+        log_gain = (1.5 * log_gain + 3 * sharpness - 6).clamp(max=17) - (
+            gain_gradient * (2 * (centre @ back)[..., None] * centre - back)
         ).sum(2, keepdim=True)
-        gain = torch.cat([torch.zeros_like(lean), lean, torch.ones_like(level), level], 2)
+        gain = torch.cat([torch.zeros_like(gain_gradient), gain_gradient, torch.ones_like(log_gain), log_gain], 2)
         horizon = torch.cat([torch.zeros_like(normal), normal * 6, constant((0, 0.5), normal).expand(len(x), 1, 2)], 2)
         return torch.cat([x, y, gain, horizon], 1)
 
-    def forward(self, code: Tensor, chosen: Tensor | None = None) -> Tensor:
-        values = code @ (self.table if chosen is None else F.embedding(chosen, self.table).squeeze(0)).mT
+    def forward(self, code: Tensor, indices: Tensor | None = None) -> Tensor:
+        """The specular lumitexel, (B, N), or its values at the emitters `indices`, (B, K) or (1, K)."""
+        values = code @ (self.table if indices is None else F.embedding(indices, self.table).squeeze(0)).mT
         x, y, gain = values[:, :-1].chunk(3, 1)
         bumps = gain.clamp(max=20).exp2_() / (x * x).addcmul_(y, y).add_(1).square_()
         return reduce(torch.add, bumps.unbind(1)) * values[:, -1].clamp(0, 1)
 
 
 class Decoded(NamedTuple):
-    diffuse: Tensor  # (B, coarse emitters)
-    specular_code: Tensor  # what `Network.specular` expands to a lumitexel, (B, N), or to chosen emitters of it
+    """The network's predictions for B points, in the rig's frame."""
+
+    diffuse: Tensor  # (B, coarse emitters): the diffuse lumitexel
+    specular_code: Tensor  # `Network.specular` expands this to the specular lumitexel
     normal: Tensor  # (B, 3)
     position: Tensor  # (B, 3)
 
 
 class Network(nn.Module):
+    """The autoencoder of Kang et al.: a rig's light patterns, and the decoders of photos taken under them."""
+
     def __init__(self, rig: Rig, design: Design) -> None:
         super().__init__()
         self.rig, self.design, self.coarse_rig, width = rig, design, rig.coarsened(DIFFUSE_BLOCK), design.width
         self.emitters, self.coarse_emitters = EmitterTable(rig.emitters), EmitterTable(self.coarse_rig.emitters)
         self.encoder = Encoder(rig, design.pattern_block, design.measurements)
-        self.trunk = Perceptron(design.measurements + 1, width, design.trunk_blocks)
+        self.trunk = ResidualMLP(design.measurements + 1, width, design.trunk_blocks)
         self.diffuse_head = _head(width, width // 4, len(self.coarse_rig.weights))
         self.specular = FactorisedOutput(rig, width, design.lobes) if design.lobes else FullOutput(rig, width)
         self.position_head = _head(width, width // 4, 3)
-        self.normal = Perceptron(design.measurements, width, design.normal_blocks)
+        self.normal = ResidualMLP(design.measurements, width, design.normal_blocks)
         self._to_camera = tuple(rig.camera.axes[2].tolist())
         self.normal_head = _head(width, 3)
 
     def forward(self, photos: Tensor) -> Decoded:
-        """`photos` is (B, photos): grey radiance over the emitters' own."""
+        """Decode `photos`, (B, photos): grey radiance, relative to that of an emitter at full power."""
         measurements = self.encoder(photos)
-        level = (measurements.square().mean(1, keepdim=True) + 1e-10).sqrt()
-        shape = measurements / level
-        features = self.trunk(torch.cat([shape, level.clamp(min=1e-4).log() + 3], 1))
-        usual = (0, 0, 1) if self.rig.max_tilt_degrees else self._to_camera
-        normal = F.normalize(self.normal_head(self.normal(shape)) + constant(usual, shape), dim=1)
-        position = self.position_head(features) * constant(self.rig.volume, shape)
+        rms = (measurements.square().mean(1, keepdim=True) + 1e-10).sqrt()
+        normalised = measurements / rms
+        features = self.trunk(torch.cat([normalised, rms.clamp(min=1e-4).log() + 3], 1))
+        mean_normal = (0, 0, 1) if self.rig.max_tilt_degrees else self._to_camera
+        normal = F.normalize(self.normal_head(self.normal(normalised)) + constant(mean_normal, normalised), dim=1)
+        position = self.position_head(features) * constant(self.rig.volume, normalised)
         return Decoded(self.diffuse_head(features) * 0.3, self.specular.code(features, normal), normal, position)

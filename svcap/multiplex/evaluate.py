@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from svcap.multiplex.decoders import Network
-from svcap.multiplex.lumitexel import chunks, lumitexel, matte_lumitexel
-from svcap.multiplex.synthesis import as_lit, photograph, random_albedos, random_points
+from svcap.multiplex.lumitexel import chunks, diffuse_lumitexel, lumitexel
+from svcap.multiplex.synthesis import add_capture_noise, random_albedos, random_points, vary_lamp_power
 
 
 def degrees_between(a: Tensor, b: Tensor) -> Tensor:
@@ -14,24 +14,26 @@ def degrees_between(a: Tensor, b: Tensor) -> Tensor:
 
 @torch.no_grad()
 def evaluate(network: Network, seed: int, count: int, paper_ranges: bool) -> dict[str, float]:
-    """Each lumitexel is photographed under the patterns as shown, emitter by emitter, and with noise."""
+    """The decoders' errors on `count` random points, rendered from every emitter and with noise."""
     torch.manual_seed(seed)
     rig, device = network.rig, network.encoder.signed.device
     points, albedos = random_points(rig, count, paper_ranges, device), random_albedos(count, paper_ranges, device)
-    patterns, rows = (network.encoder.shown() * network.encoder.weights).T, []
+    patterns, rows = (network.encoder.patterns() * network.encoder.weights).T, []
     for chunk in chunks(points.position, len(rig.weights) // 8):
-        part, (diffuse, f0, scale) = points.part(chunk), (values[chunk] for values in albedos)
-        matte, gloss, rim = lumitexel(rig, part, network.emitters())
-        specular = scale * (f0 * gloss + rim)
-        decoded = network(photograph(rig, as_lit(rig, (diffuse * matte + specular)[:, None])[:, 0] @ patterns))
-        coarse = matte_lumitexel(network.coarse_rig, part.position, part.normal, network.coarse_emitters())
-        figures = (
-            degrees_between(decoded.normal, part.normal),
+        batch, (diffuse, f0, scale) = points.batch(chunk), (values[chunk] for values in albedos)
+        lambert, f0_lobe, grazing_lobe = lumitexel(rig, batch, network.emitters())
+        specular = scale * (f0 * f0_lobe + grazing_lobe)
+        decoded = network(
+            add_capture_noise(rig, vary_lamp_power(rig, (diffuse * lambert + specular)[:, None])[:, 0] @ patterns)
+        )
+        coarse = diffuse_lumitexel(network.coarse_rig, batch.position, batch.normal, network.coarse_emitters())
+        errors = (
+            degrees_between(decoded.normal, batch.normal),
             (network.specular(decoded.specular_code).log1p() - specular.log1p()).square().mean(1).sqrt(),
             (decoded.diffuse - diffuse * coarse).square().mean(1).sqrt(),
-            (decoded.position - part.position).norm(dim=1),
+            (decoded.position - batch.position).norm(dim=1),
         )
-        rows.append(torch.stack(figures))
+        rows.append(torch.stack(errors))
     normal, specular, diffuse, position = torch.cat(rows, 1)
     return {
         "normal_error_degrees": float(normal.mean()),

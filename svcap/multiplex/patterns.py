@@ -1,4 +1,4 @@
-"""The patterns as files to show."""
+"""The light patterns as image files, for a rig to show."""
 
 import base64
 import json
@@ -13,7 +13,7 @@ from svcap.material.encodings import encode
 from svcap.multiplex.decoders import Network
 
 PAGE = "patterns.html"
-SCREEN_PIXELS = 30  # a side, for each emitter
+SCREEN_PIXELS = 30  # the side of one emitter in a screen's images
 
 
 def photo_names(count: int) -> list[str]:
@@ -21,15 +21,22 @@ def photo_names(count: int) -> list[str]:
 
 
 def fingerprint(network: Network) -> str:
+    """A hash that identifies the network's patterns."""
     return sha256(network.encoder.signed.detach().cpu().numpy().tobytes())
 
 
 def pattern_files(network: Network) -> dict[str, bytes]:
-    """For a screen, 8-bit sRGB. For LEDs, 16-bit linear with a pixel each, and the panels side by side."""
+    """An image of each pattern, by file name.
+
+    A screen's are 8-bit sRGB, with a page that shows them. LEDs' are 16-bit linear, with a pixel for each emitter and
+    the panels side by side.
+    """
     rig, pictures = network.rig, {}
-    for name, shown in zip(photo_names(network.encoder.photos), network.encoder.shown(), strict=True):
+    for name, patterns in zip(photo_names(network.encoder.photos), network.encoder.patterns(), strict=True):
         rows = max(panel.rows for panel in rig.panels)
-        image = np.hstack([np.pad(part.numpy(), ((0, rows - len(part)), (0, 0))) for part in rig.by_panel(shown)])
+        image = np.hstack(
+            [np.pad(part.numpy(), ((0, rows - len(part)), (0, 0))) for part in rig.panel_images(patterns)]
+        )
         if rig.screen:
             image = cv2.resize(image, None, fx=SCREEN_PIXELS, fy=SCREEN_PIXELS, interpolation=cv2.INTER_NEAREST)
         pictures[name] = encode_image(encode(image[..., None], "srgb" if rig.screen else "linear"))

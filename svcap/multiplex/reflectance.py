@@ -1,4 +1,7 @@
-"""From B points' photos to their reflectance: decode, fit the lumitexel, then answer to the photos themselves."""
+"""Estimating points' reflectance from their photos.
+
+The network decodes a lumitexel, GGX is fitted to that, and the fit is then refined against the photos themselves.
+"""
 
 import copy
 from typing import NamedTuple
@@ -8,51 +11,53 @@ from torch import Tensor, nn
 
 from svcap.estimation.least_squares import AlbedoSystem
 from svcap.multiplex.decoders import Network
-from svcap.multiplex.encoder import differences
+from svcap.multiplex.encoder import pair_differences
 from svcap.multiplex.fit import LumitexelFit, emitter_blocks
 from svcap.multiplex.least_squares import Residuals, minimise
-from svcap.multiplex.lumitexel import Parts, Points, matte_lumitexel
-from svcap.multiplex.parameters import BOUNDS, Chart
-from svcap.multiplex.rerender import EmitterTree, Lighting
-from svcap.multiplex.synthesis import LAMP_SPREAD, NOISE
+from svcap.multiplex.light_tree import LightCut, LightTree
+from svcap.multiplex.lumitexel import Points, ShadingTerms, diffuse_lumitexel
+from svcap.multiplex.parameters import BOUNDS, ParameterSpace
+from svcap.multiplex.synthesis import LAMP_POWER_SIGMA, NOISE_SIGMA
 from svcap.rendering.tensors import constant
 
-POINTS_AT_ONCE, POINTS_ON_A_GPU = 512, 8192
-REFINEMENTS, TOLERANCE = 3, 50  # see `minimise`
-DOUBTS = (0.08, 0.08, 0.4, 0.4, 0.4)  # of the lumitexel's fit, in its first five parameters
-USUAL_STRETCH = 0.6  # where the photos hardly show the highlight, it is taken to be round
-MODEL_DOUBT = 0.01  # of a re-rendered measurement, relative to the point's mean photo
-LEAST_COVERAGE = 0.2  # the share of a highlight that must fall on emitters for it to count as measured
-NUDGE = 2e-3
+CPU_BATCH_SIZE, GPU_BATCH_SIZE = 512, 8192  # points; larger CPU batches lose time to page faults
+REFINEMENT_ITERATIONS, TOLERANCE = 3, 50  # see `minimise`
+PRIOR_SIGMAS = (0.08, 0.08, 0.4, 0.4, 0.4)  # the expected error of the lumitexel fit, in each parameter
+ANISOTROPY_SIGMA = 0.6  # of a zero-mean prior, which keeps a highlight round where the photos hardly show it
+MODEL_SIGMA = 0.01  # the expected error of a re-rendered measurement, relative to the point's mean absolute one
+MIN_COVERAGE = 0.2  # the fraction of a highlight that must fall on emitters for it to count as measured
+DIFFERENCE_STEP = 2e-3  # of the finite differences through the albedos' solution
 
 
 class Reflectance(NamedTuple):
+    """The estimated BRDF of B points."""
+
     points: Points
     diffuse: Tensor  # (B, 3)
-    specular: Tensor  # (B, 3)
-    valid: Tensor  # (B, 1): false where no emitter reaches the highlight, so that gloss is a guess
-    misfit: Tensor  # (B, measurements): the grey ones less their re-rendering, over the mean photo
+    specular: Tensor  # (B, 3): F0
+    valid: Tensor  # (B, 1): false where too little of the highlight falls on emitters to measure it
+    residual: Tensor  # (B, measurements): grey measurements minus their re-rendering, over their mean magnitude
 
 
 class Solver(nn.Module):
-    """It computes on `device`, where it holds a copy of the network and all that it needs of the rig."""
+    """Estimates reflectance from photos, on a `device` where it keeps a copy of the network and the rig's tables."""
 
     def __init__(self, network: Network, device: torch.device | str = "cpu") -> None:
         super().__init__()
         rig, self.device = network.rig, torch.device(device)
         self.network = copy.deepcopy(network)
-        self.tree = EmitterTree(rig, differences(network.encoder.shown().T).T)
+        self.tree = LightTree(rig, pair_differences(network.encoder.patterns().T).T)
         self.blocks = nn.Buffer(emitter_blocks(rig), persistent=False)
-        self.points_at_once = POINTS_AT_ONCE if self.device.type == "cpu" else POINTS_ON_A_GPU
-        self.model_doubt = LAMP_SPREAD if rig.is_dome else MODEL_DOUBT
-        # A dome's lamps sample a highlight, and can catch only the share of it that they fill of the sky.
-        self.least_coverage = LEAST_COVERAGE * (min(float(rig.weights.sum()) / 2, 1) if rig.is_dome else 1)
+        self.batch_size = CPU_BATCH_SIZE if self.device.type == "cpu" else GPU_BATCH_SIZE
+        self.model_sigma = LAMP_POWER_SIGMA if rig.is_dome else MODEL_SIGMA
+        # A dome's lamps have gaps between them, so the threshold scales with how much of the hemisphere they fill.
+        self.min_coverage = MIN_COVERAGE * (min(float(rig.weights.sum()) / 2, 1) if rig.is_dome else 1)
         self.to(device)
 
     def forward(
         self, photos: Tensor, position: Tensor | None = None, visible: Tensor | None = None, refine: bool = True
     ) -> Reflectance:
-        """As `solve`, from the host and back to it."""
+        """Run `solve` on CPU tensors, copying them to the device and the results back."""
         position, visible = (None if values is None else values.to(self.device) for values in (position, visible))
         points, *rest = self.solve(photos.to(self.device), position, visible, refine)
         return Reflectance(Points(*(values.cpu() for values in points)), *(values.cpu() for values in rest))
@@ -61,83 +66,93 @@ class Solver(nn.Module):
     def solve(
         self, photos: Tensor, position: Tensor | None = None, visible: Tensor | None = None, refine: bool = True
     ) -> Reflectance:
-        """`photos` is (B, 3, photos): radiance over the emitters' own.
+        """Estimate reflectance from `photos`, (B, 3, photos): radiance, relative to that of an emitter at full power.
 
-        Without a `position` the decoded one is used. `visible` is as for `EmitterTree.lighting`.
+        Without a `position`, (B, 3), the decoded one is used and the fit is not refined. `visible` gives shadows, as
+        for `LightTree.cut`.
         """
-        grey, known = photos.mean(1), position is not None
+        grey, position_known = photos.mean(1), position is not None
         decoded = self.network(grey)
-        chart = Chart(decoded.position if position is None else position, decoded.normal)
-        first = LumitexelFit(self.network, self.blocks, decoded, chart).solve()
-        theta, points = first[:, :5], chart.points(first)
-        lighting = self.tree.lighting(points, visible)
+        space = ParameterSpace(decoded.position if position is None else position, decoded.normal)
+        initial = LumitexelFit(self.network, self.blocks, decoded, space).solve()
+        theta, points = initial[:, :5], space.points(initial)
+        cut = self.tree.cut(points, visible)
 
         diffuse = diffuse_albedo(self.network, decoded.diffuse[:, None], points.position, points.normal)
-        expected = torch.cat([diffuse, first[:, 5:].exp().clamp(max=1)], 1)
-        in_grey, in_rgb = differences(grey), differences(photos)
-        level = in_grey.abs().mean(1, keepdim=True) + 1e-6
-        pairs = torch.maximum(grey[:, 0::2], grey[:, 1::2])
-        doubt = torch.hypot(NOISE * pairs, max(self.model_doubt, 0 if known else 7 * MODEL_DOUBT) * level)
-        if known and refine:
-            problem = PhotoFit(lighting, chart, theta, in_grey, doubt, expected)
-            tolerance = TOLERANCE * (MODEL_DOUBT / self.model_doubt) ** 2  # the same, relative to the measurements
-            points = chart.points(minimise(problem, theta, constant(BOUNDS, theta), REFINEMENTS, tolerance))
+        prior = torch.cat([diffuse, initial[:, 5:].exp().clamp(max=1)], 1)
+        measured_grey, measured_rgb = pair_differences(grey), pair_differences(photos)
+        level = measured_grey.abs().mean(1, keepdim=True) + 1e-6
+        pair_maxima = torch.maximum(grey[:, 0::2], grey[:, 1::2])
+        model_sigma = max(self.model_sigma, 0 if position_known else 7 * MODEL_SIGMA)
+        sigma = torch.hypot(NOISE_SIGMA * pair_maxima, model_sigma * level)
+        if position_known and refine:
+            problem = PhotoFit(cut, space, theta, measured_grey, sigma, prior)
+            tolerance = TOLERANCE * (MODEL_SIGMA / self.model_sigma) ** 2  # costs scale with 1 / σ²
+            points = space.points(minimise(problem, theta, constant(BOUNDS, theta), REFINEMENT_ITERATIONS, tolerance))
 
-        # Diffuse is expected to have the photos' colour. Specular is expected to be grey, unless it is a metal's.
-        tint = in_rgb.abs().mean(2) / level
-        metal = (expected[:, 1:] * 5 - 0.5).clamp(0, 1)
-        in_colour = expected[:, None] * torch.stack([tint, 1 + metal * (tint - 1)], 2)
-        shading = lighting.shade(points)
-        albedos, misfit = _albedos(lighting.radiance(shading), in_rgb, doubt, in_colour)
-        valid = shading.lobe.sum(1, keepdim=True) > self.least_coverage
-        return Reflectance(points, albedos[..., 0], albedos[..., 1], valid, misfit.mean(1)[:, :-2] * doubt / level)
+        # Priors for the RGB albedos: diffuse has the photos' colour, and specular is grey unless it is a metal's.
+        tint = measured_rgb.abs().mean(2) / level
+        metalness = (prior[:, 1:] * 5 - 0.5).clamp(0, 1)
+        prior_rgb = prior[:, None] * torch.stack([tint, 1 + metalness * (tint - 1)], 2)
+        shading = cut.shade(points)
+        albedos, residual = _solve_albedos(cut.radiance(shading), measured_rgb, sigma, prior_rgb)
+        valid = shading.lobe.sum(1, keepdim=True) > self.min_coverage
+        return Reflectance(points, albedos[..., 0], albedos[..., 1], valid, residual.mean(1)[:, :-2] * sigma / level)
 
 
 def diffuse_albedo(network: Network, decoded: Tensor, position: Tensor, normal: Tensor) -> Tensor:
-    """(B, C): what best scales a white surface's lumitexel to the decoded ones, (B, C, coarse emitters)."""
-    matte = matte_lumitexel(network.coarse_rig, position, normal, network.coarse_emitters())[:, None]
-    return ((decoded * matte).sum(2) / (matte.square().sum(2) + 1e-6)).clamp(0, 1)
+    """The albedo, (B, C), that best scales a white surface's lumitexel to `decoded`, (B, C, coarse emitters)."""
+    lambert = diffuse_lumitexel(network.coarse_rig, position, normal, network.coarse_emitters())[:, None]
+    return ((decoded * lambert).sum(2) / (lambert.square().sum(2) + 1e-6)).clamp(0, 1)
 
 
 class PhotoFit(NamedTuple):
-    """The least-squares problem of a surface against its grey measurements, with the albedos solved out."""
+    """The least-squares problem of B points against their grey measurements.
 
-    lighting: Lighting
-    chart: Chart
-    first: Tensor  # (B, 5): the lumitexel's fit
+    The albedos are linear, and are eliminated by variable projection. That leaves the parameters of `ParameterSpace`.
+    """
+
+    cut: LightCut
+    space: ParameterSpace
+    initial: Tensor  # (B, 5): the lumitexel fit, which is also the prior's mean
     measured: Tensor  # (B, measurements)
-    doubt: Tensor
-    expected: Tensor  # (B, 2): diffuse albedo and F0
+    sigma: Tensor  # (B, measurements): their standard deviations
+    prior: Tensor  # (B, 2): the expected diffuse albedo and F0
 
     def select(self, index: Tensor) -> "PhotoFit":
-        return PhotoFit(self.lighting.select(index), self.chart.select(index), *(values[index] for values in self[2:]))
+        return PhotoFit(self.cut.select(index), self.space.select(index), *(values[index] for values in self[2:]))
 
     def residuals(self, theta: Tensor) -> Residuals:
-        lighting, chart, first, measured, doubt, expected = self
-        shading = lighting.shade(points := chart.points(theta))
-        parts = lighting.radiance(shading)
-        albedos, misfit = _albedos(parts, measured[:, None], doubt, expected[:, None])
+        cut, space, initial, measured, sigma, prior = self
+        shading = cut.shade(points := space.points(theta))
+        terms = cut.radiance(shading)
+        albedos, residual = _solve_albedos(terms, measured[:, None], sigma, prior[:, None])
 
         def jacobian() -> Tensor:
             diffuse, f0 = albedos[:, 0].split(1, 1)
-            local = shading.derivatives(shading.specular(f0), diffuse) @ lighting.patterns
-            # To the albedos, a small change in the re-rendering is the opposite change in the measurements.
-            nudged = measured[:, None] - NUDGE * chart.changes(theta, points, lighting.blur) @ local
-            changed = (_albedos(parts, nudged, doubt, expected[:, None])[1] - misfit) / NUDGE
-            priors = (1 / constant(DOUBTS, theta)).diag(), torch.eye(5, device=theta.device)[:, 3:] / USUAL_STRETCH
-            return torch.cat([changed, torch.cat(priors, 1).expand(len(theta), -1, -1)], 2)
+            local = shading.derivatives(shading.specular(f0), diffuse) @ cut.patterns
+            # To first order, changing the rendering is the same as changing the measurements the opposite way, so the
+            # albedos can be solved again without rendering again.
+            change = DIFFERENCE_STEP * space.local_jacobian(theta, points, cut.emitter_alpha2) @ local
+            perturbed = _solve_albedos(terms, measured[:, None] - change, sigma, prior[:, None])[1]
+            derivatives, eye = (perturbed - residual) / DIFFERENCE_STEP, torch.eye(5, device=theta.device)
+            priors = eye / constant(PRIOR_SIGMAS, theta), eye[:, 3:] / ANISOTROPY_SIGMA
+            return torch.cat([derivatives, torch.cat(priors, 1).expand(len(theta), -1, -1)], 2)
 
-        priors = (theta - first) / constant(DOUBTS, theta), theta[:, 3:] / USUAL_STRETCH
-        return torch.cat([misfit[:, 0], *priors], 1), jacobian
+        priors = (theta - initial) / constant(PRIOR_SIGMAS, theta), theta[:, 3:] / ANISOTROPY_SIGMA
+        return torch.cat([residual[:, 0], *priors], 1), jacobian
 
 
-def _albedos(parts: Parts, measured: Tensor, doubt: Tensor, expected: Tensor) -> tuple[Tensor, Tensor]:
-    """Diffuse albedo and F0 for each colour, (B, C, 2), and the residuals that they leave, in units of their doubt."""
-    matte, gloss, rim = (part[:, None] / doubt[:, None] for part in parts)
-    target, spread = measured / doubt[:, None] - rim, 0.25 * expected + 0.01
-    dd, ds, ss = ((a * b).sum(2) for a, b in ((matte, matte), (matte, gloss), (gloss, gloss)))
-    dd, ss = dd + spread[..., 0] ** -2, ss + spread[..., 1] ** -2
-    dt, st = (torch.stack([(matte * target).sum(2), (gloss * target).sum(2)], 2) + expected / spread**2).unbind(2)
+def _solve_albedos(terms: ShadingTerms, measured: Tensor, sigma: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
+    """Diffuse albedo and F0, (B, C, 2), by bounded least squares on `measured`, (B, C, M), and their `prior`.
+
+    Also returns the residuals in standard deviations, (B, C, M + 2), of which the last two are the prior's.
+    """
+    lambert, f0_lobe, grazing_lobe = (part[:, None] / sigma[:, None] for part in terms)
+    target, prior_sigma = measured / sigma[:, None] - grazing_lobe, 0.25 * prior + 0.01
+    dd, ds, ss = ((a * b).sum(2) for a, b in ((lambert, lambert), (lambert, f0_lobe), (f0_lobe, f0_lobe)))
+    dd, ss = dd + prior_sigma[..., 0] ** -2, ss + prior_sigma[..., 1] ** -2
+    dt, st = (torch.stack([(lambert * target).sum(2), (f0_lobe * target).sum(2)], 2) + prior / prior_sigma**2).unbind(2)
     albedos = torch.stack(AlbedoSystem(dd, ds, ss, dt, st).solve(highest=1), 2)
-    misfit = target - albedos[..., :1] * matte - albedos[..., 1:] * gloss
-    return albedos, torch.cat([misfit, (albedos - expected) / spread], 2)
+    residual = target - albedos[..., :1] * lambert - albedos[..., 1:] * f0_lobe
+    return albedos, torch.cat([residual, (albedos - prior) / prior_sigma], 2)

@@ -1,4 +1,4 @@
-"""What a rig file must hold; docs/formats.md describes it."""
+"""The schema of a rig file, which docs/formats.md describes."""
 
 from pathlib import Path
 from typing import Any, Self
@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, StrictBool, model_validator
 
 from svcap.documents import Document, Format1
-from svcap.multiplex.rig import FEWEST_EMITTERS, MOST_EMITTERS, Rig, Vector
+from svcap.multiplex.rig import MAX_EMITTERS, MIN_EMITTERS, Rig, Vector
 
 
 class _Panel(Document):
@@ -40,15 +40,15 @@ class _Rig(Document):
                 raise ValueError(f"panel {number} has no emitters")
             if np.cross(panel.across, panel.up) @ panel.centre >= 0:
                 raise ValueError(f"panel {number} does not face the origin; reverse its 'across'")
-        if not FEWEST_EMITTERS <= sum(panel.rows * panel.columns for panel in self.panels) <= MOST_EMITTERS:
-            raise ValueError(f"it needs {FEWEST_EMITTERS} to {MOST_EMITTERS} emitters")
+        if not MIN_EMITTERS <= sum(panel.rows * panel.columns for panel in self.panels) <= MAX_EMITTERS:
+            raise ValueError(f"it needs {MIN_EMITTERS} to {MAX_EMITTERS} emitters")
         if not np.cross(self.camera.position, self.camera.up).any():
             raise ValueError("the camera's 'up' lies along its line of sight")
         return self
 
 
 def read_rig_file(path: Path) -> Rig:
-    """As `Rig.to_json` has it, without the user's own keys."""
+    """Read and validate a rig file, ignoring any keys that the user has added."""
     rig = _Rig.read(path, "is not a rig")
     inner: dict[str, Any] = {"panels": {"__all__": set(_Panel.model_fields)}, "camera": set(_Camera.model_fields)}
     return Rig.from_json(rig.model_dump(include=dict.fromkeys(_Rig.model_fields, True) | inner))

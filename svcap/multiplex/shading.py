@@ -1,33 +1,33 @@
-"""A lumitexel and its derivatives, for fits that try many surfaces at one place.
+"""Lumitexels and their analytic derivatives, for fits that evaluate many BRDFs at fixed positions.
 
-The values are `lumitexel`'s. What does not depend on the surface is computed once, and the lobe keeps the terms that
-its derivatives share. Those are by five local changes, in this order: the normal's tilt towards the tangent and
-towards the bitangent; log α along each of them; and a turn of the tangent towards the bitangent.
+The values equal `lumitexel`'s, but the light geometry is computed only once. Derivatives are by five local variables,
+in this order: the normal's tilt towards the tangent and towards the bitangent; log α along each of those; and the
+tangent's rotation towards the bitangent.
 """
 
 import torch
 from torch import Tensor
 
-from svcap.multiplex.lumitexel import Incidence, Parts, Points
+from svcap.multiplex.lumitexel import LightGeometry, Points, ShadingTerms
 from svcap.rendering.tensors import constant
 
-HORIZON = 1e-9  # the least cos θ: no light to speak of, but something to divide by
+MIN_COSINE = 1e-9  # of incident light: negligible, but safe to divide by
 
 
 class _Masking:
     """Smith's G₁ / 2 = z / (z + √(z² + αx² x² + αy² y²)), for (B, 3, K) unit directions in the local frame."""
 
-    def __init__(self, local: Tensor, alpha2: Tensor, lowest: float) -> None:
+    def __init__(self, local: Tensor, alpha2: Tensor, min_cosine: float) -> None:
         self.x, self.y, z = local.unbind(1)
-        self.z, self.alpha2 = z.clamp(min=lowest), alpha2.split(1, 1)
+        self.z, self.alpha2 = z.clamp(min=min_cosine), alpha2.split(1, 1)
         self.scaled = self.x * self.alpha2[0], self.y * self.alpha2[1]
-        self.sideways = (self.scaled[0] * self.x).addcmul_(self.scaled[1], self.y)
-        self.root = torch.addcmul(self.sideways, self.z, self.z).sqrt_()
+        self.tangential = (self.scaled[0] * self.x).addcmul_(self.scaled[1], self.y)
+        self.root = torch.addcmul(self.tangential, self.z, self.z).sqrt_()
         self.denominator = self.root + self.z
 
     def add_log_derivatives(self, rows: Tensor) -> Tensor:
-        """To (B, 5, K), in place."""
-        inverse, tilt, row = (self.root * self.denominator).reciprocal_(), self.sideways / self.z, rows.unbind(1)
+        """Add the derivatives of log G₁ by the five local variables to `rows`, (B, 5, K), in place."""
+        inverse, tilt, row = (self.root * self.denominator).reciprocal_(), self.tangential / self.z, rows.unbind(1)
         x, y = self.x * inverse, self.y * inverse
         for axis, part in enumerate((x, y)):
             row[axis].addcmul_(part, torch.addcmul(tilt, self.z, self.alpha2[axis]))
@@ -37,14 +37,14 @@ class _Masking:
 
 
 class Shading:
-    """B points under K emitters each."""
+    """The lumitexels of B points at K emitters each, with the intermediate terms that their derivatives reuse."""
 
-    def __init__(self, incidence: Incidence, points: Points, blur: float) -> None:
-        """`blur` is added to α²."""
-        frame, alpha2 = points.frame, points.alpha.square() + blur
-        wi_local, wo_local = frame @ incidence.wi, frame @ incidence.wo
-        self.incidence, self.alpha = incidence, alpha2.sqrt()
-        self.wi, self.wo = _Masking(wi_local, alpha2, HORIZON), _Masking(wo_local, alpha2, 1e-3)
+    def __init__(self, geometry: LightGeometry, points: Points, emitter_alpha2: float) -> None:
+        """Evaluate the lobes, with `emitter_alpha2` added to each α²."""
+        frame, alpha2 = points.frame, points.alpha.square() + emitter_alpha2
+        wi_local, wo_local = frame @ geometry.wi, frame @ geometry.wo
+        self.geometry, self.alpha = geometry, alpha2.sqrt()
+        self.wi, self.wo = _Masking(wi_local, alpha2, MIN_COSINE), _Masking(wo_local, alpha2, 1e-3)
         scales = self.alpha.reciprocal().split(1, 1)
         # The half vector, stretched so that the distribution is that of α = 1.
         self.half = (
@@ -54,21 +54,25 @@ class Shading:
         )
         x, y, z = self.half
         self.length2 = (x * x).addcmul_(y, y).addcmul_(z, z)
-        self.matte = self.wi.z * incidence.irradiance
-        self.lobe = (incidence.half2 / self.length2).square_().mul_(self.matte).div_(self.wi.denominator)
+        self.lambert = self.wi.z * geometry.irradiance
+        self.lobe = (geometry.half_length2 / self.length2).square_().mul_(self.lambert).div_(self.wi.denominator)
         self.lobe *= scales[0] * scales[1] / self.wo.denominator
 
-    def parts(self) -> Parts:
-        rim = self.lobe * self.incidence.grazing
-        return Parts(self.matte, self.lobe - rim, rim)
+    def terms(self) -> ShadingTerms:
+        grazing_lobe = self.lobe * self.geometry.fresnel_weight
+        return ShadingTerms(self.lambert, self.lobe - grazing_lobe, grazing_lobe)
 
     def specular(self, f0: Tensor) -> Tensor:
-        return torch.addcmul(f0, self.incidence.grazing, 1 - f0).mul_(self.lobe)
+        """The specular lumitexel, (B, K), for an `f0` of (B, 1)."""
+        return torch.addcmul(f0, self.geometry.fresnel_weight, 1 - f0).mul_(self.lobe)
 
     def derivatives(self, specular: Tensor, diffuse: Tensor | None = None) -> Tensor:
-        """(B, 5, K): of that `specular` lumitexel, and with a `diffuse` albedo, (B, 1), of the whole one."""
+        """The derivatives, (B, 5, K), of the `specular` lumitexel, plus those of a `diffuse` albedo's, (B, 1).
+
+        They are linear in `specular`, so weighting it weights them.
+        """
         along, across = self.alpha.split(1, 1)
-        # What all emitters share: D's normalisation, and masking over the cosine towards the camera.
+        # Log derivatives that all emitters share: of D's normalisation, and of G₁ / cos θ towards the camera.
         shared = constant((0, 0, -1, -1, 0), along)[:, None].repeat(len(along), 1, 1)
         shared[:, :2, 0] = -torch.cat([self.wo.x, self.wo.y], 1) / self.wo.z
         self.wo.add_log_derivatives(shared)
@@ -82,7 +86,7 @@ class Shading:
             torch.addcmul(base, first, second, out=row)
         self.wi.add_log_derivatives(rows).mul_(specular[:, None])
         if diffuse is not None:
-            lit = (self.wi.z - HORIZON).sign_().mul_(self.incidence.irradiance).mul_(diffuse)
+            lit = (self.wi.z - MIN_COSINE).sign_().mul_(self.geometry.irradiance).mul_(diffuse)
             rows[:, 0].addcmul_(self.wi.x, lit)
             rows[:, 1].addcmul_(self.wi.y, lit)
         return rows

@@ -1,4 +1,4 @@
-"""Learning patterns and decoders together, on lumitexels made as they are needed."""
+"""Training the patterns and decoders together, on lumitexels that are generated on the fly."""
 
 import json
 from dataclasses import asdict, dataclass, field, replace
@@ -11,45 +11,47 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from svcap.errors import SvcapError
-from svcap.multiplex.decoders import Design, Network, Perceptron
+from svcap.multiplex.decoders import Design, Network, ResidualMLP
 from svcap.multiplex.encoder import Encoder
 from svcap.multiplex.evaluate import evaluate
-from svcap.multiplex.lumitexel import Parts, choose_emitters, chunks, lumitexel, matte_lumitexel
+from svcap.multiplex.lumitexel import ShadingTerms, chunks, diffuse_lumitexel, lumitexel, sample_emitters
 from svcap.multiplex.rig import Rig
-from svcap.multiplex.synthesis import as_lit, photograph, random_albedos, random_points
-from svcap.multiplex.weights import differences, read_network, save_network
+from svcap.multiplex.synthesis import add_capture_noise, random_albedos, random_points, vary_lamp_power
+from svcap.multiplex.weights import read_network, rig_differences, save_network
 from svcap.network.device import tune_cpu
 from svcap.training import parallel
 from svcap.training.config import Settings
 from svcap.training.optimiser import Optimiser
 from svcap.training.task import Task
 
-SCORED_EMITTERS = 128
-PATTERN_SCALES = (0.12, 0.35, 1.0)  # of the rig's angular extent
+SCORED_EMITTERS = 128  # sampled for each point's specular loss
+PATTERN_SCALES = (0.12, 0.35, 1.0)  # the widths of `pattern_smoother`'s blurs, relative to the rig's angular extent
 TERMS = ("diffuse", "specular", "normal", "position")
 VALIDATION_SAMPLES = 256
-# Lower seeds are left for scoring. torch's generator on a CPU reads only a seed's lowest 32 bits.
+# Lower seeds are reserved for evaluation. torch's CPU generator reads only a seed's lowest 32 bits.
 TRAINING_SEEDS = (1 << 31, 1 << 32)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Settings):
-    rig: dict[str, Any] = field(default_factory=dict)  # as in its file
+    """The configuration of a pattern-training run."""
+
+    rig: dict[str, Any] = field(default_factory=dict)  # as `Rig.to_json` gives it
     design: Design = field(default_factory=Design)
     batch: int = 1024
-    echoes: int = 16  # each use has other albedos and noise
+    echoes: int = 16  # data echoing: how often a lumitexel is used on average, each time with new albedos and noise
     learning_rate: float = 4e-3
     minutes: float = 10
     loss_weights: tuple[float, ...] = (0.1, 0.03, 3.0, 0.003)  # of `TERMS`
-    loss_power: int = 1  # on the errors' lengths
-    dropout_until: float = 0.3  # of the schedule: a small network cannot spare the precision at the end
-    paper_ranges: bool = False
+    loss_power: int = 1  # the exponent on each error's L2 norm
+    dropout_until: float = 0.3  # the fraction of the run that has dropout, which costs a small network final precision
+    paper_ranges: bool = False  # sample materials from the paper's ranges instead of svcap's
     fixed_patterns: bool = False
     init: str | None = None  # a hash of the weights that it starts from
 
     @property
     def source(self) -> str:
-        """For `svcap.outputs`. The precision may change when a run is resumed."""
+        """This run's identity for `svcap.outputs`. It omits the precision, which a resumed run may change."""
         return repr(json.loads(json.dumps(asdict(replace(self, bfloat16=None))), parse_int=float))
 
     @classmethod
@@ -76,13 +78,13 @@ PRESETS = {
 
 
 class Examples(NamedTuple):
-    """Points without their albedos."""
+    """Rendered training points. Their albedos are not yet chosen, so that each use can draw new ones."""
 
-    gathered: Tensor  # (B, 3, knots): the `Parts`, as the encoder sees them
-    matte: Tensor  # (B, coarse emitters)
-    chosen: Tensor  # (B, K): the emitters at which the specular lumitexel is scored
-    counts: Tensor  # (B, K): how many emitters each stands for
-    specular: Tensor  # (B, 2, K): gloss and rim there
+    knot_terms: Tensor  # (B, 3, knots): the `ShadingTerms`, after `Encoder.project_to_knots`
+    lambert: Tensor  # (B, coarse emitters): the diffuse lumitexel for an albedo of 1
+    indices: Tensor  # (B, K): the emitters at which the specular lumitexel is scored
+    counts: Tensor  # (B, K): how many emitters each of those represents
+    specular: Tensor  # (B, 2, K): `f0_lobe` and `grazing_lobe` at those emitters
     normal: Tensor
     position: Tensor
 
@@ -92,30 +94,34 @@ def make_examples(network: Network, count: int, paper_ranges: bool) -> Examples:
     rig, rows = network.rig, []
     points = random_points(rig, count, paper_ranges, network.encoder.signed.device)
     for chunk in chunks(points.position, len(rig.weights)):
-        parts = torch.stack(lumitexel(rig, points.part(chunk), network.emitters()), 1)
-        chosen, counts = choose_emitters(parts[:, 1], SCORED_EMITTERS, torch.rand_like(parts[:, 0, :1]))
+        terms = torch.stack(lumitexel(rig, points.select(chunk), network.emitters()), 1)
+        indices, counts = sample_emitters(terms[:, 1], SCORED_EMITTERS, torch.rand_like(terms[:, 0, :1]))
         rows.append(
             (
-                network.encoder.gathered(as_lit(rig, parts)),
-                chosen,
+                network.encoder.project_to_knots(vary_lamp_power(rig, terms)),
+                indices,
                 counts,
-                parts[:, 1:].take_along_dim(chosen[:, None], 2),
+                terms[:, 1:].take_along_dim(indices[:, None], 2),
             )
         )
-    gathered, chosen, counts, specular = map(torch.cat, zip(*rows, strict=True))
-    matte = matte_lumitexel(network.coarse_rig, points.position, points.normal, network.coarse_emitters())
-    return Examples(gathered, matte, chosen, counts, specular, points.normal, points.position)
+    knot_terms, indices, counts, specular = map(torch.cat, zip(*rows, strict=True))
+    lambert = diffuse_lumitexel(network.coarse_rig, points.position, points.normal, network.coarse_emitters())
+    return Examples(knot_terms, lambert, indices, counts, specular, points.normal, points.position)
 
 
-def errors(network: Network, examples: Examples, paper_ranges: bool) -> Tensor:
-    """(4, B): the squared errors of the diffuse and specular lumitexels, the normal and the position."""
+def squared_errors(network: Network, examples: Examples, paper_ranges: bool) -> Tensor:
+    """The squared errors, (4, B), of the diffuse and specular lumitexels, the normal and the position."""
     diffuse, f0, scale = random_albedos(len(examples.normal), paper_ranges, examples.normal.device)
-    matte, gloss, rim = (examples.gathered @ network.encoder.at_knots().T).unbind(1)
-    decoded = network(photograph(network.rig, Parts(matte, gloss * scale, rim * scale).mixed(diffuse, f0)))
+    lambert, f0_lobe, grazing_lobe = (examples.knot_terms @ network.encoder.knot_patterns().T).unbind(1)
+    decoded = network(
+        add_capture_noise(
+            network.rig, ShadingTerms(lambert, f0_lobe * scale, grazing_lobe * scale).combine(diffuse, f0)
+        )
+    )
     true_specular = scale * (f0 * examples.specular[:, 0] + examples.specular[:, 1])
-    specular = network.specular(decoded.specular_code, examples.chosen).log1p() - true_specular.log1p()
+    specular = network.specular(decoded.specular_code, examples.indices).log1p() - true_specular.log1p()
     squares = (
-        (decoded.diffuse - diffuse * examples.matte).square(),
+        (decoded.diffuse - diffuse * examples.lambert).square(),
         specular.square() * examples.counts,
         (decoded.normal - examples.normal).square(),
         (decoded.position - examples.position).square(),
@@ -124,22 +130,25 @@ def errors(network: Network, examples: Examples, paper_ranges: bool) -> Tensor:
 
 
 def pattern_smoother(encoder: Encoder) -> Tensor:
-    """A matrix that turns white noise on the knots into a field with all scales alike.
+    """A matrix, (knots, knots), that filters white noise into a field with detail at all scales alike.
 
-    Learned patterns and their updates go through it. Broad shapes, which matte surfaces need, then form quickly.
+    It preconditions the initial patterns and their updates, so that the broad shapes that matte surfaces need form
+    quickly.
     """
     towards = F.normalize(encoder.knots.emitters.position, dim=0).T
-    apart = torch.cdist(towards, towards) / towards.std(0).norm()
-    blurs = (F.normalize((-(apart / scale).square().clamp(max=30)).exp(), dim=0) for scale in PATTERN_SCALES)
-    return sum(blurs, torch.eye(len(apart)) * 0.3).to(encoder.signed)
+    distances = torch.cdist(towards, towards) / towards.std(0).norm()
+    blurs = (F.normalize((-(distances / scale).square().clamp(max=30)).exp(), dim=0) for scale in PATTERN_SCALES)
+    return sum(blurs, torch.eye(len(distances)) * 0.3).to(encoder.signed)
 
 
 def seed_torch(*entropy: int) -> None:
-    """Lumitexels, noise and dropout all draw from torch's own generator."""
+    """Seed torch's global generator, from which lumitexels, noise and dropout all draw."""
     torch.manual_seed(np.random.default_rng(entropy).integers(*TRAINING_SEEDS))
 
 
 class PatternTraining(Task):
+    """The task of training patterns and decoders. Batches come from a pool of examples that each step partly renews."""
+
     def __init__(self, recipe: Recipe, device: torch.device, init: Path | None = None) -> None:
         self.settings = self.recipe = recipe
         self.device, rig = parallel.join(device), Rig.from_json(recipe.rig)
@@ -148,7 +157,7 @@ class PatternTraining(Task):
         self.network = network = Network(rig, recipe.design)
         if init:
             start, header = read_network(init)
-            if differences(rig, start.rig) or start.design != recipe.design:
+            if rig_differences(rig, start.rig) or start.design != recipe.design:
                 raise SvcapError(f"{init} was trained for another rig or preset")
             network.load_state_dict(start.state_dict())
             self.inherited_samples = header["samples"]
@@ -158,20 +167,20 @@ class PatternTraining(Task):
         if self.smoother is not None and not init:
             self._set_patterns(self.patterns @ self.smoother)
         for module in network.modules():
-            if isinstance(module, Perceptron):
+            if isinstance(module, ResidualMLP):
                 module.precision = recipe.precision(self.device)
         self.trained = nn.ModuleDict({"model": network})
-        learning = {name: p for name, p in self.trained.named_parameters() if p.requires_grad}
-        hidden = {name for name, p in learning.items() if p.shape == (recipe.design.width,) * 2}
+        trainable = {name: p for name, p in self.trained.named_parameters() if p.requires_grad}
+        hidden = {name for name, p in trainable.items() if p.shape == (recipe.design.width,) * 2}
         precision = recipe.precision(self.device)
-        self.optimisers = {"loss": Optimiser(learning, hidden, weight_decay=0.02, longest=1, precision=precision)}
+        self.optimisers = {"loss": Optimiser(trainable, hidden, weight_decay=0.02, longest=1, precision=precision)}
         self._lifetime = 4 * recipe.echoes if recipe.echoes > 1 else 1  # the steps that a lumitexel stays in the pool
 
     def _set_patterns(self, signed: Tensor) -> None:
         self.patterns.data.copy_(F.normalize(signed.detach()) * signed.shape[1] ** 0.5)
 
     def fresh(self, number: int) -> Examples:
-        """This process's `number`th set of new points."""
+        """Generate this process's `number`th set of examples, which depends only on that number and the seed."""
         seed_torch(self.recipe.seed, 0, number, parallel.RANK)
         count = -(-self.recipe.batch // (self.recipe.echoes * parallel.WORLD))
         return make_examples(self.network, count, self.recipe.paper_ranges)
@@ -185,13 +194,13 @@ class PatternTraining(Task):
 
     def losses(self, step: int, progress: float) -> dict[str, Tensor]:
         recipe, newest = self.recipe, step + self._lifetime - 1
-        for kept, new in zip(self._pool, self.fresh(newest), strict=True):
-            kept[newest % self._lifetime] = new
+        for pooled, new in zip(self._pool, self.fresh(newest), strict=True):
+            pooled[newest % self._lifetime] = new
         seed_torch(recipe.seed, 1, step, parallel.RANK)
         pool = [values.flatten(0, 1) for values in self._pool]
-        picks = torch.randperm(len(pool[0]), device=self.device)[: recipe.batch // parallel.WORLD]
+        batch = torch.randperm(len(pool[0]), device=self.device)[: recipe.batch // parallel.WORLD]
         self.network.train(progress < recipe.dropout_until)
-        squares = errors(self.network, Examples(*(values[picks] for values in pool)), recipe.paper_ranges)
+        squares = squared_errors(self.network, Examples(*(values[batch] for values in pool)), recipe.paper_ranges)
         terms = dict(zip(TERMS, ((squares + 1e-8) ** (recipe.loss_power / 2)).mean(1), strict=True))
         loss = torch.stack([weight * term for weight, term in zip(recipe.loss_weights, terms.values(), strict=True)])
         chord = squares[TERMS.index("normal")].detach().sqrt()

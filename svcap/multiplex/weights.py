@@ -14,13 +14,13 @@ FORMAT = 1
 
 def save_network(path: Path, network: Network, samples: int, paper_ranges: bool, source: str) -> None:
     """The caller has checked that the file may be replaced."""
-    described = {"rig": network.rig.to_json(), "design": asdict(network.design), "paper_ranges": paper_ranges}
-    header = {"multiplex_format": FORMAT, "samples": samples, "comment": blank_seal(source)} | described
+    metadata = {"rig": network.rig.to_json(), "design": asdict(network.design), "paper_ranges": paper_ranges}
+    header = {"multiplex_format": FORMAT, "samples": samples, "comment": blank_seal(source)} | metadata
     write_file(path, pack_tensors(network.state_dict(), header), force=True)
 
 
 def read_network(path: Path) -> tuple[Network, dict]:
-    """The network, ready to run, and the file's header."""
+    """Load a weights file, as a network in evaluation mode and the file's header."""
     tensors, header = read_tensors(path)
     if "multiplex_format" not in header:
         raise SvcapError(f"{path} does not hold light patterns; `svcap multiplex train` makes those")
@@ -37,7 +37,7 @@ def read_network(path: Path) -> tuple[Network, dict]:
 
 
 def find_rig(name: str) -> Rig:
-    """A preset by its name, or a rig file."""
+    """The preset rig of that name, or else the rig in the file at that path."""
     if name in PRESETS:
         return PRESETS[name]()
     if not Path(name).is_file():
@@ -48,20 +48,20 @@ def find_rig(name: str) -> Rig:
 
 
 def find_network(rig_name: str | None, weights: Path | None) -> tuple[Network, dict]:
-    """As `read_network`, for `--rig` and `--weights`. Either is enough, and with neither it is the cube's."""
+    """Load the network and header that `--rig` and `--weights` select. Either is enough; the default is the cube's."""
     rig = find_rig(rig_name or "cube")
     if weights is None:
-        preset = next((name for name in PRESETS if not differences(rig, find_rig(name))), None)
+        preset = next((name for name in PRESETS if not rig_differences(rig, find_rig(name))), None)
         if preset is None:
             raise SvcapError(f"no weights are shipped for {rig_name}; make them with `svcap multiplex train`")
         weights = shipped().with_name(f"multiplex-{preset}.safetensors")
     network, header = read_network(weights)
-    if rig_name and (different := differences(rig, network.rig)):
+    if rig_name and (different := rig_differences(rig, network.rig)):
         raise SvcapError(f"{weights} was trained for another rig than {rig_name}: they differ in {different}")
     return network, header
 
 
-def differences(a: Rig, b: Rig) -> str:
-    """The fields, among those that the weights depend on, in which two rigs differ. The lens is not one of them."""
+def rig_differences(a: Rig, b: Rig) -> str:
+    """The names of the fields in which two rigs differ, ignoring the name and the camera's lens and roll."""
     ours, theirs = asdict(replace(a, name=b.name, camera=replace(b.camera, position=a.camera.position))), asdict(b)
     return ", ".join(name for name in ours if ours[name] != theirs[name])

@@ -15,7 +15,7 @@ from svcap.multiplex.capture import manifest_file, photo_files, read_manifest
 from svcap.multiplex.decode import Decoding
 from svcap.multiplex.samples import brushed_metal
 from svcap.multiplex.shape.pose import Pose
-from svcap.multiplex.simulate import exposed, in_colour, simulate_flat
+from svcap.multiplex.simulate import expose_photos, rgb_radiance, simulate_flat
 from svcap.multiplex.weights import find_network
 from svcap.rendering.relight import Stage, point_light
 
@@ -40,12 +40,12 @@ def by_mitsuba(network, material, folder, size, pose=None):
     from svcap.multiplex.shape import tracer
     from svcap.multiplex.shape.mesh import Mesh, Model
 
-    pose, square = pose or Pose.turned(0), torch.tensor([[-1.0, 1, 0], [1, 1, 0], [1, -1, 0], [-1, -1, 0]])
+    pose, square = pose or Pose.about_z(0), torch.tensor([[-1.0, 1, 0], [1, 1, 0], [1, -1, 0], [-1, -1, 0]])
     stored = {name: np.pad(m, ((len(m) // 8,) * 2,) * 2 + ((0, 0),), "edge") for name, m in material.stored.items()}
     mesh = Mesh(square * 62.5, torch.tensor([[0, 3, 2], [0, 2, 1]]), uv=square[:, :2] * torch.tensor([0.5, -0.5]) + 0.5)
     model, rig = Model(mesh, Material(stored, material.encodings)), network.rig
-    parts, patch, covered = tracer.under_patterns(rig, network.encoder.shown(), model, pose, size)
-    photos = exposed(rig, in_colour(parts, patch.diffuse, patch.specular), covered, 0.9)
+    terms, surface, covered = tracer.render_patterns(rig, network.encoder.patterns(), model, pose, size)
+    photos = expose_photos(rig, rgb_radiance(terms, surface.diffuse, surface.specular), covered, 0.9)
     corners = rig.camera.project(pose.to_rig(square * 50), (size, size))[0].flatten().tolist()
     write_folder(folder, photo_files(photos) | manifest_file(network, exposure=0.9, corners=corners))
     return json.loads((folder / "capture.json").read_text())
@@ -110,7 +110,7 @@ def test_the_result_relights_and_exports(svcap, decode, tmp_path):
 
 def test_the_maps_do_not_depend_on_the_number_of_threads(cube, original):
     decoding, threads, normals = Decoding(cube, original, read_manifest(original), size=16), torch.get_num_threads(), []
-    decoding.solver.points_at_once = 90
+    decoding.solver.batch_size = 90
     try:
         for count in (1, 3):
             torch.set_num_threads(count)

@@ -42,7 +42,7 @@ def meta(*shape):
 def test_solving_never_waits_for_the_device_and_uploads_nothing(monkeypatch, name):
     monkeypatch.setattr("svcap.multiplex.fit.ITERATIONS", 1)
     monkeypatch.setattr("svcap.multiplex.fit.ALPHA_GRID", (0.1,))
-    monkeypatch.setattr("svcap.multiplex.reflectance.REFINEMENTS", 1)
+    monkeypatch.setattr("svcap.multiplex.reflectance.REFINEMENT_ITERATIONS", 1)
     network = NETWORKS[name]().eval()
     solver, counts = Solver(network, "meta"), []
     for points in (2, 2, 5000):  # the first also makes the constants

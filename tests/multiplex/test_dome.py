@@ -17,7 +17,7 @@ from svcap.errors import SvcapError
 from svcap.images.colour import linear_to_srgb
 from svcap.multiplex.calibration import check_order
 from svcap.multiplex.capture import read_view
-from svcap.multiplex.lumitexel import Points, lumitexel, square_to, under_patterns
+from svcap.multiplex.lumitexel import Points, lumitexel, project_to_tangent, render_patterns
 from svcap.multiplex.patterns import photo_names
 from svcap.multiplex.reflectance import Solver
 from svcap.multiplex.weights import find_rig, read_network
@@ -43,7 +43,7 @@ def ripples(rig):
     position = torch.tensor(rig.camera.position) + rays * rig.camera.position[2]
     slopes = 0.3 * torch.sin(position[:, :2] / torch.tensor([9, 14]))
     normal = F.normalize(F.pad(slopes, (0, 1), value=1))
-    return Points(position, normal, square_to(normal, normal.roll(1, 1)), torch.full((len(normal), 2), 0.4))
+    return Points(position, normal, project_to_tangent(normal, normal.roll(1, 1)), torch.full((len(normal), 2), 0.4))
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def dome(tmp_path_factory):
         "train", "--rig", folder / "rig.json", "--preset", "tiny", "--photos", 12, "--steps", 150, "-o", folder / "w"
     )
     rig = find_rig(str(folder / "rig.json"))
-    for n, light in enumerate(lumitexel(rig, ripples(rig)).mixed(0.4, 0.04).T):
+    for n, light in enumerate(lumitexel(rig, ripples(rig)).combine(0.4, 0.04).T):
         cv2.imwrite(str(shots / f"{n}.png"), (linear_to_srgb(light.view(SHAPE).numpy()) * 65535).astype(np.uint16))
     return folder
 
@@ -79,8 +79,8 @@ def test_the_sums_are_the_photos_under_the_patterns_in_whatever_order_the_lamps_
         tmp_path / "c",
     )
     network, summed = read_network(dome / "w")[0], read_view(tmp_path / "c", 12).photos[:, :, 0].flatten(0, 1)
-    due = under_patterns(network.rig, ripples(network.rig), network.encoder.shown()).mixed(0.4, 0.04)
-    assert torch.allclose(summed / summed.max(), due / due.max(), atol=1e-3)
+    expected = render_patterns(network.rig, ripples(network.rig), network.encoder.patterns()).combine(0.4, 0.04)
+    assert torch.allclose(summed / summed.max(), expected / expected.max(), atol=1e-3)
 
 
 def test_the_sums_decode_to_the_normals(dome, tmp_path):
@@ -97,8 +97,8 @@ def test_unequal_lamps_are_not_taken_for_a_wrong_order(dome):
     network = read_network(dome / "w")[0]
     points, solver, names = ripples(network.rig), Solver(network), photo_names(12)
     for _ in range(4):
-        uneven = network.encoder.shown() * (0.15 * torch.randn(LAMPS)).exp()
-        photos = under_patterns(network.rig, points, uneven).mixed(0.4, 0.04)[:, None].expand(-1, 3, -1)
+        uneven = network.encoder.patterns() * (0.15 * torch.randn(LAMPS)).exp()
+        photos = render_patterns(network.rig, points, uneven).combine(0.4, 0.04)[:, None].expand(-1, 3, -1)
         check_order(solver, photos, points.position, names)
     with pytest.raises(SvcapError, match="out of order"):
         check_order(solver, photos.roll(1, 2), points.position, names)

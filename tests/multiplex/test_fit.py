@@ -4,23 +4,25 @@ import torch
 
 from svcap.multiplex.evaluate import degrees_between
 from svcap.multiplex.fit import BOUNDS, LumitexelFit, emitter_blocks
-from svcap.multiplex.lumitexel import Points, incidence, lumitexel, under_patterns
-from svcap.multiplex.parameters import Chart
+from svcap.multiplex.lumitexel import Points, light_geometry, lumitexel, render_patterns
+from svcap.multiplex.parameters import ParameterSpace
 from svcap.multiplex.reflectance import Solver
 from svcap.multiplex.shading import Shading
-from svcap.multiplex.synthesis import photograph, random_albedos, random_points
+from svcap.multiplex.synthesis import add_capture_noise, random_albedos, random_points
 
 CPU = torch.device("cpu")
 
 
 def photographed(network, points, diffuse, f0):
-    return photograph(network.rig, under_patterns(network.rig, points, network.encoder.shown()).mixed(diffuse, f0))
+    return add_capture_noise(
+        network.rig, render_patterns(network.rig, points, network.encoder.patterns()).combine(diffuse, f0)
+    )
 
 
 def test_the_batched_fit_gets_as_low_as_scipys_l_bfgs_b(cube):
     points, (diffuse, f0, _) = random_points(cube.rig, 16, False, CPU), random_albedos(16, False, CPU)
     decoded = cube(photographed(cube, points, diffuse, f0))
-    problem = LumitexelFit(cube, emitter_blocks(cube.rig), decoded, Chart(points.position, decoded.normal))
+    problem = LumitexelFit(cube, emitter_blocks(cube.rig), decoded, ParameterSpace(points.position, decoded.normal))
     starts, theirs = problem.start() + 0.01, []
     for index, start in enumerate(starts):
 
@@ -36,18 +38,18 @@ def test_the_batched_fit_gets_as_low_as_scipys_l_bfgs_b(cube):
 
 def test_shading_has_the_values_and_the_derivatives_of_the_lumitexel(cube):
     rig, truth = cube.coarse_rig, random_points(cube.rig, 20, False, CPU)
-    chart = Chart(truth.position, truth.normal)
+    space = ParameterSpace(truth.position, truth.normal)
     theta = torch.randn(20, 5) * torch.tensor([0.2, 0.2, 0.7, 0.5, 0.5]) - torch.tensor([0, 0, 1.5, 0, 0])
     theta[:3, 3:] *= 0.02  # nearly isotropic
-    points, (diffuse, f0) = chart.points(theta), torch.rand(2, 20, 1)
-    shading = Shading(incidence(rig, truth.position, rig.emitters), points, rig.blur)
-    assert torch.allclose(torch.stack(shading.parts()), torch.stack(lumitexel(rig, points)), rtol=1e-3, atol=1e-5)
+    points, (diffuse, f0) = space.points(theta), torch.rand(2, 20, 1)
+    shading = Shading(light_geometry(rig, truth.position, rig.emitters), points, rig.emitter_alpha2)
+    assert torch.allclose(torch.stack(shading.terms()), torch.stack(lumitexel(rig, points)), rtol=1e-3, atol=1e-5)
 
     def exact(theta):
-        return lumitexel(rig, chart.points(theta)).mixed(diffuse, f0)
+        return lumitexel(rig, space.points(theta)).combine(diffuse, f0)
 
-    ours = chart.changes(theta, points, rig.blur) @ shading.derivatives(shading.specular(f0), diffuse)
-    theirs = torch.stack([exact(theta + nudge) - exact(theta - nudge) for nudge in torch.eye(5) * 1e-3], 1) / 2e-3
+    ours = space.local_jacobian(theta, points, rig.emitter_alpha2) @ shading.derivatives(shading.specular(f0), diffuse)
+    theirs = torch.stack([exact(theta + step) - exact(theta - step) for step in torch.eye(5) * 1e-3], 1) / 2e-3
     clear = (shading.wi.z > 0.01)[:, None]  # of the horizon, where there is a kink
     errors = ((ours - theirs) * clear).norm(dim=2) / (theirs * clear).norm(dim=2)
     assert errors[shading.wo.z[:, 0] > 0.01].max() < 0.02

@@ -6,9 +6,9 @@ import torch
 
 from svcap.errors import SvcapError
 from svcap.multiplex import rig as rigs
-from svcap.multiplex.lumitexel import choose_emitters, lumitexel, under_patterns
-from svcap.multiplex.rerender import EmitterTree
-from svcap.multiplex.synthesis import photograph, random_points
+from svcap.multiplex.light_tree import LightTree
+from svcap.multiplex.lumitexel import lumitexel, render_patterns, sample_emitters
+from svcap.multiplex.synthesis import add_capture_noise, random_points
 from svcap.multiplex.weights import find_rig
 from svcap.rendering.brdf import Anisotropy, Maps, reflect, unit
 
@@ -30,7 +30,7 @@ def test_a_lumitexel_is_the_brdf_times_the_geometry():
     maps = Maps(torch.tensor(0.2), torch.tensor(0.5), alpha[:1].sqrt(), normal)
     falloff = -(wi * facing).sum(0) * 360**2 / (source - position).square().sum(0)
     expected = reflect(maps, wi, wo, Anisotropy(alpha[1:].sqrt(), tangent))[0] * falloff
-    assert torch.allclose(lumitexel(rig, points).mixed(0.2, 0.5), expected, rtol=0.01, atol=1e-3)
+    assert torch.allclose(lumitexel(rig, points).combine(0.2, 0.5), expected, rtol=0.01, atol=1e-3)
 
 
 def test_white_furnace_in_a_closed_box():
@@ -41,44 +41,44 @@ def test_white_furnace_in_a_closed_box():
     ]
     box = rigs.Rig("box", tuple(panels), rigs.cube().camera, (50, 50, 50))
     points = random_points(box, 20, False, CPU)._replace(alpha=torch.full((20, 2), 0.05))
-    matte, gloss, rim = under_patterns(box, points, torch.ones(1, len(box.weights)))
-    assert torch.allclose(matte, torch.ones(1), atol=0.005)
-    assert float((gloss + rim).median()) == pytest.approx(1, abs=0.02)
+    lambert, f0_lobe, grazing_lobe = render_patterns(box, points, torch.ones(1, len(box.weights)))
+    assert torch.allclose(lambert, torch.ones(1), atol=0.005)
+    assert float((f0_lobe + grazing_lobe).median()) == pytest.approx(1, abs=0.02)
 
 
 def test_chosen_emitters_stand_for_them_all():
     rig = rigs.cube()
-    gloss = lumitexel(rig, random_points(rig, 30, False, CPU)).gloss
-    chosen, counts = choose_emitters(gloss, 256)
-    ratios = (gloss.gather(1, chosen).log1p() * counts).sum(1) / gloss.log1p().sum(1)
+    f0_lobe = lumitexel(rig, random_points(rig, 30, False, CPU)).f0_lobe
+    indices, counts = sample_emitters(f0_lobe, 256)
+    ratios = (f0_lobe.gather(1, indices).log1p() * counts).sum(1) / f0_lobe.log1p().sum(1)
     assert (ratios - 1).abs().median() < 0.08
 
 
 @pytest.mark.parametrize("name", ["cube", "screen"])
 def test_the_quadtree_renders_as_every_emitter_does(request, name):
     network = request.getfixturevalue(name)
-    points, shown = random_points(network.rig, 60, False, CPU), network.encoder.shown()
-    exact = under_patterns(network.rig, points, shown).mixed(0.3, 0.5)
-    lighting = EmitterTree(network.rig, shown).lighting(points)
-    quick = lighting.radiance(lighting.shade(points)).mixed(0.3, 0.5)
+    points, patterns = random_points(network.rig, 60, False, CPU), network.encoder.patterns()
+    exact = render_patterns(network.rig, points, patterns).combine(0.3, 0.5)
+    cut = LightTree(network.rig, patterns).cut(points)
+    quick = cut.radiance(cut.shade(points)).combine(0.3, 0.5)
     assert ((quick - exact).norm(dim=1) / exact.norm(dim=1)).quantile(0.8) < 0.015
 
 
 def test_the_encoder_is_the_patterns_as_shown(cube):
     points = random_points(cube.rig, 4, False, CPU)
-    trained = cube.encoder.gathered(lumitexel(cube.rig, points).gloss) @ cube.encoder.at_knots().T
-    assert torch.allclose(trained, under_patterns(cube.rig, points, cube.encoder.shown()).gloss, atol=1e-4)
+    trained = cube.encoder.project_to_knots(lumitexel(cube.rig, points).f0_lobe) @ cube.encoder.knot_patterns().T
+    assert torch.allclose(trained, render_patterns(cube.rig, points, cube.encoder.patterns()).f0_lobe, atol=1e-4)
     photos = torch.rand(5, 32)
     assert torch.allclose(cube.encoder(3 * photos + 0.2), 3 * cube.encoder(photos), atol=1e-4)
 
 
 def test_a_screens_photos_have_shot_noise_and_clip(screen):
     def spread(level):
-        photos = photograph(screen.rig, torch.full((500, 32), level))
+        photos = add_capture_noise(screen.rig, torch.full((500, 32), level))
         return float((photos[:, 0] - photos[:, 1]).std() / math.sqrt(2) / level)
 
     assert spread(0.001) > 3 * spread(0.08) > 0.03
-    assert photograph(screen.rig, torch.full((500, 32), 2.0)).max() <= 1
+    assert add_capture_noise(screen.rig, torch.full((500, 32), 2.0)).max() <= 1
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ def test_the_files_hold_what_the_network_was_trained_to_be_shown(request, svcap,
     assert len(list(tmp_path.glob("*.png"))) == 32
     image = cv2.imread(str(tmp_path / "06.png"), cv2.IMREAD_UNCHANGED)
     light = srgb_to_linear(image[::30, ::30] / 255) if name == "screen" else image / 65535
-    assert np.abs(light - np.hstack(network.rig.by_panel(network.encoder.shown()[5]))).max() < 1e-4
+    assert np.abs(light - np.hstack(network.rig.panel_images(network.encoder.patterns()[5]))).max() < 1e-4
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")

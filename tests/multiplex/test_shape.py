@@ -10,7 +10,7 @@ from support import gltf_report
 pytest.importorskip("open3d", exc_type=ImportError)
 
 from svcap.files import write_folder
-from svcap.multiplex.lumitexel import under_patterns
+from svcap.multiplex.lumitexel import render_patterns
 from svcap.multiplex.shape import reconstruct, surface, tracer
 from svcap.multiplex.shape.mesh import Mesh
 from svcap.multiplex.shape.pose import Pose
@@ -20,7 +20,7 @@ from svcap.multiplex.weights import find_network
 
 @pytest.fixture(autouse=True)
 def _coarse(monkeypatch):
-    monkeypatch.setattr(surface, "MOST_FACES", 2000)
+    monkeypatch.setattr(surface, "MAX_FACES", 2000)
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +37,9 @@ def test_a_tiny_object_end_to_end(svcap):
 
 
 def test_mitsuba_agrees_with_the_lumitexel_but_for_the_objects_shadow(cube):
-    shown, model = cube.encoder.shown(), place_object(cube.rig, None, None, 0)
-    theirs, (points, _, _), _ = tracer.under_patterns(cube.rig, shown, model, Pose.turned(40), 32)
-    ratios = theirs.mixed(0.3, 0.5).sum(1) / under_patterns(cube.rig, points, shown).mixed(0.3, 0.5).sum(1)
+    patterns, model = cube.encoder.patterns(), place_object(cube.rig, None, None, 0)
+    theirs, (points, _, _), _ = tracer.render_patterns(cube.rig, patterns, model, Pose.about_z(40), 32)
+    ratios = theirs.combine(0.3, 0.5).sum(1) / render_patterns(cube.rig, points, patterns).combine(0.3, 0.5).sum(1)
     assert float(ratios.quantile(0.75)) == pytest.approx(1, abs=0.02)
     assert ratios.quantile(0.05) < 0.85
 
@@ -54,8 +54,8 @@ from svcap.multiplex.shape import tracer, turntable
 from svcap.multiplex.rig import cube
 rig = cube().coarsened(8)
 model = turntable.Model(turntable.gourd(0, 8), turntable.enamel(0, 32))
-assert tracer.under_patterns(rig, torch.ones(1, 384), model, turntable.Pose.turned(0), 65)[0].matte.mean() > 0.5
-assert tracer.under_point_light(model, rig.camera, torch.tensor([0, -300.0, 300]), 65)[0].any()
+assert tracer.render_patterns(rig, torch.ones(1, 384), model, turntable.Pose.about_z(0), 65)[0].lambert.mean() > 0.5
+assert tracer.render_point_light(model, rig.camera, torch.tensor([0, -300.0, 300]), 65)[0].any()
 assert mi.variant() == "scalar_rgb" and np.allclose(mi.render(scene, spp=1), before, atol=1e-3)
 """
 
@@ -81,7 +81,7 @@ def test_an_interrupted_run_resumes_to_a_valid_glb(svcap, original, tmp_path, mo
     with monkeypatch.context() as patch:
         patch.setattr(reconstruct, "unwrap", interrupt)
         assert svcap(*command).exit_code == 130
-    for finished in ("decode_features", "sweep", "poisson", "vertex_normals"):
+    for finished in ("decode_features", "plane_sweep", "poisson", "vertex_normals"):
         monkeypatch.setattr(reconstruct, finished, None)
     assert svcap(*command).exit_code == svcap(*command).exit_code == 0
     report = gltf_report(tmp_path / "gourd.glb")

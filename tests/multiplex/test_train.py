@@ -49,7 +49,7 @@ def test_the_four_terms_reach_every_decoder_and_the_patterns(preset):
     recipe = train.PRESETS[preset]
     network = Network(RIG, replace(recipe.design, width=16))
     examples = train.make_examples(network, 32, recipe.paper_ranges)
-    squares = train.errors(network, examples, recipe.paper_ranges)
+    squares = train.squared_errors(network, examples, recipe.paper_ranges)
     assert squares.shape == (4, 32)
     squares.sum().backward()
     assert all(parameter.grad.any() for parameter in network.parameters())

@@ -55,7 +55,7 @@ def command(
             decoding = Decoding(
                 network, photos, manifest, points, not not_flat, size, white, exposure, choose_device(device)
             )
-        if not force:  # saving checks too; this spares the wait
+        if not force:  # fail before the slow work
             check_replaceable(output, decoding.view.sha256)
         material = decoding.material(show)
     material.save(output, force=force)

@@ -11,7 +11,7 @@ from svcap.cli.terminal import progress, say
 from svcap.errors import needs_extra
 from svcap.outputs import check_file, write_file
 
-ANOTHER = "another capture"
+CONFLICT = "another capture"
 
 
 def command(
@@ -46,13 +46,13 @@ def command(
         exposure,
         choose_device(device),
     )
-    check_file(output, job.source, force, ANOTHER)  # writing checks too; this spares the wait
+    check_file(output, job.source, force, CONFLICT)  # fail before the slow work
     with progress() as show:
         try:
             data = job.glb(output.stem, show)
         except KeyboardInterrupt:
             raise KeyboardInterrupt("interrupted; the same command resumes") from None
-    write_file(output, data, job.source, force, ANOTHER)
+    write_file(output, data, job.source, force, CONFLICT)
     say(f"{output}; its stages are kept in {work}, which may be deleted")
     if job.exposure_source == "assumed":
         say("the exposure is unknown, so the object is taken to be mid-grey; give --white for true albedos")

@@ -43,16 +43,16 @@ def command(
     if (lights is None) == (preset == Preset.dome):
         raise typer.BadParameter("describes a dome" if lights else "is needed for a dome", param_hint="--lights")
 
-    from svcap.multiplex.rig import FEWEST_EMITTERS, cube, dome, screen
+    from svcap.multiplex.rig import MIN_EMITTERS, cube, dome, screen
     from svcap.photo.series.lights import read_lights
 
     if lights:
-        if len(lamps := read_lights(lights)) < FEWEST_EMITTERS:
-            raise SvcapError(f"{lights} has {len(lamps)} lamps; a rig needs at least {FEWEST_EMITTERS}")
+        if len(lamps := read_lights(lights)) < MIN_EMITTERS:
+            raise SvcapError(f"{lights} has {len(lamps)} lamps; a rig needs at least {MIN_EMITTERS}")
         rig = dome((lamp.direction for lamp in lamps), **given, **({"fov": fov} if fov else {}))
     else:
         rig = screen(**given) if preset == Preset.screen else cube()
-    if rig.panels[0].facing @ rig.panels[0].centre >= 0:
+    if rig.panels[0].area_vector @ rig.panels[0].centre >= 0:
         raise SvcapError("a screen that leans back so far does not light the sample")
     rig = replace(rig, camera=replace(rig.camera, fov_degrees=fov or rig.camera.fov_degrees))
     write_file(output, json.dumps(rig.to_json(), indent=2).encode() + b"\n", force=force)

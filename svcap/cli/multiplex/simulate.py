@@ -37,7 +37,7 @@ def command(
 
     from svcap.material.folder import is_material
     from svcap.material.material import Material
-    from svcap.multiplex.one_light import find_lights_file, photos_by_emitter, sum_photos
+    from svcap.multiplex.olat import find_lights_file, photos_by_emitter, sum_photos
     from svcap.multiplex.patterns import fingerprint
     from svcap.multiplex.samples import brushed_metal
     from svcap.multiplex.simulate import simulate_flat
@@ -51,7 +51,7 @@ def command(
         source = f"{[sha256(photo.read_bytes()) for photo in photos]} under {fingerprint(network)}"
         if real(output) == real(lights_file.parent):
             raise SvcapError(f"{output} holds the dome's own photos; choose another -o")
-        check_own_folder(output, source, force)  # writing checks too; this spares the wait
+        check_own_folder(output, source, force)  # fail before the slow work
         with progress() as show, decoders_muted():
             files = sum_photos(network, photos, size or 1024, show)
         write_own_folder(output, files, source, force)
@@ -63,7 +63,7 @@ def command(
     sample = str(given.origin if given else seed)
     scene = f"on {mesh if mesh in (None, 'sample') else real(Path(mesh))} under {fingerprint(network)}"
     source = qualified(sample, scene)
-    check_own_folder(output, source, force)  # writing checks too; this spares the wait
+    check_own_folder(output, source, force)  # fail before the slow work
     with progress() as show:
         if mesh:
             with needs_extra("shape"):

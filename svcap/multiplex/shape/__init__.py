@@ -1,1 +1,1 @@
-"""A whole object from a turntable capture. Needs the `shape` extra."""
+"""Reconstructing a whole object from a turntable capture. Needs the `shape` extra."""

@@ -1,4 +1,4 @@
-"""From a turntable capture to a textured mesh, in stages that are each kept on disk."""
+"""Reconstructing a textured mesh from a turntable capture, in stages that are each cached on disk."""
 
 import json
 from collections.abc import Callable
@@ -19,22 +19,24 @@ from svcap.multiplex.capture import Manifest, View, list_view, read_view
 from svcap.multiplex.decoders import Network
 from svcap.multiplex.reflectance import Solver
 from svcap.multiplex.shape.atlas import Atlas, unwrap
-from svcap.multiplex.shape.measure import best_views, vertex_normals
 from svcap.multiplex.shape.mesh import Mesh, Model
+from svcap.multiplex.shape.mesh_reflectance import best_views, vertex_normals
 from svcap.multiplex.shape.pose import read_poses
-from svcap.multiplex.shape.stereo import Features, Sight, agreed_points, decode_features, sweep
+from svcap.multiplex.shape.stereo import Features, PosedView, consistent_points, decode_features, plane_sweep
 from svcap.multiplex.shape.surface import poisson, refine
 from svcap.network.device import tune_cpu
 from svcap.network.weights import read_tensors, write_tensors
 from svcap.outputs import blank_seal
 from svcap.progress import Progress, quiet, tracked
 
-STAGES_VERSION = 1  # stages are a cache: those of another version, like those of other inputs, are not read
-STEREO_SIZE = 384  # at most
+STAGES_VERSION = 1  # part of the cache's key, with the inputs
+STEREO_SIZE = 384  # the longest side, in pixels, of the images that stereo matches
 Y_UP = torch.tensor([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
 
 
 class Reconstruction:
+    """One capture's reconstruction. Stages are cached under `work`, so that an interrupted run resumes."""
+
     def __init__(
         self,
         network: Network,
@@ -62,13 +64,13 @@ class Reconstruction:
     def _read(self, name: str, size: int) -> View:
         return read_view(self.folder / name, self.photos, lambda image: fit_within(image, size))
 
-    def _kept(self, name: str, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+    def _cached(self, name: str, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
         path = self.work / f"{name}.safetensors"
         if not path.exists():
             write_tensors(path, {key: value.clone() for key, value in compute().items()}, {})
         return read_tensors(path)[0]
 
-    def sights(self, progress: Progress = quiet) -> list[Sight]:
+    def posed_views(self, progress: Progress = quiet) -> list[PosedView]:
         def decode(name: str) -> dict[str, Tensor]:
             view = self._read(name, STEREO_SIZE)
             with naming(self.folder / name):
@@ -76,10 +78,13 @@ class Reconstruction:
             return decode_features(self.solver, view, self.gain, self.poses[name])._asdict()
 
         camera, names = self.solver.network.rig.camera, tracked(self.poses, "1/5 decoding", progress)
-        return [Sight(camera, self.poses[n], Features(**self._kept(f"decoded-{n}", partial(decode, n)))) for n in names]
+        return [
+            PosedView(camera, self.poses[n], Features(**self._cached(f"decoded-{n}", partial(decode, n))))
+            for n in names
+        ]
 
     def model(self, progress: Progress = quiet) -> Model:
-        sights, size, names = self.sights(progress), self.texture_size, list(self.poses)
+        posed_views, size, names = self.posed_views(progress), self.texture_size, list(self.poses)
 
         def radiance(index: int) -> View:
             view = self._read(names[index], 2 * size)
@@ -90,20 +95,31 @@ class Reconstruction:
                 return {stage: compute(index)}
 
             views = tracked(enumerate(names), status, progress)
-            return [self._kept(f"{stage}-{name}", partial(named, index))[stage] for index, name in views]
+            return [self._cached(f"{stage}-{name}", partial(named, index))[stage] for index, name in views]
 
-        depths = for_each_view("depth", "2/5 stereo", lambda n: sweep(sights[n], sights, self.solver.network.rig))
+        depths = for_each_view(
+            "depth", "2/5 stereo", lambda n: plane_sweep(posed_views[n], posed_views, self.solver.network.rig)
+        )
         progress("3/5 meshing", 0)
-        rough = Mesh(**self._kept("poisson", lambda: poisson(*agreed_points(sights, depths), sights[0].pixel).arrays()))
-        best, normals = best_views(rough, rough.vertices, rough.normals, sights), rough.normals.clone()
+        coarse_mesh = Mesh(
+            **self._cached(
+                "poisson", lambda: poisson(*consistent_points(posed_views, depths), posed_views[0].pixel).arrays()
+            )
+        )
+        best, normals = (
+            best_views(coarse_mesh, coarse_mesh.vertices, coarse_mesh.normals, posed_views),
+            coarse_mesh.normals.clone(),
+        )
 
         def normals_from(index: int) -> Tensor:
-            return vertex_normals(self.solver, rough, (best == index).nonzero()[:, 0], sights[index], radiance(index))
+            return vertex_normals(
+                self.solver, coarse_mesh, (best == index).nonzero()[:, 0], posed_views[index], radiance(index)
+            )
 
         for index, measured in enumerate(for_each_view("normals", "4/5 refining by normals", normals_from)):
             normals[best == index] = measured
-        mesh = Mesh(**self._kept(f"mesh-{size}", lambda: unwrap(refine(rough, normals), size).arrays()))
-        atlas = Atlas(mesh, size, sights)
+        mesh = Mesh(**self._cached(f"mesh-{size}", lambda: unwrap(refine(coarse_mesh, normals), size).arrays()))
+        atlas = Atlas(mesh, size, posed_views)
         texels = for_each_view(f"texels-{size}", "5/5 reflectance", lambda n: atlas.fit(self.solver, n, radiance(n)))
         return Model(mesh, atlas.material(texels))
 

@@ -1,4 +1,4 @@
-"""The photos that a rig would take of an object on a turntable."""
+"""Simulating the photos that a rig would take of an object on a turntable."""
 
 import math
 from pathlib import Path
@@ -17,15 +17,15 @@ from svcap.multiplex.samples import enamel
 from svcap.multiplex.shape.atlas import unwrap
 from svcap.multiplex.shape.mesh import Mesh, Model
 from svcap.multiplex.shape.pose import Pose
-from svcap.multiplex.shape.tracer import under_patterns
-from svcap.multiplex.simulate import exposed, in_colour
+from svcap.multiplex.shape.tracer import render_patterns
+from svcap.multiplex.simulate import expose_photos, rgb_radiance
 from svcap.progress import Progress, quiet, tracked
 
 EXPOSURE = 0.9  # nothing is brighter than an emitter, so nothing clips
 
 
 def gourd(seed: int, rows: int = 96) -> Mesh:
-    """A ball with twisted ribs, a waist, knobs and dents, which hide and shadow each other."""
+    """The built-in test object: a ball with twisted ribs, a waist, knobs and dents, which occlude each other."""
     generator = torch.Generator().manual_seed(seed)
     v, u = torch.meshgrid(torch.linspace(0, 1, rows + 1), torch.linspace(0, 1, 2 * rows + 1), indexing="ij")
     polar, azimuth = v * math.pi, u * 2 * math.pi
@@ -33,8 +33,8 @@ def gourd(seed: int, rows: int = 96) -> Mesh:
     ribs, twist, waist = torch.rand(3, generator=generator).tolist()
     ridges = 0.09 * polar.sin() ** 2 * torch.cos(round(3 + 3 * ribs) * azimuth + (6 * twist - 3) * polar)
     radius = (1 + ridges - 0.25 * torch.exp(-(((v - 0.3 - 0.15 * waist) / 0.08) ** 2))).flatten()
-    places = F.normalize(torch.randn(10, 3, generator=generator) + torch.tensor([0, 0, 0.4]))
-    radius = radius * (torch.exp((direction @ places.T - 1) * 22) @ torch.tensor([0.25, -0.28] * 5)).exp()
+    centres = F.normalize(torch.randn(10, 3, generator=generator) + torch.tensor([0, 0, 0.4]))
+    radius = radius * (torch.exp((direction @ centres.T - 1) * 22) @ torch.tensor([0.25, -0.28] * 5)).exp()
     corner = torch.arange(len(radius)).view(rows + 1, -1)[:-1, :-1].reshape(-1, 1)
     faces = (corner + torch.tensor([0, 2 * rows + 1, 2 * rows + 2, 0, 2 * rows + 2, 1])).view(-1, 3)
     vertices = direction * radius[:, None]
@@ -42,13 +42,13 @@ def gourd(seed: int, rows: int = 96) -> Mesh:
 
 
 def _smooth_normals(vertices: torch.Tensor, faces: torch.Tensor) -> torch.Tensor:
-    """Vertices that a texture's seam has split share one normal."""
-    places, index = (vertices / vertices.abs().max() * 1e4).round().unique(dim=0, return_inverse=True)
-    return Mesh(places, index[faces]).normals[index]
+    """Vertex normals that are shared by vertices at the same position, so that texture seams do not show."""
+    centres, index = (vertices / vertices.abs().max() * 1e4).round().unique(dim=0, return_inverse=True)
+    return Mesh(centres, index[faces]).normals[index]
 
 
 def read_mesh(path: Path) -> Mesh:
-    """A file with y up. One without texture coordinates is unwrapped."""
+    """Read a mesh file with y up, and convert it to z up. A mesh without texture coordinates is unwrapped."""
     with o3d.utility.VerbosityContextManager(o3d.utility.VerbosityLevel.Error):
         loaded = o3d.io.read_triangle_mesh(str(path)) if path.is_file() else None
     if loaded is None or not loaded.has_triangles():
@@ -64,7 +64,7 @@ def read_mesh(path: Path) -> Mesh:
 
 
 def place_object(rig: Rig, path: Path | None, material: Material | None, seed: int) -> Model:
-    """The mesh, or the built-in one, centred and as large as can turn within the rig's volume."""
+    """The mesh at `path`, or the built-in one, centred and scaled to the largest that can turn in the rig's volume."""
     if rig.max_tilt_degrees:
         raise SvcapError(f"the rig '{rig.name}' is for flat samples; an object needs light from all round")
     mesh = read_mesh(path) if path else gourd(seed)
@@ -76,12 +76,12 @@ def place_object(rig: Rig, path: Path | None, material: Material | None, seed: i
 def simulate_turntable(
     network: Network, model: Model, views: int, size: int, seed: int, progress: Progress = quiet
 ) -> dict[str, bytes]:
-    """A capture's files, with self-shadowing and without interreflection."""
+    """The files of a simulated turntable capture, with self-shadowing and without interreflection."""
     torch.manual_seed(seed)
     poses = {f"view-{number + 1:02}": 360 * number / views for number in range(views)}
-    files, shown = manifest_file(network, exposure=EXPOSURE, poses=poses), network.encoder.shown()
+    files, patterns = manifest_file(network, exposure=EXPOSURE, poses=poses), network.encoder.patterns()
     for name, degrees in tracked(poses.items(), "rendering", progress):
-        parts, patch, covered = under_patterns(network.rig, shown, model, Pose.turned(degrees), size)
-        radiance = in_colour(parts, patch.diffuse, patch.specular)
-        files |= photo_files(exposed(network.rig, radiance, covered, EXPOSURE), f"{name}/")
+        terms, surface, covered = render_patterns(network.rig, patterns, model, Pose.about_z(degrees), size)
+        radiance = rgb_radiance(terms, surface.diffuse, surface.specular)
+        files |= photo_files(expose_photos(network.rig, radiance, covered, EXPOSURE), f"{name}/")
     return files
