@@ -20,7 +20,7 @@ def evaluate(network: Network, seed: int, count: int, paper_ranges: bool) -> dic
     points, albedos = random_points(rig, count, paper_ranges, device), random_albedos(count, paper_ranges, device)
     patterns, rows = (network.encoder.patterns() * network.encoder.weights).T, []
     for chunk in chunks(points.position, len(rig.weights) // 8):
-        batch, (diffuse, f0, scale) = points.batch(chunk), (values[chunk] for values in albedos)
+        batch, (diffuse, f0, scale) = points.select(chunk), (values[chunk] for values in albedos)
         lambert, f0_lobe, grazing_lobe = lumitexel(rig, batch, network.emitters())
         specular = scale * (f0 * f0_lobe + grazing_lobe)
         decoded = network(

@@ -20,19 +20,28 @@ class Problem(Protocol):
     def select(self, index: Tensor) -> Self: ...
 
 
-def minimise(problem: Problem, start: Tensor, bounds: Tensor, max_iterations: int, tolerance: float) -> Tensor:
+def minimise(
+    problem: Problem,
+    start: Tensor,
+    bounds: Tensor,
+    max_iterations: int,
+    tolerance: float,
+    reuse_first_jacobian: bool = False,
+) -> Tensor:
     """The parameters, (B, P), that minimise the sums of squares from `start`, within `bounds`, (2, P).
 
     A step that is predicted to lower the cost by less than `tolerance` is a problem's last, and is taken without
     evaluating it. A CPU then drops that problem from the batch. A GPU only masks it, as dropping would synchronise.
+
+    With `reuse_first_jacobian` the second step keeps the first one's Jacobian, which suits a start near the minimum.
     """
     theta = start.clamp(*bounds)
     solution, index = theta.clone(), torch.arange(len(theta), device=theta.device)
-    residuals, jacobian = problem.residuals(theta)
-    cost, equations = residuals.square().sum(1, keepdim=True), _normal_equations(residuals, jacobian())
+    residuals, jacobian = _evaluate(problem, theta, None)
+    cost = residuals.square().sum(1, keepdim=True)
     damping, active = torch.full_like(cost, INITIAL_DAMPING), torch.ones_like(cost, dtype=torch.bool)
     for iteration in range(max_iterations):
-        step, predicted_decrease = _damped_step(equations, damping, theta, bounds)
+        step, predicted_decrease = _damped_step(residuals, jacobian, damping, theta, bounds)
         trial = (theta + step).clamp(*bounds)
         theta = torch.where(active & (predicted_decrease < tolerance), trial, theta)
         active = active & (predicted_decrease >= tolerance)
@@ -41,27 +50,32 @@ def minimise(problem: Problem, start: Tensor, bounds: Tensor, max_iterations: in
             if not len(keep):
                 return solution
             problem = problem.select(keep)
-            index, theta, trial, cost, equations, damping, active = (
-                values[keep] for values in (index, theta, trial, cost, equations, damping, active)
+            index, theta, trial, cost, residuals, jacobian, damping, active = (
+                values[keep] for values in (index, theta, trial, cost, residuals, jacobian, damping, active)
             )
-        residuals, jacobian = problem.residuals(trial)
-        trial_cost = residuals.square().sum(1, keepdim=True)
+        keep_jacobian = iteration + 1 == max_iterations or (reuse_first_jacobian and iteration == 0)
+        trial_residuals, trial_jacobian = _evaluate(problem, trial, jacobian if keep_jacobian else None)
+        trial_cost = trial_residuals.square().sum(1, keepdim=True)
         accepted = active & (trial_cost < cost)
         theta, cost = torch.where(accepted, trial, theta), torch.where(accepted, trial_cost, cost)
         damping = damping * torch.where(accepted, DAMPING_AFTER_SUCCESS, DAMPING_AFTER_FAILURE)
-        if iteration + 1 < max_iterations:
-            equations = torch.where(accepted[..., None], _normal_equations(residuals, jacobian()), equations)
+        residuals = torch.where(accepted, trial_residuals, residuals)
+        jacobian = torch.where(accepted[..., None], trial_jacobian, jacobian)
     return solution.index_copy_(0, index, theta)
 
 
-def _normal_equations(residuals: Tensor, jacobian: Tensor) -> Tensor:
-    """The Gauss-Newton Hessian, with the negative gradient as one more column: (B, P, P + 1)."""
-    return torch.cat([jacobian @ jacobian.mT, -(residuals[:, None] @ jacobian.mT).mT], 2)
+def _evaluate(problem: Problem, theta: Tensor, jacobian: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The residuals and, unless one is given, their Jacobian. The problem's large intermediates are freed on return."""
+    residuals, compute_jacobian = problem.residuals(theta)
+    return residuals, compute_jacobian() if jacobian is None else jacobian
 
 
-def _damped_step(equations: Tensor, damping: Tensor, theta: Tensor, bounds: Tensor) -> tuple[Tensor, Tensor]:
+def _damped_step(
+    residuals: Tensor, jacobian: Tensor, damping: Tensor, theta: Tensor, bounds: Tensor
+) -> tuple[Tensor, Tensor]:
     """The step, (B, P), and about how much it should lower the cost, (B, 1)."""
-    hessian, descent, eye = equations[..., :-1], equations[..., -1], torch.eye(theta.shape[1], device=theta.device)
+    hessian, descent = jacobian @ jacobian.mT, -(residuals[:, None] @ jacobian.mT)[:, 0]
+    eye = torch.eye(theta.shape[1], device=theta.device)
     # A parameter that presses on a bound is held, or the others would step as if it had moved.
     free = torch.where(descent > 0, theta < bounds[1], theta > bounds[0])
     hessian = (hessian * (free[:, None] & free[..., None]) + 1e-4 * eye) * (1 + damping[..., None] * eye)

@@ -88,7 +88,9 @@ class Solver(nn.Module):
         if position_known and refine:
             problem = PhotoFit(cut, space, theta, measured_grey, sigma, prior)
             tolerance = TOLERANCE * (MODEL_SIGMA / self.model_sigma) ** 2  # costs scale with 1 / σ²
-            points = space.points(minimise(problem, theta, constant(BOUNDS, theta), REFINEMENT_ITERATIONS, tolerance))
+            bounds, costly = constant(BOUNDS, theta), self.tree.depth > 0  # with few emitters, Jacobians are cheap
+            theta = minimise(problem, theta, bounds, REFINEMENT_ITERATIONS, tolerance, reuse_first_jacobian=costly)
+            points = space.points(theta)
 
         # Priors for the RGB albedos: diffuse has the photos' colour, and specular is grey unless it is a metal's.
         tint = measured_rgb.abs().mean(2) / level
