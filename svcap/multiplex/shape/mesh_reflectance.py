@@ -21,7 +21,7 @@ def best_views(mesh: Mesh, points: Tensor, normals: Tensor, posed_views: list[Po
         clear = mesh.unoccluded(points, normals, posed.eye) * sample_image(eroded_mask, posed.project(points)[0])[:, 0]
         cosines.append((F.normalize(posed.eye - points) * normals).sum(1) * clear)
     quality, best = torch.stack(cosines).max(0)
-    return torch.uv(quality > 0.05, best, -1)
+    return torch.where(quality > 0.05, best, -1)
 
 
 def fit_on_mesh(

@@ -84,7 +84,7 @@ class Reconstruction:
         ]
 
     def model(self, progress: Progress = quiet) -> Model:
-        posed_views, size, names = self.posed_views(progress), self.texture_size, list(self.poses)
+        posed, size, names = self.posed_views(progress), self.texture_size, list(self.poses)
 
         def radiance(index: int) -> View:
             view = self._read(names[index], 2 * size)
@@ -97,29 +97,20 @@ class Reconstruction:
             views = tracked(enumerate(names), status, progress)
             return [self._cached(f"{stage}-{name}", partial(named, index))[stage] for index, name in views]
 
-        depths = for_each_view(
-            "depth", "2/5 stereo", lambda n: plane_sweep(posed_views[n], posed_views, self.solver.network.rig)
-        )
+        depths = for_each_view("depth", "2/5 stereo", lambda n: plane_sweep(posed[n], posed, self.solver.network.rig))
         progress("3/5 meshing", 0)
-        coarse_mesh = Mesh(
-            **self._cached(
-                "poisson", lambda: poisson(*consistent_points(posed_views, depths), posed_views[0].pixel).arrays()
-            )
+        coarse = Mesh(
+            **self._cached("poisson", lambda: poisson(*consistent_points(posed, depths), posed[0].pixel).arrays())
         )
-        best, normals = (
-            best_views(coarse_mesh, coarse_mesh.vertices, coarse_mesh.normals, posed_views),
-            coarse_mesh.normals.clone(),
-        )
+        best, normals = (best_views(coarse, coarse.vertices, coarse.normals, posed), coarse.normals.clone())
 
         def normals_from(index: int) -> Tensor:
-            return vertex_normals(
-                self.solver, coarse_mesh, (best == index).nonzero()[:, 0], posed_views[index], radiance(index)
-            )
+            return vertex_normals(self.solver, coarse, (best == index).nonzero()[:, 0], posed[index], radiance(index))
 
         for index, measured in enumerate(for_each_view("normals", "4/5 refining by normals", normals_from)):
             normals[best == index] = measured
-        mesh = Mesh(**self._cached(f"mesh-{size}", lambda: unwrap(refine(coarse_mesh, normals), size).arrays()))
-        atlas = Atlas(mesh, size, posed_views)
+        mesh = Mesh(**self._cached(f"mesh-{size}", lambda: unwrap(refine(coarse, normals), size).arrays()))
+        atlas = Atlas(mesh, size, posed)
         texels = for_each_view(f"texels-{size}", "5/5 reflectance", lambda n: atlas.fit(self.solver, n, radiance(n)))
         return Model(mesh, atlas.material(texels))
 

@@ -82,36 +82,29 @@ class PosedView(NamedTuple):
         parts = (self.features.albedo + 0.01).sqrt() / ALBEDO_SIGMA, self.features.normal / NORMAL_SIGMA
         return torch.cat(parts, 2).permute(2, 0, 1).contiguous()
 
-    def neighbours(self, posed_views: list["PosedView"]) -> list[int]:
+    def neighbours(self, views: list["PosedView"]) -> list[int]:
         """The indices of the nearest views that have a usable baseline to this one."""
-        baselines = torch.stack([(other.eye - self.eye).norm() / self.eye.norm() for other in posed_views])
-        return (
-            torch.uv(baselines > 0.05, baselines, torch.inf).argsort()[: min(NEIGHBOURS, len(posed_views) - 1)].tolist()
-        )
+        baselines = torch.stack([(other.eye - self.eye).norm() / self.eye.norm() for other in views])
+        return torch.where(baselines > 0.05, baselines, torch.inf).argsort()[: min(NEIGHBOURS, len(views) - 1)].tolist()
 
 
-def plane_sweep(reference: PosedView, posed_views: list[PosedView], rig: Rig) -> Tensor:
+def plane_sweep(reference: PosedView, views: list[PosedView], rig: Rig) -> Tensor:
     """The depth of each of the reference view's pixels, (H, W), by a plane sweep; 0 outside its silhouette."""
     mask, radius, step = reference.features.mask, float(torch.tensor(rig.volume).norm()), DEPTH_STEP * reference.pixel
     middle = float(torch.tensor(rig.camera.position).float().norm())
     depths = torch.arange(middle - radius, middle + radius, step)
-    points, reference_descriptors = (
-        reference.points(depths.expand(int(mask.sum()), -1)),
-        reference.descriptors()[:, mask].T,
-    )
+    points, descriptors = (reference.points(depths.expand(int(mask.sum()), -1)), reference.descriptors()[:, mask].T)
 
     # Only points inside the visual hull are matched.
     pixel, plane = torch.ones(points.shape[:2], dtype=torch.bool).nonzero().T
     points = points.flatten(0, 1)
-    for other in posed_views[:: max(len(posed_views) // SILHOUETTES, 1)]:
+    for other in views[:: max(len(views) // SILHOUETTES, 1)]:
         silhouette = F.max_pool2d(other.features.mask[None].float(), 5, 1, 2)
         inside = sample_image(silhouette, other.project(points)[0], "nearest")[:, 0] > 0
         pixel, plane, points = pixel[inside], plane[inside], points[inside]
     costs = []
-    for other in (posed_views[index] for index in reference.neighbours(posed_views)):
-        distance2 = (
-            (sample_image(other.descriptors(), other.project(points)[0]) - reference_descriptors[pixel]).square().sum(1)
-        )
+    for other in (views[index] for index in reference.neighbours(views)):
+        distance2 = (sample_image(other.descriptors(), other.project(points)[0]) - descriptors[pixel]).square().sum(1)
         costs.append(distance2 / (distance2 + 6))
     # A point may be occluded in the views on one side, so the lower half of the costs get more weight.
     ranked = torch.stack(costs).sort(0).values
@@ -126,17 +119,17 @@ def plane_sweep(reference: PosedView, posed_views: list[PosedView], rig: Rig) ->
     return (depths[best[0]] + subpixel * step) * mask
 
 
-def consistent_points(posed_views: list[PosedView], depths: list[Tensor]) -> tuple[Tensor, Tensor]:
+def consistent_points(views: list[PosedView], depths: list[Tensor]) -> tuple[Tensor, Tensor]:
     """The positions and normals of the pixels whose depth agrees with those of two neighbouring views."""
     kept = []
-    for reference, depth in zip(posed_views, depths, strict=True):
+    for reference, depth in zip(views, depths, strict=True):
         points, normals = (
             reference.points(depth[reference.features.mask]),
             reference.features.normal[reference.features.mask],
         )
         votes = torch.zeros(len(points))
-        for index in reference.neighbours(posed_views):
-            uv, expected = posed_views[index].project(points)
+        for index in reference.neighbours(views):
+            uv, expected = views[index].project(points)
             votes += (
                 sample_image(depths[index][None], uv)[:, 0] - expected
             ).abs() < MAX_DEPTH_DIFFERENCE * reference.pixel
