@@ -15,10 +15,18 @@ class Schedule(NamedTuple):
     iterations: int  # at most
     damping: float  # at first
     damping_growth: float  # the factor on the damping after a step that failed
-    step_scales: tuple[float, ...] = ()  # if given, a line search tries these multiples of each step as one batch
-    max_step: float = torch.inf  # in any one parameter
+    step_scales: tuple[float, ...]  # a line search tries these multiples of each step as one batch
     # It stops once an iteration lowers no problem's cost by this much. Without one, it never waits for a GPU.
     tolerance: float | None = None
+
+
+def damped_step(hessian: Tensor, descent: Tensor, damping: Tensor, theta: Tensor, bounds: Tensor) -> Tensor:
+    """The Levenberg-Marquardt step from `theta`, (..., P), for a Hessian and the negative gradient, `descent`."""
+    eye = torch.eye(theta.shape[-1], device=theta.device)
+    # A parameter at an active bound is held, or the others would step as if it had moved.
+    free = torch.where(descent > 0, theta < bounds[1], theta > bounds[0])
+    mask = torch.addcmul((free[..., None] & free[..., None, :]).maximum(eye), damping[..., None], eye)
+    return torch.linalg.solve_ex(hessian * mask, (descent * free)[..., None]).result[..., 0]
 
 
 def levenberg_marquardt(
@@ -28,29 +36,20 @@ def levenberg_marquardt(
     bounds: Tensor,
     schedule: Schedule,
 ) -> tuple[Tensor, Tensor]:
-    """Minimise from `theta`, (..., P), within `bounds`, (2, P) or (2, ..., P). Returns the parameters and their cost.
+    """Minimise from `theta`, (..., P), within `bounds`, (2, P). Returns the parameters and their cost.
 
     `evaluate(theta)` returns the cost, (..., 1), and any intermediate values, (..., M), that are worth keeping.
     `linearise(theta, kept)` returns the normal equations: a Hessian, (..., P, P), and the negative gradient, (..., P).
     """
-    eye, (lower, upper) = torch.eye(theta.shape[-1], device=theta.device), bounds
+    scales = constant(schedule.step_scales, theta).view(-1, *[1] * theta.ndim)
     cost, kept = evaluate(theta)
     damping, factors = torch.full_like(cost, schedule.damping), constant((0.3, schedule.damping_growth), cost)
     for _ in range(schedule.iterations):
-        hessian, descent = linearise(theta, kept)
-        # A parameter at an active bound is held, or the others would step as if it had moved.
-        free = torch.where(descent > 0, theta < upper, theta > lower)
-        mask = torch.addcmul((free[..., None] & free[..., None, :]).maximum(eye), damping[..., None], eye)
-        step = torch.linalg.solve_ex(hessian * mask, (descent * free)[..., None]).result[..., 0]
-        step = step.clamp(-schedule.max_step, schedule.max_step)
-        if schedule.step_scales:
-            scales = constant(schedule.step_scales, step).view(-1, *[1] * step.ndim)
-            trials = torch.addcmul(theta, scales, step).clamp(lower, upper)
-            trial_costs, trials_kept = evaluate(trials)
-            trial_cost, best = trial_costs.min(0)
-            trial, trial_kept = (each.take_along_dim(best[None], 0)[0] for each in (trials, trials_kept))
-        else:
-            trial_cost, trial_kept = evaluate(trial := (theta + step).clamp(lower, upper))
+        step = damped_step(*linearise(theta, kept), damping, theta, bounds)
+        trials = torch.addcmul(theta, scales, step).clamp(*bounds)
+        trial_costs, trials_kept = evaluate(trials)
+        trial_cost, best = trial_costs.min(0)
+        trial, trial_kept = (each.take_along_dim(best[None], 0)[0] for each in (trials, trials_kept))
         better, previous = trial_cost < cost, cost
         theta, kept = torch.where(better, trial, theta), torch.where(better, trial_kept, kept)
         cost, damping = torch.where(better, trial_cost, cost), damping * torch.where(better, *factors)
