@@ -1,1 +1,1 @@
-"""Finishing a material: healing, cropping, turning, tone, tiling and size."""
+"""Edits of a finished material: healing, cropping, rotation, tone, tiling, growing and resizing."""

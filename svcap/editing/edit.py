@@ -1,4 +1,4 @@
-"""`svcap.edit`: every change that can be made to a material, in one order, and the record of it."""
+"""`svcap.edit`: validates the requested edits, applies them in a fixed order, and logs them in the record."""
 
 import math
 import os
@@ -12,8 +12,8 @@ import numpy as np
 
 from svcap import outputs
 from svcap.editing import geometry, tone
-from svcap.editing.grow import grown
-from svcap.editing.heal import healed
+from svcap.editing.grow import grow_material
+from svcap.editing.heal import heal_holes
 from svcap.editing.masks import Mask, read_mask
 from svcap.editing.planks import plank_floor
 from svcap.editing.sizing import at_size
@@ -29,9 +29,16 @@ RANGES = {"brightness": (-10, 10), "roughness": (-1, 1), "roughness_contrast": (
 RANGES |= {"even": (0, 1), "grow": (1, 32), "seed": (0, 2**32), "specular": (0, 1)}
 NEUTRAL = {"brightness": 0, "roughness": 0, "roughness_contrast": 1, "relief": 1, "rotate": 0, "even": 0, "seed": 0}
 NEUTRAL |= {"tileable": False, "herringbone": False}
-MOVES = ("crop", "rotate", "tileable", "grow", "planks")  # after these, the maps do not line up with the photo
-LONGEST_PLANK = 100  # in its own widths
-TONE = {"brightness", "colour", "roughness", "roughness_contrast", "relief", "metal", "specular"}  # what `where` limits
+GEOMETRIC_EDITS = (
+    "crop",
+    "rotate",
+    "tileable",
+    "grow",
+    "planks",
+)  # after these, the maps do not line up with the photo
+MAX_PLANK_ASPECT = 100  # length over width
+# The edits that `where` limits to a selection.
+SELECTIVE_EDITS = {"brightness", "colour", "roughness", "roughness_contrast", "relief", "metal", "specular"}
 HEX = re.compile("#?([0-9a-f]{3}|[0-9a-f]{6})", re.IGNORECASE)
 
 
@@ -58,10 +65,11 @@ def edit(
     where: Mask | None = None,
     specular: float | None = None,
 ) -> Material:
-    """A changed copy. The arguments are the options of `svcap edit`; a mask may also be an array.
+    """Returns an edited copy of a material.
 
-    Masks, `crop` and `width_cm` refer to the material as it is given. Raises `SvcapError` for bad input.
-    Given a folder, it loads the material itself, and can then free the original maps as it goes.
+    The arguments are the options of `svcap edit`; a mask may also be an array. Masks, `crop` and `width_cm` refer to
+    the material as it is given. Raises `SvcapError` for bad input. Given a folder, it loads the material itself, and
+    can then free the original maps as it goes.
     """
     numbers = {"brightness": brightness, "roughness": roughness, "roughness_contrast": roughness_contrast}
     numbers |= {"relief": relief, "rotate": rotate, "even": even, "seed": seed}
@@ -73,101 +81,114 @@ def edit(
         raise SvcapError("the angle to rotate by must be a number")
     if herringbone and planks is None:
         raise SvcapError("herringbone is a way to lay planks; give their size with --planks")
-    plank_cm = None if planks is None else _plank_size(planks)
-    target, pixels = None if colour is None else _linear(colour), None if size is None else parse_size(size)
-    # What was assumed in reading a folder is said with the result; a given material's own warnings have been seen.
+    plank_cm = None if planks is None else _parse_plank_size(planks)
+    target, pixels = None if colour is None else _parse_colour(colour), None if size is None else parse_size(size)
+    # Warnings from loading a folder are passed on with the result. Those of a given `Material` were reported already.
     material = replace(material, warnings=()) if isinstance(material, Material) else Material.load(material)
     box = None if crop is None else geometry.checked_box(crop, material.shape)
     metal = {"yes": True, "no": False}.get(metal, metal) if isinstance(metal, str) else metal
-    mask = None if metal is None or isinstance(metal, bool) else read_mask(metal, material)
-    like = where if isinstance(where, str) and HEX.fullmatch(where.strip()) and not Path(where).is_file() else None
-    selection = None if where is None or like else read_mask(where, material)
+    metal_mask = None if metal is None or isinstance(metal, bool) else read_mask(metal, material)
+    key_colour = (
+        where if isinstance(where, str) and HEX.fullmatch(where.strip()) and not Path(where).is_file() else None
+    )
+    selection = None if where is None or key_colour else read_mask(where, material)
     holes = None if heal is None else read_mask(heal, material)
 
-    done: dict[str, Any] = {name: float(value) for name, value in numbers.items()}
-    done |= {"colour": colour, "metal": metal if mask is None else _described(mask), "crop": box and list(box)}
-    done |= {"heal": None if holes is None else _described(holes), "tileable": bool(tileable), "size": pixels}
-    done |= {"planks": plank_cm and list(plank_cm), "herringbone": bool(herringbone), "seed": int(seed)}
+    applied: dict[str, Any] = {name: float(value) for name, value in numbers.items()}
+    applied |= {
+        "colour": colour,
+        "metal": metal if metal_mask is None else _mask_digest(metal_mask),
+        "crop": box and list(box),
+    }
+    applied |= {"heal": None if holes is None else _mask_digest(holes), "tileable": bool(tileable), "size": pixels}
+    applied |= {"planks": plank_cm and list(plank_cm), "herringbone": bool(herringbone), "seed": int(seed)}
     reshaped = isinstance(pixels, tuple) and not same_shape(material.shape[::-1], pixels)
-    done |= {"width_cm": width_cm, "cut": True if reshaped and not (box or tileable or grow or planks) else None}
-    done |= {"where": like if selection is None else _described(selection)}
-    done = {name: value for name, value in done.items() if value != NEUTRAL.get(name)}
-    if where is not None and not TONE & done.keys():
+    applied |= {"width_cm": width_cm, "cut": True if reshaped and not (box or tileable or grow or planks) else None}
+    applied |= {"where": key_colour if selection is None else _mask_digest(selection)}
+    applied = {name: value for name, value in applied.items() if value != NEUTRAL.get(name)}
+    if where is not None and not SELECTIVE_EDITS & applied.keys():
         raise SvcapError(
             "--where limits a change of colour, brightness, roughness, specular, relief or metal; give one"
         )
-    history = [*material.record.get("edits", []), done | {"source": _as_source(material)}]
+    history = [*material.record.get("edits", []), applied | {"source": _source_digest(material)}]
 
     material = material if width_cm is None else geometry.with_width(material, width_cm)
-    material = material if holes is None else healed(material, holes[..., 0] > holes.max() // 2)
-    material, (mask, selection) = _cropped_and_turned(material, box, rotate, mask, selection)
-    selection = tone.similar_to(material, _linear(like)) if like else selection
+    material = material if holes is None else heal_holes(material, holes[..., 0] > holes.max() // 2)
+    material, (metal_mask, selection) = _crop_and_rotate(material, box, rotate, metal_mask, selection)
+    selection = tone.select_by_colour(material, _parse_colour(key_colour)) if key_colour else selection
     if selection is not None and not selection.any():
         raise SvcapError(
-            f"no pixel has about the colour {like}" if like else "the crop leaves nothing of --where's mask"
+            f"no pixel has about the colour {key_colour}" if key_colour else "the crop leaves nothing of --where's mask"
         )
-    keep_gloss = mask is not None or selection is not None
+    keep_gloss = metal_mask is not None or selection is not None
     if isinstance(metal, bool):
-        mask = np.broadcast_to(np.uint8(255 if metal else 0), (*material.shape, 1))
-    material = tone.with_albedo(material, tone.Albedo(mask, keep_gloss, specular, target, brightness), selection)
+        metal_mask = np.broadcast_to(np.uint8(255 if metal else 0), (*material.shape, 1))
+    material = tone.with_albedo(
+        material, tone.AlbedoEdit(metal_mask, keep_gloss, specular, target, brightness), selection
+    )
     material = tone.with_roughness(material, roughness, roughness_contrast, selection)
     material = tone.with_relief(material, relief, selection)
     if plank_cm:
         material = plank_floor(material, plank_cm, herringbone, grow or 1, pixels, int(seed), even)
     elif grow:
-        material = grown(material, grow, pixels, int(seed), even)
+        material = grow_material(material, grow, pixels, int(seed), even)
     else:
         material = at_size(material, pixels, tileable, even)
     return replace(material, record=material.record | {"edits": history}, origin=None)
 
 
-def _cropped_and_turned(
+def _crop_and_rotate(
     material: Material, box: Sequence[int] | None, degrees: float, *masks: np.ndarray | None
 ) -> tuple[Material, list[np.ndarray | None]]:
-    """The material, and its masks with it."""
+    """Crops and rotates a material, and applies the same transform to each mask, uint8 (H, W, 1)."""
 
-    def moved(maps: Material) -> Material:
+    def transform(maps: Material) -> Material:
         return geometry.rotated(geometry.cropped(maps, box) if box else maps, degrees)
 
-    return moved(material), [
-        None if mask is None else moved(Material({"diffuse": mask}, {"diffuse": "linear"})).stored["diffuse"]
+    return transform(material), [
+        None if mask is None else transform(Material({"diffuse": mask}, {"diffuse": "linear"})).stored["diffuse"]
         for mask in masks
     ]
 
 
-def has_moved(material: Material) -> bool:
-    """Whether svcap has cut or turned the maps since they were estimated."""
+def geometry_was_edited(material: Material) -> bool:
+    """Whether the maps were cropped, rotated or resynthesised since estimation, and so no longer match the photo."""
     edits = material.record.get("edits", [])
-    return bool(material.record.get("tileable")) or any(name in each for each in edits for name in MOVES)
+    return bool(material.record.get("tileable")) or any(name in each for each in edits for name in GEOMETRIC_EDITS)
 
 
-def _linear(colour: str) -> np.ndarray:
+def _parse_colour(colour: str) -> np.ndarray:
+    """Converts an sRGB colour of three or six hex digits to linear RGB, (3,)."""
     if not (match := HEX.fullmatch(colour.strip())):
         raise SvcapError(f"the colour must be in hex, as in 8a5a3c, not '{colour}'")
     digits = match[1] if len(match[1]) == 6 else "".join(digit * 2 for digit in match[1])
     return srgb_to_linear(np.array(list(bytes.fromhex(digits))) / 255)
 
 
-def _plank_size(planks: str | Sequence[float]) -> tuple[float, float]:
-    """The length and the width, from "120x18" or two numbers in either order."""
+def _parse_plank_size(planks: str | Sequence[float]) -> tuple[float, float]:
+    """Returns a plank's length and width in centimetres, from "120x18" or two numbers in either order."""
     try:
         width, length = sorted(map(float, re.split("[xX×]", planks) if isinstance(planks, str) else planks))
     except (TypeError, ValueError):
         raise SvcapError("planks need a length and a width in centimetres, as in 120x18") from None
-    if not 0 < width <= length <= LONGEST_PLANK * width < math.inf:
-        raise SvcapError(f"a plank's width must be above 0, and its length at most {LONGEST_PLANK} times that")
+    if not 0 < width <= length <= MAX_PLANK_ASPECT * width < math.inf:
+        raise SvcapError(f"a plank's width must be above 0, and its length at most {MAX_PLANK_ASPECT} times that")
     return length, width
 
 
-def _described(mask: np.ndarray) -> dict[str, str]:
+def _mask_digest(mask: np.ndarray) -> dict[str, str]:
     return {"sha256": sha256(mask.tobytes())}
 
 
-def _as_source(material: Material) -> str | None:
-    """It differs from the material's own source, so that an edit never passes for its input's earlier output."""
+def _source_digest(material: Material) -> str | None:
+    """The digest that identifies `material` as the source of an edit, for deciding what an output may replace.
+
+    It differs from the digest of the material's own source, so that an edit is never mistaken for a rerun of the
+    command that made its input.
+    """
     if material.origin:
         return outputs.digest(outputs.qualified(material.origin, "edited"))
-    if earlier := source_of(material.record):  # each half of a digest stands for one of its names
+    if earlier := source_of(material.record):  # a digest is two halves, one for each name of its source
         middle = len(earlier) // 2
         return outputs.digest(outputs.qualified(outputs.either(earlier[:middle], earlier[middle:]), "edited"))
     return None

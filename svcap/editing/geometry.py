@@ -1,4 +1,4 @@
-"""Cropping, turning and resizing, with directions turned too and the real size kept true."""
+"""Cropping, rotation and resizing that also rotate the stored vectors and keep the physical size correct."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,25 +10,31 @@ import numpy as np
 from svcap.errors import SvcapError
 from svcap.material.material import Material
 
-TURNS = {"normal_gl": 1, "axis": 2}  # an axis is stored at twice its angle
-ENLARGED = 1.01  # a factor that is more than rounding
+# By how many times the image's angle each vector encoding rotates; "axis" is a double-angle encoding.
+ANGLE_MULTIPLIERS = {"normal_gl": 1, "axis": 2}
+ENLARGED = 1.01  # scale factors above this are real enlargements, not rounding of the size
 
 
 def enlargement_notice(shape: Sequence[int]) -> str:
     return f"enlarged; its true resolution is {shape[1]}x{shape[0]}"
 
 
-def remade(material: Material, stored: Mapping[str, np.ndarray], spans: Sequence[float], tileable: bool) -> Material:
-    """The material with these maps, whose width and height span that many of its pixels."""
+def with_new_maps(
+    material: Material, stored: Mapping[str, np.ndarray], extent: Sequence[float], tileable: bool
+) -> Material:
+    """Replaces a material's maps, and updates the physical size and the tileable flag in its record.
+
+    `extent` is the width and height that the new maps cover, in pixels of the old ones.
+    """
     record = material.record | ({"tileable": tileable} if tileable or "tileable" in material.record else {})
     if size := record.get("size_cm"):
-        pitch = np.divide(size, material.shape[::-1])
-        record["size_cm"] = np.maximum((np.multiply(spans, pitch)).round(3), 0.001).tolist()
+        cm_per_pixel = np.divide(size, material.shape[::-1])
+        record["size_cm"] = np.maximum((np.multiply(extent, cm_per_pixel)).round(3), 0.001).tolist()
     return replace(material, stored=stored, record=record)
 
 
 def with_width(material: Material, width_cm: float) -> Material:
-    """With that real width, and the height that follows."""
+    """Sets the physical width of a material, and its height in proportion."""
     if not 0 < width_cm < math.inf:
         raise SvcapError("the width must be above 0")
     height, width = material.shape
@@ -37,7 +43,7 @@ def with_width(material: Material, width_cm: float) -> Material:
 
 
 def checked_box(box: Sequence[float], shape: tuple[int, int]) -> tuple[int, ...]:
-    """Left, top, right and bottom in whole pixels, from two opposite corners."""
+    """Validates a crop given as two opposite corners, and returns left, top, right and bottom in whole pixels."""
     if len(box) != 4 or not all(map(math.isfinite, box)):
         raise SvcapError("the crop must be four numbers: X0, Y0, X1 and Y1")
     (left, right), (top, bottom) = (sorted(round(value) for value in box[axis::2]) for axis in (0, 1))
@@ -49,45 +55,52 @@ def checked_box(box: Sequence[float], shape: tuple[int, int]) -> tuple[int, ...]
 def cropped(material: Material, box: Sequence[int]) -> Material:
     left, top, right, bottom = box
     part = material.part(slice(top, bottom), slice(left, right))
-    return material if part.shape == material.shape else remade(material, part.stored, part.shape[::-1], False)
+    return material if part.shape == material.shape else with_new_maps(material, part.stored, part.shape[::-1], False)
 
 
-def turned_values(stored: np.ndarray, encoding: str, degrees: float) -> np.ndarray:
-    """A map whose directions, if it holds any, are turned anticlockwise. Its pixels stay where they are.
+def rotate_vectors(stored: np.ndarray, encoding: str, degrees: float) -> np.ndarray:
+    """Rotates the vectors of a normal or tangent map anticlockwise, in place and without moving any pixel.
 
-    It works in place.
+    Maps of other encodings are returned unchanged.
     """
-    if encoding not in TURNS or not degrees:
+    if encoding not in ANGLE_MULTIPLIERS or not degrees:
         return stored
-    angle, middle = math.radians(degrees * TURNS[encoding]), np.iinfo(stored.dtype).max / 2
-    turn = np.array([[math.cos(angle), -math.sin(angle), 0], [math.sin(angle), math.cos(angle), 0], [0, 0, 1]])
-    return cv2.transform(stored, np.column_stack([turn, middle * (1 - turn.sum(1))]), dst=stored)
+    angle, zero = math.radians(degrees * ANGLE_MULTIPLIERS[encoding]), np.iinfo(stored.dtype).max / 2
+    rotation = np.array([[math.cos(angle), -math.sin(angle), 0], [math.sin(angle), math.cos(angle), 0], [0, 0, 1]])
+    return cv2.transform(stored, np.column_stack([rotation, zero * (1 - rotation.sum(1))]), dst=stored)
 
 
 def rotated(material: Material, degrees: float) -> Material:
-    """Anticlockwise. Quarter turns lose nothing; other angles keep the largest middle part of the same proportions."""
+    """Rotates a material anticlockwise.
+
+    Multiples of 90° are lossless; other angles are cropped to the largest centred rectangle of the same aspect ratio.
+    """
     quarters = math.floor(degrees / 90 + 0.5)
-    rest = degrees - 90 * quarters
+    residual_degrees = degrees - 90 * quarters
     if quarters % 4:
         stored = {
-            name: turned_values(np.rot90(image, quarters).copy(), material.encodings[name], 90 * quarters)
+            name: rotate_vectors(np.rot90(image, quarters).copy(), material.encodings[name], 90 * quarters)
             for name, image in material.stored.items()
         }
         size = material.record.get("size_cm")
         swapped = {"size_cm": list(size[::-1])} if size and quarters % 2 else {}
         material = replace(material, stored=stored, record=material.record | swapped)
-    if not rest:
+    if not residual_degrees:
         return material
     sides = np.array(material.shape[::-1])
-    cos, sin = math.cos(math.radians(rest)), abs(math.sin(math.radians(rest)))
-    kept = np.maximum(sides * min(sides / (sides * cos + sides[::-1] * sin)), 1).astype(int)
-    matrix = cv2.getRotationMatrix2D(((sides - 1) / 2).tolist(), rest, 1)
-    matrix[:, 2] += (kept - sides) / 2
+    cos, sin = math.cos(math.radians(residual_degrees)), abs(math.sin(math.radians(residual_degrees)))
+    cropped_sides = np.maximum(sides * min(sides / (sides * cos + sides[::-1] * sin)), 1).astype(int)
+    matrix = cv2.getRotationMatrix2D(((sides - 1) / 2).tolist(), residual_degrees, 1)
+    matrix[:, 2] += (cropped_sides - sides) / 2
     stored = {
-        name: turned_values(_warped(image, matrix, kept.tolist(), cv2.BORDER_REFLECT), material.encodings[name], rest)
+        name: rotate_vectors(
+            _warped(image, matrix, cropped_sides.tolist(), cv2.BORDER_REFLECT),
+            material.encodings[name],
+            residual_degrees,
+        )
         for name, image in material.stored.items()
     }
-    return remade(material, stored, kept.tolist(), False)
+    return with_new_maps(material, stored, cropped_sides.tolist(), False)
 
 
 def _warped(image: np.ndarray, matrix: np.ndarray, pixels: Sequence[int], border: int) -> np.ndarray:
@@ -95,7 +108,7 @@ def _warped(image: np.ndarray, matrix: np.ndarray, pixels: Sequence[int], border
 
 
 def resized(material: Material, pixels: tuple[int, int]) -> Material:
-    """Stretched to this width and height. A tile still wraps."""
+    """Resamples a material to a width and height in `pixels`. A tileable material stays seamless."""
     if pixels == material.shape[::-1]:
         return material
     x, y = np.divide(pixels, material.shape[::-1])

@@ -9,108 +9,123 @@ import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from svcap.editing.geometry import remade, resized, rotated
+from svcap.editing.geometry import resized, rotated, with_new_maps
 from svcap.editing.sizing import as_tile
-from svcap.editing.synthesis.guide import GRAIN, grain, guide
-from svcap.editing.synthesis.paint import Sheet, paint
+from svcap.editing.synthesis.composite import FullSizeMaps, composite
+from svcap.editing.synthesis.guide import MIN_COHERENCE, guide, mean_orientation
 from svcap.editing.synthesis.plan import Canvas, Donors, plan
 from svcap.editing.synthesis.windows import Window, divided
-from svcap.editing.tiling.fields import detail
-from svcap.editing.tiling.layout import SEARCH_SIZE, structure
-from svcap.editing.tiling.repeat import matching_shifts
-from svcap.editing.tiling.tile import starting_at_quiet_lines
+from svcap.editing.tiling.fields import normalised_high_pass
+from svcap.editing.tiling.layout import SEARCH_SIZE, pattern_features
+from svcap.editing.tiling.periodicity import matching_shifts
+from svcap.editing.tiling.tile import roll_to_smoothest_edges
 from svcap.material.material import Material
 from svcap.material.size import MIN_SIDE, Size, pixels_for
 
-LONGEST = 4096  # pixels, unless a size is given
-GUIDE_SIZE, CANVAS_GUIDE_SIZE = 256, 1100  # the most pixels a side in the sample's guide, and in the result's
-CORE, MARGIN = 0.36, 0.08  # of the sample's side: the spacing of the patches, and how far each reaches beyond that
-ELONGATION = 1.6
-MANY_PATCHES = 20  # along a side of the result; rather than be more, they grow larger, since each takes time
-IN_STEP = 0.5  # of the best repeat's correlation: a shift that reaches it keeps a pattern in step
-MOST_REPEATS = 64  # along a side of the sample
+DEFAULT_MAX_SIDE = 4096  # pixels on the result's longer side, unless a size is given
+GUIDE_SIZE, CANVAS_GUIDE_SIZE = 256, 1100  # maximum side of the sample's guide image, and of the result's
+PATCH_SPACING, PATCH_MARGIN = 0.36, 0.08  # as fractions of the sample's side; the margin is a patch's overlap
+ELONGATION = 1.6  # factor by which patches are lengthened along a grain, and narrowed across it
+MAX_PATCHES = 20  # along a side of the result; beyond this, patches are enlarged instead, to bound the time
+MIN_RELATIVE_CORRELATION = 0.5  # a shift is a lattice vector if its correlation is this fraction of the highest
+MAX_REPEATS = 64  # along a side of the sample
 
 
 class Lattice(NamedTuple):
-    """How a tile's pattern repeats within it."""
+    """The translational symmetry of a periodic pattern within a tile."""
 
-    shifts: np.ndarray  # bool, over the whole tile at any size: those that keep the pattern in step
+    shifts: np.ndarray  # bool (h, w), at reduced resolution: the shifts that map the pattern onto itself
     counts: tuple[int, int]  # of repeats straight down, and straight across
-    period: float  # of the tile's longer side
+    period: float  # as a fraction of the tile's longer side
 
 
 def find_lattice(tile: Material) -> Lattice | None:
+    """Finds the lattice of a seamless tile from its circular autocorrelation, or None if it has no pattern."""
     small = guide(tile, SEARCH_SIZE)[..., :4]
-    pattern = structure(detail(small, max(small.shape) / 40))
+    pattern = pattern_features(normalised_high_pass(small, max(small.shape) / 40))
     if not (found := matching_shifts(pattern)):
         return None
     period = found.period
-    match = np.fft.irfft2(np.square(np.abs(np.fft.rfft2(pattern, axes=(0, 1)))).sum(2), pattern.shape[:2])
-    around = Window(0, 0, *match.shape).grown(reach := max(round(period / 4), 2))
-    crest = cv2.dilate(around.read(match), np.ones((2 * reach + 1,) * 2))[reach:-reach, reach:-reach]
-    distance = np.hypot(*np.meshgrid(*(np.minimum(np.arange(n), n - np.arange(n)) for n in match.shape[::-1])))
-    shifts = (match > 0.9 * crest) & (match > IN_STEP * match[distance > period / 2].max(initial=0))
-    near = cv2.dilate(around.read(shifts.view(np.uint8)), np.ones((3, 3)))[reach:-reach, reach:-reach] > 0
+    correlation = np.fft.irfft2(np.square(np.abs(np.fft.rfft2(pattern, axes=(0, 1)))).sum(2), pattern.shape[:2])
+    padded = Window(0, 0, *correlation.shape).grown(radius := max(round(period / 4), 2))
+    local_max = cv2.dilate(padded.read(correlation), np.ones((2 * radius + 1,) * 2))[radius:-radius, radius:-radius]
+    distance = np.hypot(*np.meshgrid(*(np.minimum(np.arange(n), n - np.arange(n)) for n in correlation.shape[::-1])))
+    shifts = (correlation > 0.9 * local_max) & (
+        correlation > MIN_RELATIVE_CORRELATION * correlation[distance > period / 2].max(initial=0)
+    )
+    dilated = cv2.dilate(padded.read(shifts.view(np.uint8)), np.ones((3, 3)))[radius:-radius, radius:-radius] > 0
 
     def count(line: np.ndarray) -> int:
-        counts = range(min(MOST_REPEATS, len(line) // 4), 0, -1)
+        counts = range(min(MAX_REPEATS, len(line) // 4), 0, -1)
         return next(n for n in counts if line[np.rint(np.arange(n) * len(line) / n).astype(int)].all())
 
-    return Lattice(shifts, (count(near[:, 0]), count(near[0])), period / max(match.shape))
+    return Lattice(shifts, (count(dilated[:, 0]), count(dilated[0])), period / max(correlation.shape))
 
 
 @threadpool_limits.wrap(1, "blas")
-def synthesised(tile: Material, shape: Sequence[int], lattice: Lattice | None, seed: int) -> dict[str, np.ndarray]:
-    """Maps of that height and width that wrap. With a `lattice` it must hold whole repeats."""
-    # A half turn keeps a grain's direction, but would put a pattern out of step and its letters upside down.
+def synthesise(tile: Material, shape: Sequence[int], lattice: Lattice | None, seed: int) -> dict[str, np.ndarray]:
+    """Synthesises seamless maps of a given height and width from patches of a tile.
+
+    With a `lattice`, `shape` must hold a whole number of the pattern's periods.
+    """
+    # Rotating by 180° doubles the choice of patches and keeps a grain's direction, but it would put a periodic pattern
+    # out of phase and lettering upside down.
     sources = [tile] if lattice else [tile, rotated(tile, 180)]
     longest = min(GUIDE_SIZE, max(round(CANVAS_GUIDE_SIZE * max(tile.shape) / max(shape)), 48))
     guides = [guide(source, max(longest, 16 * max(tile.shape) // min(tile.shape))) for source in sources]
-    donors = [Sheet(source.stored, small.shape, wraps=True) for source, small in zip(sources, guides, strict=True)]
+    donors = [
+        FullSizeMaps(source.stored, small.shape, wraps=True) for source, small in zip(sources, guides, strict=True)
+    ]
     height, width = np.rint(shape / donors[0].scale).astype(int).tolist()
 
     sides, shifts = np.array(guides[0].shape[:2]), None
-    margin = MARGIN * math.sqrt(sides.prod())
+    margin = PATCH_MARGIN * math.sqrt(sides.prod())
     if lattice:
         margin = max(margin, 0.6 * lattice.period * sides.max())  # so that a cut can go around a whole cell
         rows, columns = np.rint(np.argwhere(lattice.shifts) * sides / lattice.shifts.shape).astype(int).T
         shifts = np.zeros(guides[0].shape[:2], bool)
         shifts[rows % sides[0], columns % sides[1]] = True
-    # Patches are drawn out along a grain, since it is the cuts across it that show.
-    upright = grain(guides[0][..., 0]).real
-    spacing = CORE * sides * ELONGATION ** (np.clip(upright / GRAIN, -1, 1) * np.array([1, -1]))
-    room = np.minimum(sides, (height, width))  # no patch may be larger than the sample or the result
-    spacing = np.minimum(np.maximum(spacing, np.divide((height, width), MANY_PATCHES)), 0.6 * room).astype(int)
-    margin = max(int(min(margin, (room - spacing - 1).min() / 2)), 1)
+    # Elongate the patches along a grain, since seams across the grain are the visible ones.
+    verticality = mean_orientation(guides[0][..., 0]).real
+    spacing = PATCH_SPACING * sides * ELONGATION ** (np.clip(verticality / MIN_COHERENCE, -1, 1) * np.array([1, -1]))
+    max_patch = np.minimum(sides, (height, width))  # no patch may be larger than the sample or the result
+    spacing = np.minimum(np.maximum(spacing, np.divide((height, width), MAX_PATCHES)), 0.6 * max_patch).astype(int)
+    margin = max(int(min(margin, (max_patch - spacing - 1).min() / 2)), 1)
     cores = divided(Window(0, 0, height, width), spacing.tolist())
     blank, rng = Canvas.blank((height, width, guides[0].shape[2])), np.random.default_rng(seed)
     patches = plan(blank, Donors(guides, wraps=True, lattice=shifts), cores, margin, rng, 0 if lattice else margin // 2)
 
     maps = {name: np.zeros((*shape, image.shape[2]), image.dtype) for name, image in tile.stored.items()}
-    paint(Sheet(maps, (height, width), np.ones(shape, bool)), donors, patches, pattern=bool(lattice), grain=upright)
+    composite(
+        FullSizeMaps(maps, (height, width), np.ones(shape, bool)),
+        donors,
+        patches,
+        pattern=bool(lattice),
+        verticality=verticality,
+    )
     return maps
 
 
-def reduced_for(material: Material, spans: np.ndarray, size: Size | None) -> tuple[Material, float]:
-    """The sample at no finer a resolution than a result needs whose width and height are `spans` of its pixels.
+def downsample_for_output(material: Material, extent: np.ndarray, size: Size | None) -> tuple[Material, float]:
+    """Downsamples a sample to the resolution that the output needs, and returns it with the scale factor.
 
-    Also the factor by which it was reduced.
+    `extent` is the output's width and height in pixels of the sample.
     """
-    wanted = pixels_for(size or min(round(spans.max()), LONGEST), spans.tolist())
-    scale = min(max(max(wanted / spans), 2 * MIN_SIDE / min(material.shape)), 1)
+    wanted = pixels_for(size or min(round(extent.max()), DEFAULT_MAX_SIDE), extent.tolist())
+    scale = min(max(max(wanted / extent), 2 * MIN_SIDE / min(material.shape)), 1)
     width, height = (round(side * scale) for side in material.shape[::-1])
     return resized(material, (width, height)), scale
 
 
-def finished(tile: Material, maps: dict[str, np.ndarray], size: Size | None) -> Material:
-    """Seamless `maps` that have the tile's resolution, as a material of that size."""
+def finish_tile(tile: Material, maps: dict[str, np.ndarray], size: Size | None) -> Material:
+    """Turns seamless `maps` at the resolution of `tile` into a tileable material of the requested size."""
     sides = maps["diffuse"].shape[1::-1]
-    pixels = pixels_for(size or min(max(sides), LONGEST), sides)
-    return starting_at_quiet_lines(resized(remade(tile, maps, sides, True), pixels))
+    pixels = pixels_for(size or min(max(sides), DEFAULT_MAX_SIDE), sides)
+    return roll_to_smoothest_edges(resized(with_new_maps(tile, maps, sides, True), pixels))
 
 
 def _whole_repeats(wanted: np.ndarray, repeat: np.ndarray, exact: bool) -> np.ndarray:
-    """The sides nearest to `wanted` that are multiples of `repeat`. If `exact`, their proportions count most."""
+    """The multiples of `repeat` nearest to the `wanted` sides. If `exact`, keeping the aspect ratio has priority."""
 
     def error(sides: np.ndarray) -> float:
         first, second = np.log(sides / wanted)
@@ -120,13 +135,16 @@ def _whole_repeats(wanted: np.ndarray, repeat: np.ndarray, exact: bool) -> np.nd
     return min((each * repeat for each in counts), key=error)
 
 
-def grown(material: Material, factor: float, size: Size | None, seed: int, even: float) -> Material:
-    """It covers `factor` times the sample's width and height; or for a size of other proportions, the same area."""
-    spans = np.multiply(material.shape[::-1], factor)
+def grow_material(material: Material, factor: float, size: Size | None, seed: int, even: float) -> Material:
+    """Grows a sample into a seamless material `factor` times as wide and as high.
+
+    If `size` has another aspect ratio, the result has that ratio and covers the same area.
+    """
+    extent = np.multiply(material.shape[::-1], factor)
     if isinstance(size, tuple):
-        spans = np.multiply(size, math.sqrt(spans.prod() / math.prod(size)))
-    sample, scale = reduced_for(material, spans, size)
-    tile, shape = as_tile(sample, even), spans[::-1] * scale
+        extent = np.multiply(size, math.sqrt(extent.prod() / math.prod(size)))
+    sample, scale = downsample_for_output(material, extent, size)
+    tile, shape = as_tile(sample, even), extent[::-1] * scale
     if lattice := find_lattice(tile):
         shape = _whole_repeats(shape, np.divide(tile.shape, lattice.counts), isinstance(size, tuple))
-    return finished(tile, synthesised(tile, np.rint(shape).astype(int).tolist(), lattice, seed), size)
+    return finish_tile(tile, synthesise(tile, np.rint(shape).astype(int).tolist(), lattice, seed), size)

@@ -1,4 +1,4 @@
-"""Masks, as people paint them: white on black, any colour on a transparent layer, or straight onto one of the maps."""
+"""Reading hand-painted masks: white on black, any colour on a transparent layer, or strokes on a copy of a map."""
 
 from collections.abc import Iterator
 from os import PathLike
@@ -16,14 +16,14 @@ from svcap.material.encodings import REQUIRED, encode
 from svcap.material.material import Material
 
 Mask = str | PathLike[str] | np.ndarray
-DARK = 0.25
-NOISE = 10  # of 255: a difference that compression or a change of depth can make
-TWO_TONE = 0.9  # the share of a plain mask's pixels that are black or at its brightest, unless it is soft
-COMPARED_SIZE = 256  # pixels, at which a picture is held against the maps
+DARK = 0.25  # values below this count as black paint, and those above 1 minus this as white
+NOISE_LEVEL = 10  # of 255: the largest difference to expect from compression or a change of bit depth
+MIN_BINARY_FRACTION = 0.9  # a grey image is a plain mask if this fraction of it is black or at its maximum
+COMPARISON_SIZE = 256  # pixels on the longer side, at which an image is compared with the maps
 
 
 def read_mask(mask: Mask, material: Material) -> np.ndarray:
-    """uint8 (H, W, 1), at the maps' size. The mask may be of any size that has their proportions.
+    """Reads a mask of any size with the maps' aspect ratio, and returns it at their size as uint8 (H, W, 1).
 
     A file or an array of integers is scaled so that its strongest stroke selects fully. Floats are taken as they are.
     """
@@ -34,8 +34,8 @@ def read_mask(mask: Mask, material: Material) -> np.ndarray:
         values = np.nan_to_num(np.atleast_3d(mask).max(2).astype(np.float32))
         _check_shape(name, values, shape)
     else:
-        values = _painted(Path(mask), material)
-    if (strongest := float(values.max())) <= (0 if isinstance(mask, np.ndarray) else NOISE / 255):
+        values = _read_mask_file(Path(mask), material)
+    if (strongest := float(values.max())) <= (0 if isinstance(mask, np.ndarray) else NOISE_LEVEL / 255):
         raise SvcapError(f"{name} selects nothing; paint it white on black, or on a transparent layer")
     if not (isinstance(mask, np.ndarray) and mask.dtype.kind == "f"):
         values = values / strongest
@@ -44,17 +44,17 @@ def read_mask(mask: Mask, material: Material) -> np.ndarray:
 
 def _check_shape(name: str, image: np.ndarray, shape: tuple[int, int]) -> None:
     if not same_shape(shape[::-1], image.shape[1::-1]):
-        its, theirs = ("{1}×{0}".format(*sides) for sides in (image.shape, shape))
-        raise SvcapError(f"{name} is {its}, and the maps are {theirs}; paint it over one of them")
+        mask_size, map_size = ("{1}×{0}".format(*sides) for sides in (image.shape, shape))
+        raise SvcapError(f"{name} is {mask_size}, and the maps are {map_size}; paint it over one of them")
 
 
 def _resized(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    how = cv2.INTER_AREA if len(image) > shape[0] else cv2.INTER_LINEAR
-    return np.atleast_3d(cv2.resize(image, shape[1::-1], interpolation=how))
+    interpolation = cv2.INTER_AREA if len(image) > shape[0] else cv2.INTER_LINEAR
+    return np.atleast_3d(cv2.resize(image, shape[1::-1], interpolation=interpolation))
 
 
-def _painted(path: Path, material: Material) -> np.ndarray:
-    """(H, W) floats, at the file's own size."""
+def _read_mask_file(path: Path, material: Material) -> np.ndarray:
+    """Reads a mask file as (H, W) floats at its own resolution, detecting in which way it was painted."""
     if not path.is_file():
         raise SvcapError(f"there is no mask file {path}")
     picture = at_depth(read_map(path, "srgb"), np.uint8)
@@ -64,22 +64,28 @@ def _painted(path: Path, material: Material) -> np.ndarray:
         strokes = paint[alpha > alpha.max() / 2]
         black_and_white = strokes.size and strokes.min() < DARK and strokes.max() > 1 - DARK
         return alpha * paint if black_and_white else alpha
-    sparse = paint[:: max(len(paint) // COMPARED_SIZE, 1)]
-    black, brightest = (float(share.mean()) for share in (sparse < NOISE / 255, sparse >= sparse.max() - 2 / 255))
-    small = fit_within(picture, COMPARED_SIZE)
-    is_grey = np.ptp(small, axis=2).mean() < NOISE
-    if is_grey and black > 0 and black + brightest > TWO_TONE:
+    sampled_rows = paint[:: max(len(paint) // COMPARISON_SIZE, 1)]
+    black, brightest = (
+        float(pixels.mean())
+        for pixels in (sampled_rows < NOISE_LEVEL / 255, sampled_rows >= sampled_rows.max() - 2 / 255)
+    )
+    small = fit_within(picture, COMPARISON_SIZE)
+    is_grey = np.ptp(small, axis=2).mean() < NOISE_LEVEL
+    if is_grey and black > 0 and black + brightest > MIN_BINARY_FRACTION:
         return paint
-    shares = {name: (_difference(small, image) < NOISE / 2).mean() for name, image in _maps(material, COMPARED_SIZE)}
-    if shares[name := max(shares, key=shares.__getitem__)] > max(black, 0.2):
-        return _strokes(picture, next(image for each, image in _maps(material, None, name) if each == name))
+    matching = {
+        name: (_difference(small, image) < NOISE_LEVEL / 2).mean()
+        for name, image in _paintable_maps(material, COMPARISON_SIZE)
+    }
+    if matching[name := max(matching, key=matching.__getitem__)] > max(black, 0.2):
+        return _strokes(picture, next(image for each, image in _paintable_maps(material, None, name) if each == name))
     if black < 0.05 and not is_grey:
         raise SvcapError(f"{path} is neither white on black, nor painted over one of this material's maps")
     return paint
 
 
 def _alpha(data: bytes) -> np.ndarray | None:
-    """(H, W) floats, from an alpha channel or from a PNG's one transparent grey."""
+    """An image file's opacity as (H, W) floats, from an alpha channel or a PNG's colour key; None if it has none."""
     layers, image = decode_plain(data), open_header(data)
     if layers is not None and layers.shape[2] in (2, 4):
         return to_float(layers[..., -1])
@@ -90,22 +96,27 @@ def _alpha(data: bytes) -> np.ndarray | None:
     return to_float(np.asarray(image.convert("RGBA"))[..., 3])
 
 
-def _maps(material: Material, longest: int | None, only: str | None = None) -> Iterator[tuple[str, np.ndarray]]:
-    """The pictures that someone may have painted on, in 8 bits."""
+def _paintable_maps(
+    material: Material, longest: int | None, only: str | None = None
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Yields the name and 8-bit image of each map that a mask may have been painted on."""
     material = material.with_each(lambda image: fit_within(image, longest)) if longest else material
     yield from ((name, at_depth(material.stored[name], np.uint8)) for name in REQUIRED if only in (None, name))
     yield "base colour", encode(metal_rough(material.diffuse, material.specular).base_colour, "srgb")
 
 
 def _difference(picture: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """(H, W): the largest in any channel."""
+    """The largest absolute difference in any channel between two 8-bit images, at the first one's size, (H, W)."""
     return np.abs(picture.astype(np.int16) - _resized(image, picture.shape)).max(2).astype(np.uint8)
 
 
 def _strokes(picture: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """Where a flattened picture differs from the map that it was painted on, by more than its compression does."""
+    """Recovers brush strokes, (H, W) in [0, 1], as the difference between a picture and the map it was painted on.
+
+    Differences within the picture's compression noise are ignored.
+    """
     difference = _difference(picture, image)
-    if noise := float(np.quantile(difference[::4, ::4], 0.3)):  # saved with loss, or at another size
+    if noise := float(np.quantile(difference[::4, ::4], 0.3)):  # lossy compression, or resampling
         difference = cv2.medianBlur(difference, 3)
-    tolerance = NOISE + 4 * noise if noise else 2
+    tolerance = NOISE_LEVEL + 4 * noise if noise else 2
     return (difference.astype(np.float32) / tolerance - 1).clip(0, 1)

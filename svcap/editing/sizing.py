@@ -3,15 +3,15 @@
 import math
 
 from svcap.editing.geometry import cropped, resized
-from svcap.editing.tiling.repeat import MOST_STRETCH
-from svcap.editing.tiling.tile import evened, make_tileable
+from svcap.editing.tiling.periodicity import MAX_STRETCH
+from svcap.editing.tiling.tile import homogenise, make_tileable
 from svcap.material.derived import SEAMLESS, wrap_step
 from svcap.material.material import Material
 from svcap.material.size import Size, pixels_for
 
 
 def is_tile(material: Material) -> bool:
-    """Whether it was made to wrap, and has not been cropped in an image editor since."""
+    """Whether a material is recorded as tileable and is still seamless; another program may have cropped it."""
     steps = (wrap_step(material.stored[name]) for name in ("diffuse", "normal"))
     return bool(material.record.get("tileable")) and sum(steps) / 2 <= SEAMLESS
 
@@ -21,20 +21,24 @@ def as_tile(material: Material, even: float = 0) -> Material:
 
 
 def at_size(material: Material, size: Size | None, tileable: bool = False, even: float = 0) -> Material:
-    """Other proportions are reached by cropping about the middle. A tile stays a tile, and is cut anew if need be."""
+    """Brings a material to `size`, optionally making it tileable and evening it out.
+
+    Another aspect ratio is reached by a centred crop. A tileable material stays tileable: it is tiled again if resizing
+    would stretch it too much.
+    """
     if size is None and not tileable and not even:
         return material
     height, width = material.shape
     pixels = pixels_for(size or (width, height), (width, height))
     if is_tile(material):
         stretch = abs(math.log(pixels[0] / pixels[1] * height / width)) if isinstance(size, tuple) else 0
-        if stretch <= MOST_STRETCH and not even:
+        if stretch <= MAX_STRETCH and not even:
             return resized(material, pixels)
         tileable = True
     if tileable:
         return make_tileable(material, size, even)
     if even:
-        material = evened(material, even)
+        material = homogenise(material, even)
     if isinstance(size, tuple):
         across, down = (max(round(side * min(width / pixels[0], height / pixels[1])), 1) for side in pixels)
         left, top = (width - across) // 2, (height - down) // 2

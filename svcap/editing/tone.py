@@ -1,4 +1,7 @@
-"""Edits of each pixel by itself: albedo, metal, roughness and relief. The viewer's shader has the same ones."""
+"""Per-pixel edits of albedo, metal, roughness and relief. The viewer's `material.glsl` mirrors them.
+
+Throughout, `where` is a soft selection, uint8 (H, W, 1), that limits an edit and any mean that the edit uses.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,83 +16,105 @@ from svcap.material.derived import MAX_DIELECTRIC, METAL_RANGE, grey, metal_roug
 from svcap.material.encodings import encode, unit
 from svcap.material.material import Material
 
-DARKEST_METAL = METAL_RANGE[1] + 0.005  # anything darker would be exported as a non-metal; the rest is for rounding
-BLACK = 3e-4  # the darkest 8-bit colour, so that a gain can raise an empty channel
-SAMPLES = 1 << 17
-# A selection by colour ends at a share of the distance within which most of the material lies, so that it tells grout
-# from tile however alike they are. Distances are in sRGB, and the least and the most bound the result.
-TOLERANCE_SHARE, TOLERANCE_QUANTILE, TOLERANCES = 0.65, 0.95, (0.06, 0.2)
-CHROMA_WEIGHT = 2.0  # in the squared distance, beside lightness
+MIN_METAL_REFLECTANCE = (
+    METAL_RANGE[1] + 0.005
+)  # anything darker would be exported as a non-metal; 0.005 allows for rounding
+MIN_ALBEDO = 3e-4  # the darkest 8-bit colour, so that a gain can raise an empty channel
+SAMPLES = 1 << 17  # pixels drawn to estimate a mean or a quantile
+# The tolerance of a selection by colour is a fraction of a high quantile of all pixels' distances from that colour, so
+# that it separates grout from tile even if they are similar. It is clamped to a range. Distances are in sRGB.
+TOLERANCE_FRACTION, TOLERANCE_QUANTILE, TOLERANCE_RANGE = 0.65, 0.95, (0.06, 0.2)
+CHROMA_WEIGHT = 2.0  # relative to lightness, in the squared distance
 
 
-class Layers(NamedTuple):
-    """Reflectance in parts, each (H, W, C). Albedo is `diffuse` + `metal`, and specular is `coat` + `metal`."""
+class Components(NamedTuple):
+    """Linear reflectance split into diffuse, metallic and dielectric specular parts, each (H, W, C).
+
+    Albedo is `diffuse` + `metal`, and the specular map is `dielectric_specular` + `metal`.
+    """
 
     diffuse: np.ndarray
     metal: np.ndarray
-    coat: np.ndarray
-    darkest: np.ndarray  # the least mean that `metal` may be given
-    share: np.ndarray  # of metal
+    dielectric_specular: np.ndarray
+    min_metal: np.ndarray  # lower bound on the channel mean of `metal`, so that it stays metallic
+    metal_fraction: np.ndarray  # in [0, 1]
 
 
-class Albedo(NamedTuple):
-    """Changes of reflectance, in the order in which they are made."""
+class AlbedoEdit(NamedTuple):
+    """The edits of reflectance, in the order in which they are applied."""
 
-    metal: np.ndarray | None = None  # uint8 (H, W, 1): each pixel's new share of metal
-    # Whether new metal keeps the non-metal's gloss in its colour. Foil that was taken for paint had its highlight
-    # subtracted as white, which left its diffuse too saturated.
+    metal: np.ndarray | None = None  # uint8 (H, W, 1): each pixel's new metalness
+    # Whether the dielectric specular is added to the colour of pixels that become metal. Where foil was estimated as
+    # paint, its highlight was subtracted as white, which left its diffuse colour too saturated.
     keep_gloss: bool = False
-    specular_level: float | None = None  # of non-metals, over `MAX_DIELECTRIC`
-    colour: np.ndarray | None = None  # the linear mean
+    specular_level: float | None = None  # F0 of non-metals, as a fraction of `MAX_DIELECTRIC`
+    colour: np.ndarray | None = None  # the target for the mean albedo, in linear RGB
     stops: float = 0
 
 
-def _layers(material: Material, mask: np.ndarray | None, keep_gloss: bool) -> Layers:
+def _decompose(material: Material, mask: np.ndarray | None, keep_gloss: bool) -> Components:
+    """Splits a material's reflectance into components, with `mask` as its new metalness if one is given."""
     diffuse, specular = material.diffuse, material.specular
     base, metallic, dielectric = metal_rough(diffuse, specular)
     if mask is None:
         metal = specular * metallic
-        return Layers(diffuse, metal, specular - metal, np.minimum(grey(metal), DARKEST_METAL * metallic), metallic)
-    share, coat = to_float(mask), np.where(grey(specular) > MAX_DIELECTRIC, dielectric, specular)
-    colour = base + BLACK + coat * (1 - metallic) * keep_gloss
-    return Layers(base * (1 - share), colour * share, coat * (1 - share), DARKEST_METAL * share, share)
+        return Components(
+            diffuse, metal, specular - metal, np.minimum(grey(metal), MIN_METAL_REFLECTANCE * metallic), metallic
+        )
+    metal_fraction, dielectric_specular = (
+        to_float(mask),
+        np.where(grey(specular) > MAX_DIELECTRIC, dielectric, specular),
+    )
+    colour = base + MIN_ALBEDO + dielectric_specular * (1 - metallic) * keep_gloss
+    return Components(
+        base * (1 - metal_fraction),
+        colour * metal_fraction,
+        dielectric_specular * (1 - metal_fraction),
+        MIN_METAL_REFLECTANCE * metal_fraction,
+        metal_fraction,
+    )
 
 
-def _gain_towards(colour: np.ndarray, material: Material, albedo: Albedo, where: np.ndarray | None) -> np.ndarray:
-    """What brings the mean albedo to `colour`, allowing for the pixels that stop at 1."""
+def _gain_to_match(colour: np.ndarray, material: Material, albedo: AlbedoEdit, where: np.ndarray | None) -> np.ndarray:
+    """The RGB gain that brings the mean albedo to `colour`, allowing for pixels that clip at 1."""
     selected = None if where is None else np.flatnonzero(where)
     count = np.prod(material.shape) if selected is None else len(selected)
     chosen = np.arange(count) if count <= SAMPLES else np.random.default_rng(0).integers(count, size=SAMPLES)
     at = np.unravel_index((chosen if selected is None else selected[chosen])[None], material.shape)
-    layers = _layers(material.part(*at), None if albedo.metal is None else albedo.metal[at], albedo.keep_gloss)
-    values, gain = np.maximum(layers.diffuse + layers.metal, BLACK)[0].T.copy(), np.ones(3)
+    components = _decompose(material.part(*at), None if albedo.metal is None else albedo.metal[at], albedo.keep_gloss)
+    values, gain = np.maximum(components.diffuse + components.metal, MIN_ALBEDO)[0].T.copy(), np.ones(3)
     weights = None if where is None else where[at].ravel()
     for _ in range(20):
         gain *= colour / (np.average(np.minimum(values * gain[:, None], 1), 1, weights) + 1e-9)
     return gain
 
 
-def with_albedo(material: Material, albedo: Albedo, where: np.ndarray | None = None) -> Material:
-    """`where`, here and below, is a uint8 selection, (H, W, 1), to which the change and its means are limited."""
+def with_albedo(material: Material, albedo: AlbedoEdit, where: np.ndarray | None = None) -> Material:
+    """Applies edits of metalness, specular level, colour and brightness to the diffuse and specular maps."""
     mask, keep_gloss, level, colour, stops = albedo
     if not stops and colour is None and mask is None and level is None:
         return material
-    gain = np.float32(2.0**stops * (np.ones(3) if colour is None else _gain_towards(colour, material, albedo, where)))
+    gain = np.float32(2.0**stops * (np.ones(3) if colour is None else _gain_to_match(colour, material, albedo, where)))
 
     def change(part: Material, rows: slice) -> dict[str, np.ndarray]:
-        diffuse, metal, coat, darkest, share = _layers(part, None if mask is None else mask[rows], keep_gloss)
+        diffuse, metal, dielectric_specular, min_metal, metal_fraction = _decompose(
+            part, None if mask is None else mask[rows], keep_gloss
+        )
         if colour is not None:
-            diffuse = diffuse + (BLACK - diffuse - metal).clip(0, 1)
+            diffuse = diffuse + (MIN_ALBEDO - diffuse - metal).clip(0, 1)
         if level is not None:
-            coat = level * MAX_DIELECTRIC * (1 - share)
+            dielectric_specular = level * MAX_DIELECTRIC * (1 - metal_fraction)
         metal = (metal * gain).clip(0, 1) + 1e-6
-        return {"diffuse": diffuse * gain, "specular": coat + metal * (darkest / grey(metal)).clip(1, np.inf)}
+        return {
+            "diffuse": diffuse * gain,
+            "specular": dielectric_specular + metal * (min_metal / grey(metal)).clip(1, np.inf),
+        }
 
-    return _changed(material, change, where)
+    return _apply(material, change, where)
 
 
 def with_roughness(material: Material, add: float, contrast: float, where: np.ndarray | None = None) -> Material:
-    """`contrast` scales differences from the mean."""
+    """Scales roughness about its mean by `contrast`, and then offsets it by `add`."""
     if (add, contrast) == (0, 1):
         return material
     maps = {name: material.stored[name] for name in ("roughness", "roughness_2") if name in material.stored}
@@ -98,22 +123,22 @@ def with_roughness(material: Material, add: float, contrast: float, where: np.nd
     def change(part: Material, _: slice) -> dict[str, np.ndarray]:
         return {name: ((part.linear(name) - mean) * contrast + mean + add).clip(0, 1) for name, mean in means.items()}
 
-    return _changed(material, change, where)
+    return _apply(material, change, where)
 
 
 def with_relief(material: Material, gain: float, where: np.ndarray | None = None) -> Material:
-    """With slopes `gain` times as steep."""
+    """Multiplies the slopes of the normal map by `gain`."""
 
     def change(part: Material, _: slice) -> dict[str, np.ndarray]:
         vectors = part.normal * np.array([gain, gain, 1], np.float32)
         vectors[..., 2] = vectors[..., 2].clip(1e-4, 1)
         return {"normal": unit(vectors)}
 
-    return material if gain == 1 else _changed(material, change, where)
+    return material if gain == 1 else _apply(material, change, where)
 
 
-def similar_to(material: Material, colour: np.ndarray) -> np.ndarray:
-    """The selection of the pixels whose base colour is about that linear one."""
+def select_by_colour(material: Material, colour: np.ndarray) -> np.ndarray:
+    """Selects the pixels whose base colour is close to `colour`, in linear RGB. Returns uint8 (H, W, 1)."""
 
     def distance(part: Material) -> np.ndarray:
         offset = linear_to_srgb(metal_rough(part.diffuse, part.specular).base_colour) - np.float32(
@@ -124,7 +149,7 @@ def similar_to(material: Material, colour: np.ndarray) -> np.ndarray:
 
     sample = np.random.default_rng(0).integers(material.shape, size=(1, SAMPLES, 2))
     spread = np.quantile(distance(material.part(sample[..., 0], sample[..., 1])), TOLERANCE_QUANTILE)
-    tolerance = float(np.clip(TOLERANCE_SHARE * spread, *TOLERANCES))
+    tolerance = float(np.clip(TOLERANCE_FRACTION * spread, *TOLERANCE_RANGE))
 
     def work(rows: slice) -> np.ndarray:
         return to_integers(1 - smoothstep(distance(material.part(rows).planar()), tolerance / 2, tolerance))
@@ -132,10 +157,13 @@ def similar_to(material: Material, colour: np.ndarray) -> np.ndarray:
     return by_rows(material.shape, work)
 
 
-def _changed(
+def _apply(
     material: Material, change: Callable[[Material, slice], dict[str, np.ndarray]], where: np.ndarray | None
 ) -> Material:
-    """`change` gives linear maps for some rows. Colours that were saved at 16 bits stay so."""
+    """Applies an edit strip by strip, blending it in by `where`. Colour maps stored at 16 bits keep that depth.
+
+    `change` takes a strip of the material and its rows, and returns the strip's new linear maps by name.
+    """
 
     def work(rows: slice) -> dict[str, np.ndarray]:
         part, stored = material.part(rows).planar(), {}
@@ -145,7 +173,7 @@ def _changed(
                 values = (old := part.linear(name)) + (values.clip(-1, 1) - old) * to_float(where[rows])
                 values = unit(values) if encoding == "normal_gl" else values
             stored[name] = encode(values, encoding, deep=before.dtype == np.uint16)
-            if where is not None:  # no rounding touches what is not selected
+            if where is not None:  # unselected pixels must not change, even by rounding
                 stored[name] = np.where(where[rows] > 0, stored[name], at_depth(before, stored[name].dtype.type))
         return stored
 

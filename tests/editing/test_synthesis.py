@@ -9,7 +9,7 @@ from support import as_material, procedural
 
 from svcap import Material, SvcapError, edit
 from svcap.editing.synthesis.cut import minimum_cut
-from svcap.editing.synthesis.guide import grain
+from svcap.editing.synthesis.guide import mean_orientation
 from svcap.editing.synthesis.windows import Window
 from svcap.material.derived import slopes, wrap_step
 from svcap.material.height import height
@@ -146,7 +146,7 @@ def test_a_tile_loses_the_falloff_and_the_gradient():
 
 @pytest.mark.parametrize("degrees", [7, 38, -80])
 def test_a_grain_is_levelled(degrees):
-    direction = grain(edit(wood(degrees), tileable=True).diffuse[..., 0])
+    direction = mean_orientation(edit(wood(degrees), tileable=True).diffuse[..., 0])
     assert abs(np.degrees(np.angle(direction**2) / 4)) < 1.5
 
 
@@ -194,7 +194,7 @@ def test_grown_stone_is_seamless_and_does_not_repeat():
 
 
 def test_a_seed_gives_another_and_the_size_is_capped(monkeypatch):
-    monkeypatch.setattr("svcap.editing.grow.LONGEST", 300)
+    monkeypatch.setattr("svcap.editing.grow.DEFAULT_MAX_SIDE", 300)
     first, again, other = (edit(stone(), grow=2, seed=seed) for seed in (0, 0, 1))
     assert (first.shape, first.record["size_cm"]) == ((240, 300), pytest.approx([60, 48], rel=0.01))
     assert np.array_equal(first.diffuse, again.diffuse) and not np.array_equal(first.diffuse, other.diffuse)
@@ -210,7 +210,7 @@ def test_a_grown_mosaic_has_whole_cells_and_straight_joints():
 
 
 def test_grown_wood_keeps_its_direction_and_cloth_its_weave():
-    before, after = (grain(each.diffuse[..., 0]) for each in (wood(), edit(wood(), grow=2)))
+    before, after = (mean_orientation(each.diffuse[..., 0]) for each in (wood(), edit(wood(), grow=2)))
     assert after.real == pytest.approx(before.real, abs=0.1)
     y, x = np.mgrid[:240, :300]
     weave = np.sin(2 * np.pi * x / 9.3) * np.sin(2 * np.pi * y / 7.7)

@@ -1,4 +1,4 @@
-"""What the eye would notice of a material, as one image in which to look for matching places."""
+"""Guide images, the low-resolution features of a material on which patches are matched, and their orientation."""
 
 import cv2
 import numpy as np
@@ -8,11 +8,14 @@ from svcap.material.material import Material
 
 # From stored red, green and blue to brightness and two opponent colours.
 OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0.4, 0, -0.4], [-0.25, 0.5, -0.25]], np.float32).T
-GRAIN = 0.3  # how far the directions of a grain's gradients agree, at least
+MIN_COHERENCE = 0.3  # gradients whose orientations are this coherent indicate a grain, as of wood
 
 
 def guide(material: Material, longest: int) -> np.ndarray:
-    """Brightness, roughness, the two slopes and two colours, (h, w, 6), with at most `longest` pixels a side."""
+    """A material's guide image, (h, w, 6), with at most `longest` pixels a side.
+
+    Its channels are brightness, roughness, the normal's x and y, and two opponent colours.
+    """
     diffuse, specular, roughness, normal = (
         to_float(thumbnail(material.stored[name], longest)) for name in ("diffuse", "specular", "roughness", "normal")
     )
@@ -20,13 +23,17 @@ def guide(material: Material, longest: int) -> np.ndarray:
     return np.dstack([colour[..., 0], roughness[..., 0] * 0.5, normal[..., :2], colour[..., 1:]])
 
 
-def doubled_gradients(image: np.ndarray) -> np.ndarray:
-    """For each pixel of one channel, its gradient as a complex number, at twice its angle and its length squared."""
+def double_angle_gradients(image: np.ndarray) -> np.ndarray:
+    """The gradients of an (h, w) image as squared complex numbers, so that opposite gradients add up."""
     down, across = np.gradient(cv2.GaussianBlur(image, (0, 0), 1.5))
     return (across + 1j * down) ** 2
 
 
-def grain(image: np.ndarray) -> complex:
-    """Of one channel: at twice the angle of its gradients, and as long as their directions agree, up to 1."""
-    doubled = doubled_gradients(image)
+def mean_orientation(image: np.ndarray) -> complex:
+    """The dominant gradient orientation of an (h, w) image, from its structure tensor, as a complex number.
+
+    The argument is twice the gradients' angle, and the modulus is their coherence, in [0, 1]. The real part, called
+    verticality, is positive for a vertical grain and negative for a horizontal one.
+    """
+    doubled = double_angle_gradients(image)
     return complex(doubled.sum() / (np.abs(doubled).sum() + 1e-12))

@@ -1,4 +1,4 @@
-"""Rectangles of an image whose opposite edges may meet."""
+"""Rectangular windows into images, with toroidal wrap-around."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
@@ -10,7 +10,7 @@ Slices = tuple[slice, slice]
 
 
 class Window(NamedTuple):
-    """It may reach past an image's edges, and then wraps around."""
+    """A rectangle of pixels. Parts that lie beyond an image's edges wrap around to the opposite side."""
 
     top: int
     left: int
@@ -27,7 +27,7 @@ class Window(NamedTuple):
 
     @property
     def box(self) -> Slices:
-        """Its rows and columns, if it does not wrap."""
+        """The window's rows and columns as slices; valid only if it does not wrap."""
         return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
 
     def grown(self, margin: int) -> "Window":
@@ -43,12 +43,12 @@ class Window(NamedTuple):
         return Window(top, left, bottom - top, right - left)
 
     def scaled(self, factors: np.ndarray) -> "Window":
-        """On an image with that many times the rows and columns."""
+        """The corresponding window in an image whose rows and columns are scaled by `factors`."""
         start, stop = (np.rint(at * factors).astype(int) for at in (self.corner, self.corner + self.shape))
         return Window(*start.tolist(), *(stop - start).tolist())
 
     def _pieces(self, shape: tuple[int, ...]) -> Iterator[tuple[Slices, Slices]]:
-        """Each rectangle that does not wrap: its rows and columns in the window, and in the image."""
+        """Splits the window where it wraps, and yields each piece's slices in the window and in the image."""
 
         def runs(start: int, length: int, size: int) -> list[tuple[slice, slice]]:
             breaks = [0, *range(-start % size or size, length, size), length]
@@ -58,21 +58,21 @@ class Window(NamedTuple):
             yield (rows[0], columns[0]), (rows[1], columns[1])
 
     def read(self, image: np.ndarray) -> np.ndarray:
-        """A copy of its pixels."""
+        """Returns a copy of the image's pixels under the window."""
         part = np.empty((*self.shape, *image.shape[2:]), image.dtype)
-        for here, there in self._pieces(image.shape):
-            part[here] = image[there]
+        for in_window, in_image in self._pieces(image.shape):
+            part[in_window] = image[in_image]
         return part
 
     def write(self, image: np.ndarray, part: np.ndarray) -> None:
-        for here, there in self._pieces(image.shape):
-            image[there] = part[here]
+        for in_window, in_image in self._pieces(image.shape):
+            image[in_image] = part[in_window]
 
 
 def divided(window: Window, longest: Sequence[float]) -> list[Window]:
-    """As few equal parts as have at most that height and width, row by row."""
+    """Splits a window into the fewest equal parts no larger than `longest`, a height and width, in row-major order."""
     rows, columns = (
-        np.linspace(start, start + length, int(np.ceil(length / most)) + 1).round().astype(int).tolist()
-        for start, length, most in zip(window.corner, window.shape, longest, strict=True)
+        np.linspace(start, start + length, int(np.ceil(length / limit)) + 1).round().astype(int).tolist()
+        for start, length, limit in zip(window.corner, window.shape, longest, strict=True)
     )
     return [Window(a, c, b - a, d - c) for (a, b), (c, d) in product(pairwise(rows), pairwise(columns))]

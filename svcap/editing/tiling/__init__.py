@@ -1,1 +1,1 @@
-"""Making a material wrap. `tile` has the steps in order."""
+"""Making a material tile seamlessly. `tile.make_tileable` runs the steps in order."""

@@ -1,7 +1,7 @@
-"""One channel in place of two slopes: each wave of their height field, as strong as its slope (Riesz transform).
+"""The Riesz transform between a normal map's two slopes and one scalar channel, here called the relief.
 
-Whatever is done to it, the slopes that it gives back are those of a height field. It is halved, to the scale of stored
-normals.
+The relief is the height field with each frequency scaled to the amplitude of its slope. However it is edited, the
+slopes recovered from it are integrable. It is halved, to match the scale of stored normals.
 """
 
 import itertools
@@ -14,56 +14,64 @@ from svcap.images.strips import in_strips, row_strips, side_by_side
 from svcap.material.derived import frequencies, slopes
 from svcap.material.material import Material
 
-ALWAYS_QUICK = 1024
+MAX_UNPADDED_LENGTH = 1024
 SMALL_PRIMES = (2 * 3 * 5 * 7 * 11 * 13) ** 16  # every length with no other factor divides it
 
 
-def _quick_length(length: int) -> int:
-    """The nearest from there up whose Fourier transform is quick. It is within 2%."""
-    return next(n for n in itertools.count(length) if n <= ALWAYS_QUICK or SMALL_PRIMES % n == 0)
+def _fast_length(length: int) -> int:
+    """The smallest length of at least `length` that has a fast FFT. It is at most 2% longer."""
+    return next(n for n in itertools.count(length) if n <= MAX_UNPADDED_LENGTH or SMALL_PRIMES % n == 0)
 
 
-def _waves(plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The spectrum of a plane that is mirrored out to that shape."""
+def _padded_fft(plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The real FFT of an (H, W) image that is padded to `shape` by reflection."""
     if plane.shape != shape:
         plane = cv2.copyMakeBorder(plane, 0, shape[0] - len(plane), 0, shape[1] - plane.shape[1], cv2.BORDER_REFLECT)
     return fft.rfft2(plane, workers=cv2.getNumThreads())
 
 
-def _plane(waves: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """It uses `waves` up."""
+def _inverse_fft(spectrum: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The inverse of `_padded_fft`, with the padding left on. Overwrites `spectrum`."""
     workers = cv2.getNumThreads()
-    return fft.irfft(fft.ifft(waves, axis=0, overwrite_x=True, workers=workers), shape[1], workers=workers)
+    return fft.irfft(fft.ifft(spectrum, axis=0, overwrite_x=True, workers=workers), shape[1], workers=workers)
 
 
-def _along(axis: int, waves: np.ndarray, shape: tuple[int, ...], gain: complex, keep: bool = False) -> np.ndarray:
-    """Each wave times `gain` and the x or the y of its unit direction. In place, unless it must `keep` them."""
-    (across, up), out = frequencies(shape), np.empty_like(waves) if keep else waves
+def _riesz_multiply(
+    axis: int, spectrum: np.ndarray, shape: tuple[int, ...], gain: complex, copy: bool = False
+) -> np.ndarray:
+    """Multiplies a spectrum by `gain` and by the x or y of each frequency's unit vector, in place unless `copy`."""
+    (across, up), out = frequencies(shape), np.empty_like(spectrum) if copy else spectrum
 
     def work(rows: slice) -> None:
         direction = (across, up[rows])[axis] / np.sqrt(across**2 + (up[rows] ** 2 + 1e-20))
-        np.multiply(waves[rows], direction * gain, out=out[rows])
+        np.multiply(spectrum[rows], direction * gain, out=out[rows])
 
-    list(side_by_side(work, row_strips(waves.shape)))
+    list(side_by_side(work, row_strips(spectrum.shape)))
     return out
 
 
-def _quick(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(map(_quick_length, shape))
+def _fast_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(map(_fast_length, shape))
 
 
-def relief_of(material: Material) -> np.ndarray:
-    def both(rows: slice) -> dict[str, np.ndarray]:
+def riesz_relief(material: Material) -> np.ndarray:
+    """The relief of a material's normal map, (H, W)."""
+
+    def slope_planes(rows: slice) -> dict[str, np.ndarray]:
         return dict(zip("xy", np.moveaxis(slopes(material.rows("normal", rows)), 2, 0), strict=True))
 
-    planes, shape = in_strips(material.shape, both), _quick(material.shape)
-    waves = _along(0, _waves(planes.pop("x"), shape), shape, 0.5j)
-    waves += _along(1, _waves(planes.pop("y"), shape), shape, 0.5j)
-    return np.ascontiguousarray(_plane(waves, shape)[: material.shape[0], : material.shape[1]])
+    planes, shape = in_strips(material.shape, slope_planes), _fast_shape(material.shape)
+    spectrum = _riesz_multiply(0, _padded_fft(planes.pop("x"), shape), shape, 0.5j)
+    spectrum += _riesz_multiply(1, _padded_fft(planes.pop("y"), shape), shape, 0.5j)
+    return np.ascontiguousarray(_inverse_fft(spectrum, shape)[: material.shape[0], : material.shape[1]])
 
 
-def slopes_of(relief: np.ndarray) -> list[np.ndarray]:
-    shape = _quick(relief.shape)
-    waves, (height, width) = _waves(relief, shape), relief.shape
+def relief_to_slopes(relief: np.ndarray) -> list[np.ndarray]:
+    """The x and y slopes, each (H, W), that a relief stands for."""
+    shape = _fast_shape(relief.shape)
+    spectrum, (height, width) = _padded_fft(relief, shape), relief.shape
     del relief
-    return [_plane(_along(axis, waves, shape, -2j, keep=axis == 0), shape)[:height, :width] for axis in (0, 1)]
+    return [
+        _inverse_fft(_riesz_multiply(axis, spectrum, shape, -2j, copy=axis == 0), shape)[:height, :width]
+        for axis in (0, 1)
+    ]
