@@ -1,4 +1,4 @@
-"""The files in a material's `previews/` folder."""
+"""Rendering the files in a material's `previews/` folder: relit images, an overview sheet and the viewer."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ import torch
 from PIL import Image, ImageDraw, ImageOps
 from torch import Tensor
 
-from svcap.editing.edit import has_moved
+from svcap.editing.edit import geometry_was_edited
 from svcap.estimation.flash import Flash
 from svcap.images.arrays import at_depth, decode_plain, encode_image, fit_within, thumbnail, to_integers
 from svcap.material.derived import metal_rough
@@ -22,30 +22,30 @@ from svcap.rendering.panorama import studio
 from svcap.rendering.relight import Light, Stage, panorama_light, point_light
 from svcap.rendering.shapes import Surface
 
-SIZE = 512
-WORKING_SIZE = 1024
-STUDIO_SIZE = 320  # a panorama costs twenty times as much as a point light
-STUDIO_HEIGHT, STUDIO_SAMPLES = 128, 12  # its walls are so even that few will do
+SIZE = 512  # pixels on the longer side of a relit image
+WORKING_SIZE = 1024  # the maps are reduced to this before rendering
+STUDIO_SIZE = 320  # smaller, since a panorama costs twenty times as much as a point light
+STUDIO_HEIGHT, STUDIO_SAMPLES = 128, 12  # the studio's walls are so uniform that few samples suffice
 LIGHTS = {"left": (-1.1, 0.7, 2.0), "right": (1.3, -0.5, 1.6), "grazing": (0.0, 2.6, 0.9)}
 DISTANT_GRAZING = (-600.0, 800.0, 300.0)
-PANEL = 384  # in the overview
+PANEL_SIZE = 384  # pixels on the longer side of one panel of a sheet
 OVERVIEW_ROWS = (
     ("photo", "re-rendered", "base colour", "metallic"),
     ("diffuse", "specular", "roughness", "normal"),
     ("left", "right", "grazing", "studio"),
 )
-ROW, MOST_SHOWN = 8, 48  # photos of a series: in a row, and in all
+PHOTOS_PER_ROW, MAX_PHOTOS_SHOWN = 8, 48  # on the sheet of a series
 BACKGROUND = 24
 
 
-def _as_photographed(
+def _capture_light(
     position: Sequence[float],
     vignette: float,
     aim: Sequence[float] = (0.0, 0.0),
     spill: float = 0.0,
     lamp: Sequence[float] | None = None,
 ) -> Light:
-    """From a camera at `position`, lit by its flash or by a lamp."""
+    """The lighting of a photo, with its vignette: a camera at `position`, and its flash or else a `lamp`."""
     flash = Flash(
         torch.tensor(position), torch.tensor(aim), torch.tensor([vignette]), torch.tensor([spill]), torch.ones(1)
     )
@@ -56,39 +56,41 @@ def _as_photographed(
     return light
 
 
-def _small(capture: Capture, size: int) -> np.ndarray:
+def _photo_thumbnail(capture: Capture, size: int) -> np.ndarray:
     return encode(fit_within(torch.from_numpy(np.asarray(capture.pixels)).float().numpy(), size), "srgb")
 
 
 def sample_preview(capture: Capture) -> dict[str, bytes]:
-    """The rectified photo, which the viewer holds against its re-rendering."""
-    return {SAMPLE: encode_image(_small(capture, WORKING_SIZE), ".jpg")}
+    """The rectified photo as a JPEG, by file name. The viewer compares it with the re-rendering."""
+    return {SAMPLE: encode_image(_photo_thumbnail(capture, WORKING_SIZE), ".jpg")}
 
 
 def make_previews(material: Material, capture: Capture) -> dict[str, bytes]:
-    """Files by name, for maps that were just estimated."""
+    """The previews of a newly estimated material, by file name."""
     photos = sample_preview(capture)
     return photos | rendered_previews(material, photos)
 
 
 def rendered_previews(full: Material, photos: Mapping[str, bytes]) -> dict[str, bytes]:
-    """All that follows from the maps, by name. `photos` are the previews of the photo, if there are any.
+    """Renders the previews that depend on the maps, by file name. `photos` are the photo's own previews, if any.
 
-    Each picture is exposed about like the photo, so that a dark material can be judged.
+    Each image is exposed roughly like the photo, so that a dark material can be judged.
     """
     from svcap.material.shot import Shot  # here, so that a run without previews does not load pydantic
     from svcap.rendering.viewer.page import page
 
     photo, shot = decode_plain(photos.get(SAMPLE, b"")), Shot.of(full.record)
-    lines_up = photo is not None and not has_moved(full) and same_shape(full.shape, photo.shape[:2])
-    with ThreadPoolExecutor(1) as beside:
-        viewer = beside.submit(page, full, photos[SAMPLE] if lines_up and not shot.lamp else None, photos.get(PHOTO))
-        flash = _as_photographed(shot.position, shot.vignette, shot.aim, shot.spill, shot.lamp)
-        pictures = _pictures(full.with_each(lambda image: thumbnail(image, WORKING_SIZE)), photo, flash, shot.gain)
+    photo_matches = photo is not None and not geometry_was_edited(full) and same_shape(full.shape, photo.shape[:2])
+    with ThreadPoolExecutor(1) as worker:
+        viewer = worker.submit(
+            page, full, photos[SAMPLE] if photo_matches and not shot.lamp else None, photos.get(PHOTO)
+        )
+        flash = _capture_light(shot.position, shot.vignette, shot.aim, shot.spill, shot.lamp)
+        pictures = _render_images(full.with_each(lambda image: thumbnail(image, WORKING_SIZE)), photo, flash, shot.gain)
     return pictures | {VIEWER: viewer.result()}
 
 
-def _pictures(material: Material, photo: np.ndarray | None, flash: Light, gain: float) -> dict[str, bytes]:
+def _render_images(material: Material, photo: np.ndarray | None, flash: Light, gain: float) -> dict[str, bytes]:
     size = min(SIZE, max(material.shape))
     level = 0.25 if photo is None else float(np.median(decode(photo[::4, ::4, :3], "srgb").max(2)).clip(0.1, 0.5))
     stage = Stage(material, size, supersampling=2)
@@ -111,32 +113,32 @@ def _pictures(material: Material, photo: np.ndarray | None, flash: Light, gain: 
 
 
 def series_previews(material: Material, captures: Sequence[Capture]) -> dict[str, bytes]:
-    """For a material from several photos: the first of them, and each as aligned above its re-rendering."""
-    stage, flash = Stage(material, min(PANEL, max(material.shape)), supersampling=2), material.record["flash"]
+    """The previews of a series: its first photo, and a sheet with each aligned photo above its re-rendering."""
+    stage, flash = Stage(material, min(PANEL_SIZE, max(material.shape)), supersampling=2), material.record["flash"]
     columns, shots = [], [*enumerate(zip(captures, material.record["together"], strict=True), 1)]
-    for number, (capture, shot) in shots[:: math.ceil(len(shots) / MOST_SHOWN)]:
+    for number, (capture, shot) in shots[:: math.ceil(len(shots) / MAX_PHOTOS_SHOWN)]:
         camera = shot.get("position", flash["position"])
-        light = _as_photographed(camera, flash["vignette"], shot["aim"], flash["spill"], shot.get("lamp"))
-        ours = stage.develop(light(stage.surface) * torch.tensor(shot["gain"]).view(3, 1, 1))
-        pair = {f"photo {number}": _small(capture, PANEL), "re-rendered": ours}
-        columns.append(np.vstack([labelled(image, label, ours.shape) for label, image in pair.items()]))
-    across = math.ceil(len(columns) / math.ceil(len(columns) / ROW))
+        light = _capture_light(camera, flash["vignette"], shot["aim"], flash["spill"], shot.get("lamp"))
+        rendering = stage.to_srgb(light(stage.surface) * torch.tensor(shot["gain"]).view(3, 1, 1))
+        pair = {f"photo {number}": _photo_thumbnail(capture, PANEL_SIZE), "re-rendered": rendering}
+        columns.append(np.vstack([labelled(image, label, rendering.shape) for label, image in pair.items()]))
+    across = math.ceil(len(columns) / math.ceil(len(columns) / PHOTOS_PER_ROW))
     columns += [np.full_like(columns[0], BACKGROUND)] * (-len(columns) % across)
     sheet = np.vstack([np.hstack(columns[start : start + across]) for start in range(0, len(columns), across)])
     return sample_preview(captures[0]) | {"together.jpg": encode_image(sheet, ".jpg")}
 
 
 def tiled_preview(stage: Stage) -> bytes:
-    """3×3 copies under a distant, grazing light, which is what shows a seam most."""
+    """A JPEG of 3×3 copies of a tile under distant grazing light, which shows seams most clearly."""
     tile = stage.metered(point_light(DISTANT_GRAZING, (0, 0, 1000)), 0.25)
     return encode_image(np.tile(tile, (3, 3, 1)), ".jpg")
 
 
 def labelled(image: np.ndarray, label: str, shape: tuple[int, ...]) -> np.ndarray:
-    """A panel of that shape's proportions, with a caption above it."""
-    height, width = (max(round(side * PANEL / max(shape[:2])), 1) for side in shape[:2])
+    """Fits an image into a captioned panel that has the aspect ratio of `shape`."""
+    height, width = (max(round(side * PANEL_SIZE / max(shape[:2])), 1) for side in shape[:2])
     panel = Image.new("RGB", (max(width, 110) + 4, height + 28), (BACKGROUND,) * 3)
-    if max(image.shape[:2]) >= 2 * PANEL:  # Pillow's own filter is slow from so far
+    if max(image.shape[:2]) >= 2 * PANEL_SIZE:  # Pillow's filter is slow for large reductions
         image = fit_within(image, max(image.shape[:2]) // 2)
     picture = Image.fromarray(image if image.shape[2] == 3 else image[..., 0])
     panel.paste(ImageOps.fit(picture, (width, height)), (2, 26))

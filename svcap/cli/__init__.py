@@ -59,7 +59,8 @@ app.add_typer(_multiplex, name="multiplex")
 
 
 def main() -> None:
-    # Importing torch makes a million lasting objects, which the collector would search again and again, and at exit.
+    # Importing torch creates a million long-lived objects, which the garbage collector would scan repeatedly and at
+    # exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     tune_allocator()

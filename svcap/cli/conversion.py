@@ -1,4 +1,4 @@
-"""What `svcap infer` does with its photos, and says about them."""
+"""The work of `svcap infer`: estimating, saving and reporting on each material."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,50 +23,52 @@ from svcap.photo.series.handheld import Series
 from svcap.previews import rendered_previews, sample_preview, series_previews
 from svcap.progress import Progress
 
-OVERLAPPED_PIXELS = 30_000_000  # a larger photo has the memory to itself
+MAX_PIPELINED_PIXELS = 30_000_000  # to bound memory, nothing is read or written while a larger photo is processed
 
 
 @dataclass(frozen=True)
 class Conversion:
+    """The estimator and options of one run of `svcap infer`."""
+
     estimator: Estimator
     framing: Framing
     metal: bool | None
     previews: bool
     force: bool
-    _lenses: dict[str, list[Path]] = field(default_factory=dict)  # a batch's photos, by what is said of their lens
+    _photos_by_fov_note: dict[str, list[Path]] = field(default_factory=dict)  # so that a batch prints each once
 
-    def each(self, folders: dict[Path, Path], photos: ReadAhead) -> None:
-        """A material from each photo, written while the next is estimated. One that fails does not stop the rest."""
+    def run_batch(self, folders: dict[Path, Path], photos: ReadAhead) -> None:
+        """Makes a material from each photo, writing one while estimating the next. A failure does not stop the rest."""
         failures: dict[Path, str] = {}
         try:
             with progress_bar() as bar, ThreadPoolExecutor(1) as writer:
                 task = bar.add_task("", total=len(folders) if len(folders) > 1 else None)
-                writing = writer.submit(tune_cpu)  # it is set for each thread
+                writing = writer.submit(tune_cpu)  # the settings are per thread
                 for path, folder in folders.items():
                     bar.update(task, description=printable(path.name))
-                    with _noting(failures, path):
-                        save, overlapping = self._estimate(path, folder, photos, len(folders) > 1)
+                    with _recording_failure(failures, path):
+                        save, pipelined = self._estimate(path, folder, photos, len(folders) > 1)
                         writing.result()
-                        writing = writer.submit(_noting(failures, path)(save))
+                        writing = writer.submit(_recording_failure(failures, path)(save))
                         del save
-                        if not overlapping:
+                        if not pipelined:
                             writing.result()
                     bar.advance(task)
                 writing.result()
         finally:
-            for lens, (first, *others) in self._lenses.items():
-                say(f"{first} and {len(others)} more: {lens}" if others else f"{first}: {lens}")
+            for fov_note, (first, *others) in self._photos_by_fov_note.items():
+                say(f"{first} and {len(others)} more: {fov_note}" if others else f"{first}: {fov_note}")
             for path in filter(failures.get, folders):
                 complain(f"{path}: {failures[path]}")
         if failures:
             raise typer.Exit(1)
 
-    def series(self, prepared: Callable[[Progress], Series], count: int, folder: Path) -> None:
-        """One material from `count` photos."""
+    def run_series(self, prepared: Callable[[Progress], Series], count: int, folder: Path) -> None:
+        """Makes one material from a series of `count` photos, which `prepared` reads and aligns."""
         with progress() as show, needs_memory():
             with decoders_muted():
                 series = prepared(show)
-            self._check(folder, series.captures[0].record["photo"]["sha256"])
+            self._check_output(folder, series.captures[0].record["photo"]["sha256"])
             for line in series.warnings:
                 say(line)
             material, notes, warnings = self.estimator.together(series, show, self.metal)
@@ -77,21 +79,21 @@ class Conversion:
             self._save(material, previews, folder, source, notes, warnings)
 
     def _estimate(self, path: Path, folder: Path, photos: ReadAhead, batch: bool) -> tuple[Callable[[], None], bool]:
-        """What saves the next photo's material, and whether other photos may be worked on beside it."""
+        """Estimates from the next photo. Returns a function that saves the result, and whether to pipeline it."""
         (capture, notes, advice), previews = photos.take()
-        self._check(folder, capture.record["photo"]["sha256"])
-        if overlapping := capture.pixels[..., 0].size <= OVERLAPPED_PIXELS:
+        self._check_output(folder, capture.record["photo"]["sha256"])
+        if pipelined := capture.pixels[..., 0].size <= MAX_PIPELINED_PIXELS:
             photos.start_next()
         material, advice = self.estimator(capture, metal=self.metal), [f"{path}: {line}" for line in advice]
         if material.record.get("exposure", {}).get("could_be_metal"):
             advice.append(f"{path}: {COULD_BE_METAL}")
         if batch:
-            self._lenses.setdefault(notes.pop(), []).append(path)
+            self._photos_by_fov_note.setdefault(notes.pop(), []).append(path)
         previews |= sample_preview(capture) if self.previews else {}
-        return partial(self._save, material, previews, folder, str(path), notes, advice), overlapping
+        return partial(self._save, material, previews, folder, str(path), notes, advice), pipelined
 
-    def _check(self, folder: Path, photo_hash: str | None) -> None:
-        if not self.force:  # saving checks too; this spares the wait
+    def _check_output(self, folder: Path, photo_hash: str | None) -> None:
+        if not self.force:  # saving checks again; this fails before the slow work
             check_replaceable(folder, photo_hash)
 
     def _save(
@@ -113,7 +115,7 @@ class Conversion:
 
 
 @contextmanager
-def _noting(failures: dict[Path, str], path: Path) -> Iterator[None]:
+def _recording_failure(failures: dict[Path, str], path: Path) -> Iterator[None]:
     try:
         with needs_memory():
             yield

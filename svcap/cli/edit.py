@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from svcap.cli.background import Background
+from svcap.cli.background import ImportOverlapExecutor
 from svcap.cli.options import ForceOption, NoPreviewsOption, SizeOption, TileableOption, WidthOption, numbers, size_of
 from svcap.cli.terminal import decoders_muted, say
 from svcap.errors import SvcapError
@@ -82,7 +82,7 @@ def command(
             width_cm=width_cm,
         )
 
-    with decoders_muted(), Background() as background:
+    with decoders_muted(), ImportOverlapExecutor() as background:
         editing = background.submit(edited)
         if not no_previews:
             from svcap.network.device import tune_cpu

@@ -12,7 +12,7 @@ from svcap.errors import needs_extra
 from svcap.files import real
 from svcap.outputs import blank_seal, check_file, write_file
 
-ANOTHER = "other weights"
+OTHER_SOURCE = "other weights"
 
 
 def command(
@@ -24,7 +24,7 @@ def command(
     if output.suffix.lower() != ".onnx":
         raise typer.BadParameter("must end in .onnx", param_hint="--output")
     source = str(real(weights)) if weights else "the shipped weights"
-    check_file(output, source, force, ANOTHER)  # writing checks too; this spares the wait
+    check_file(output, source, force, OTHER_SOURCE)  # writing checks again; this fails before the slow work
 
     from svcap.network.weights import shipped
 
@@ -32,5 +32,5 @@ def command(
         from svcap.network.onnx_export import to_onnx
 
     comment = f"{blank_seal(source)}, by which it knows its own file"
-    write_file(output, to_onnx(weights or shipped(), comment), source, force, ANOTHER)
+    write_file(output, to_onnx(weights or shipped(), comment), source, force, OTHER_SOURCE)
     say(str(output))

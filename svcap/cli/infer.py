@@ -90,8 +90,8 @@ def command(
         tune_cpu()
         conversion = Conversion(Estimator(weights, device, backend), framing, METAL[metal], not no_previews, force)
         if folders:
-            conversion.each(folders, ahead)
+            conversion.run_batch(folders, ahead)
         elif together:
-            conversion.series(partial(prepare_series, listed, framing, poses), len(listed), output)
+            conversion.run_series(partial(prepare_series, listed, framing, poses), len(listed), output)
         else:
-            conversion.series(partial(prepare_still, listed, framing, lights), len(listed), output)
+            conversion.run_series(partial(prepare_still, listed, framing, lights), len(listed), output)

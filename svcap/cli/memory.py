@@ -1,4 +1,4 @@
-"""Setting the C library's allocator for a process whose threads pass large arrays among them."""
+"""Tuning glibc's allocator for a process whose threads pass large arrays to each other."""
 
 import ctypes
 import platform
@@ -7,7 +7,10 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from malloc.h
 
 
 def tune_allocator() -> None:
-    """By default, what a thread frees is kept for that thread alone, and each strip's arrays are faulted in anew."""
+    """Uses one malloc arena, and keeps freed blocks for reuse.
+
+    By default, memory that a thread frees stays in that thread's arena, and each strip's arrays cause new page faults.
+    """
     if platform.libc_ver()[0] == "glibc":
         for setting, value in {M_ARENA_MAX: 1, M_MMAP_THRESHOLD: 32 << 20, M_TRIM_THRESHOLD: 64 << 20}.items():
             ctypes.CDLL(None).mallopt(setting, value)

@@ -1,34 +1,34 @@
-"""Reading each photo while something else is going on: the first while torch loads, and the rest during estimates."""
+"""Prefetching photos: the first is read while torch loads, and each later one during the previous estimate."""
 
 from collections.abc import Iterable
 from concurrent.futures import Future
 from pathlib import Path
 
-from svcap.cli.background import Background
+from svcap.cli.background import ImportOverlapExecutor
 from svcap.cli.terminal import decoders_muted
 from svcap.photo.decoding.read import read_photo
 from svcap.photo.framing.prepare import Framing, Prepared, photo_previews, prepare
 
-Read = tuple[Prepared, dict[str, bytes]]  # with the previews that need the whole photo
+Read = tuple[Prepared, dict[str, bytes]]  # with those previews that need the uncropped photo
 
 
-class ReadAhead(Background):
-    """Starts on the first photo at once, and holds at most one that has not been taken."""
+class ReadAhead(ImportOverlapExecutor):
+    """Reads and prepares photos in the background. It starts on the first at once, and prefetches at most one."""
 
     def __init__(self, paths: Iterable[Path], framing: Framing, previews: bool) -> None:
         super().__init__()
         self._paths, self._framing, self._previews = iter(paths), framing, previews
-        self._ahead: list[Future[Read]] = []
+        self._prefetched: list[Future[Read]] = []
         self.start_next()
 
     def start_next(self) -> None:
-        if not self._ahead and (path := next(self._paths, None)):
-            self._ahead.append(self.submit(self._read, path))
+        if not self._prefetched and (path := next(self._paths, None)):
+            self._prefetched.append(self.submit(self._read, path))
 
     def take(self) -> Read:
-        """The next photo, or its error."""
+        """Returns the next photo, or raises the error from reading it."""
         self.start_next()
-        return self._ahead.pop().result()
+        return self._prefetched.pop().result()
 
     def _read(self, path: Path) -> Read:
         with decoders_muted():

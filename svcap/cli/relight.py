@@ -7,17 +7,17 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from svcap.cli.background import Background
+from svcap.cli.background import ImportOverlapExecutor
 from svcap.cli.options import ForceOption, numbers
 from svcap.cli.terminal import decoders_muted, progress_bar, say
 from svcap.errors import SvcapError
 from svcap.files import real, unused_path
 from svcap.outputs import blank_seal, check_file, write_file
 
-STILLS, LOOPS = (".png", ".jpg", ".jpeg"), (".webp", ".gif")
+STILL_SUFFIXES, ANIMATION_SUFFIXES = (".png", ".jpg", ".jpeg"), (".webp", ".gif")
 FRAMES = 48
-ANOTHER = "another material"
-CIRCLING_LIGHT = [0.9, 0.0, 2.0]
+OTHER_SOURCE = "another material"
+DEFAULT_ORBIT_START = [0.9, 0.0, 2.0]
 
 
 class Shape(StrEnum):
@@ -45,7 +45,7 @@ def command(
 ) -> None:
     """Render a material under a panorama or a point light."""
     position = None if light is None else numbers(light, 3, "--light")
-    suffixes = LOOPS if animate else STILLS
+    suffixes = ANIMATION_SUFFIXES if animate else STILL_SUFFIXES
     if position and (env or rotate):
         raise typer.BadParameter("cannot be combined with --env or --rotate", param_hint="--light")
     if position and position[2] <= 0:
@@ -53,16 +53,16 @@ def command(
     if output and output.suffix.lower() not in suffixes:
         raise typer.BadParameter(f"must end in {' or '.join(suffixes[:2])}", param_hint="--output")
     if animate and not (env or rotate or position):
-        position = CIRCLING_LIGHT
+        position = DEFAULT_ORBIT_START
 
     from svcap.material.material import Material
 
-    with decoders_muted(), Background() as background:
+    with decoders_muted(), ImportOverlapExecutor() as background:
         loading = background.submit(Material.load, folder)
         from svcap.network.device import tune_cpu
         from svcap.rendering.panorama import read_panorama, rotated, studio
         from svcap.rendering.pictures import encode_pictures
-        from svcap.rendering.relight import Stage, circling, point_light, turning, white_level
+        from svcap.rendering.relight import Stage, orbiting_lights, point_light, rotating_panorama, white_level
 
         tune_cpu()
         material, panorama = loading.result(), read_panorama(env) if env else studio()
@@ -73,18 +73,20 @@ def command(
     for warning in material.warnings:
         say(warning)
     source = str(material.origin)
-    check_file(output, source, force, ANOTHER)  # writing checks too; this spares the wait
+    check_file(output, source, force, OTHER_SOURCE)  # writing checks again; this fails before the slow work
 
     with progress_bar(shown=animate) as bar:
         if position:
-            lights = list(circling(position, FRAMES)) if animate else [point_light(position)]
+            lights = list(orbiting_lights(position, FRAMES)) if animate else [point_light(position)]
         else:
             panorama, count = rotated(panorama, rotate), FRAMES if animate else 1
-            lights = list(bar.track(turning(panorama, shape, count), count, description="preparing the light"))
+            lights = list(
+                bar.track(rotating_panorama(panorama, shape, count), count, description="preparing the light")
+            )
         # Panoramas come in any unit, so expose as a photographer would: for a white card in the sample's place.
         if (white := sum(map(white_level, lights)) / len(lights)) <= 0:
             raise SvcapError(f"{env} sheds no light on the sample")
-        stage = Stage(material, size or (512 if animate else 1024), shape, 2 if position else 1, alone=True)
+        stage = Stage(material, size or (512 if animate else 1024), shape, 2 if position else 1, parallel=True)
         frames = [stage.picture(each, 2**exposure / white) for each in bar.track(lights, description="rendering")]
-    write_file(output, encode_pictures(frames, output.suffix, blank_seal(source)), source, force, ANOTHER)
+    write_file(output, encode_pictures(frames, output.suffix, blank_seal(source)), source, force, OTHER_SOURCE)
     say(str(output))

@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-SECONDS_PER_LINE = 60  # where there is no terminal to draw a bar on
+SECONDS_PER_LINE = 60  # between progress lines, when the output is not a terminal
 
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 
 def printable(text: str) -> str:
-    """With no control characters, and escapes for what the output's encoding lacks, as a pipe's on Windows may."""
+    """Replaces control characters, and escapes those that the output cannot encode, as in a pipe on Windows."""
     plain = "".join(character if character.isprintable() else "?" for character in text)
     return plain.encode(out.encoding, "backslashreplace").decode(out.encoding)
 
@@ -35,15 +35,15 @@ def progress_bar(shown: bool = True) -> Progress:
 
 @contextmanager
 def progress(shown: bool = True) -> Iterator[Callable[[str, float], None]]:
-    """Gives a function of what is being done and the share that is finished. A log gets a line a minute."""
-    said = time.monotonic()
+    """Yields a callback that takes a status and the fraction done. It draws a bar, or logs a line every minute."""
+    last_printed = time.monotonic()
 
     def show(status: str, done: float) -> None:
-        nonlocal said
+        nonlocal last_printed
         bar.update(task, completed=done, description=printable(status))
-        if shown and not out.is_terminal and time.monotonic() - said > SECONDS_PER_LINE:
+        if shown and not out.is_terminal and time.monotonic() - last_printed > SECONDS_PER_LINE:
             say(f"{done:.0%}: {status}")
-            said = time.monotonic()
+            last_printed = time.monotonic()
 
     with progress_bar(shown) as bar:
         task = bar.add_task("starting", total=1)
@@ -52,12 +52,12 @@ def progress(shown: bool = True) -> Iterator[Callable[[str, float], None]]:
 
 @contextmanager
 def decoders_muted() -> Iterator[None]:
-    """Image libraries write their own account of a damaged file to standard error, beside our one line."""
-    kept = os.dup(2)
-    with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-        os.dup2(nowhere.fileno(), 2)
+    """Silences file descriptor 2, to which image libraries print about a damaged file beside our own error."""
+    saved_stderr = os.dup(2)
+    with open(os.devnull, "w") as devnull:  # noqa: PTH123
+        os.dup2(devnull.fileno(), 2)
     try:
         yield
     finally:
-        os.dup2(kept, 2)
-        os.close(kept)
+        os.dup2(saved_stderr, 2)
+        os.close(saved_stderr)

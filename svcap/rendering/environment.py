@@ -1,4 +1,4 @@
-"""Shading under a panorama. Every pixel takes the same samples, so there is no noise."""
+"""Shading under an environment map. Every pixel uses the same low-discrepancy samples, so there is no noise."""
 
 import itertools
 import math
@@ -20,14 +20,14 @@ from svcap.rendering.brdf import (
     to_local,
     unit,
 )
-from svcap.rendering.panorama import Environment, Lamp
+from svcap.rendering.panorama import DirectionalLight, Environment
 from svcap.rendering.shapes import Horizon
 
 SAMPLES = 32
-MIRROR_ROUGHNESS = 0.16  # below this, a surface would show that a window has been made into lamps
+MIRROR_ROUGHNESS = 0.16  # smoother surfaces would show that an area light was replaced by directional ones
 GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
-PLASTIC = 1.324718  # multiples of its inverse are spread evenly, and independently of the golden ratio's
-VALUES_AT_ONCE = 1 << 17  # few enough to stay in the CPU's cache
+PLASTIC_NUMBER = 1.324718  # its inverse gives a low-discrepancy sequence independent of the golden angle's
+BATCH_VALUES = 1 << 17  # pixels times samples: few enough to stay in the CPU's cache
 
 
 def render_environment(
@@ -39,44 +39,44 @@ def render_environment(
     samples: int = SAMPLES,
 ) -> Tensor:
     """Linear radiance, (3, H, W). Normals and `wo`, the directions to the eye, are in the panorama's frame."""
-    # A fixed tangent, unlike one tied to the view, has no pole in the picture.
+    # A fixed tangent, unlike one derived from the view direction, has no singularity in the image.
     anisotropy = anisotropy or Anisotropy(maps.roughness, wo.new_tensor([1, 0, 0]).view(3, 1, 1).expand_as(wo))
 
-    def runs(images: Iterable[Tensor]) -> Iterator[tuple[Tensor, ...]]:
+    def batches(images: Iterable[Tensor]) -> Iterator[tuple[Tensor, ...]]:
         return zip(
-            *(image.reshape(len(image), 1, -1).split(VALUES_AT_ONCE // samples, 2) for image in images), strict=True
+            *(image.reshape(len(image), 1, -1).split(BATCH_VALUES // samples, 2) for image in images), strict=True
         )
 
-    lamps, parts = _Lamps(environment.lamps) if environment.lamps else None, []
-    horizons = (Horizon(*sides) for sides in runs(horizon)) if horizon else itertools.repeat(None)
-    for its_maps, brushed, (its_wo,), its_horizon in zip(
-        runs(maps), runs(anisotropy), runs([wo]), horizons, strict=False
+    lights, parts = _StackedLights(environment.lights) if environment.lights else None, []
+    horizons = (Horizon(*sides) for sides in batches(horizon)) if horizon else itertools.repeat(None)
+    for batch_maps, batch_anisotropy, (batch_wo,), batch_horizon in zip(
+        batches(maps), batches(anisotropy), batches([wo]), horizons, strict=False
     ):
-        run = _Run(Maps(*its_maps), Anisotropy(*brushed), its_wo, its_horizon)
-        parts.append(run.under_remainder(environment, samples) + (run.under_lamps(lamps) if lamps else 0))
+        batch = _PixelBatch(Maps(*batch_maps), Anisotropy(*batch_anisotropy), batch_wo, batch_horizon)
+        parts.append(batch.shade_residual(environment, samples) + (batch.shade_lights(lights) if lights else 0))
     return torch.cat(parts, 2).view(wo.shape)
 
 
-class _Lamps:
-    """All L lamps at once."""
+class _StackedLights:
+    """The L directional lights of an environment, stacked into tensors."""
 
-    def __init__(self, lamps: list[Lamp]) -> None:
-        self.directions = torch.stack([lamp.direction for lamp in lamps])  # (L, 3)
-        self.powers = torch.stack([lamp.power for lamp in lamps], 1)  # (3, L)
-        self.spreads = torch.tensor([[lamp.spread] for lamp in lamps])  # (L, 1)
-        self.compact = torch.tensor([[lamp.compact] for lamp in lamps])
+    def __init__(self, lights: list[DirectionalLight]) -> None:
+        self.directions = torch.stack([light_source.direction for light_source in lights])  # (L, 3)
+        self.powers = torch.stack([light_source.power for light_source in lights], 1)  # (3, L)
+        self.variances = torch.tensor([[light_source.variance] for light_source in lights])  # (L, 1)
+        self.compact = torch.tensor([[light_source.compact] for light_source in lights])
 
     def dot(self, vectors: Tensor) -> Tensor:
-        """(1, L, N) from (3, 1, N)."""
+        """The dot products of vectors, (3, 1, N), with each light's direction, (1, L, N)."""
         return (self.directions @ vectors[:, 0])[None]
 
-    def total(self, weights: Tensor) -> Tensor:
-        """Of the powers, (3, 1, N), by weights of (1, L, N)."""
+    def weighted_power(self, weights: Tensor) -> Tensor:
+        """The sum of the lights' powers, (3, 1, N), weighted by (1, L, N)."""
         return (self.powers @ weights[0])[:, None]
 
 
-class _Run:
-    """A run of N pixels as images of one row, (C, 1, N). Lamps, or samples, then take the place of rows."""
+class _PixelBatch:
+    """N pixels to shade, as images of one row, (C, 1, N). Lights or samples broadcast along the row axis."""
 
     def __init__(self, maps: Maps, anisotropy: Anisotropy, wo: Tensor, horizon: Horizon | None) -> None:
         self.maps, self.wo, self.frame, self.horizon = maps, wo, tangent_frame(maps.normal, anisotropy.tangent), horizon
@@ -84,20 +84,24 @@ class _Run:
         self.alpha2 = roughness_to_alpha2(maps.roughness), roughness_to_alpha2(anisotropy.roughness_2)
         self.mirror = torch.maximum(maps.roughness, anisotropy.roughness_2) < MIRROR_ROUGHNESS
 
-    def under_lamps(self, lamps: _Lamps) -> Tensor:
-        x, y, z = map(lamps.dot, self.frame)
+    def shade_lights(self, lights: _StackedLights) -> Tensor:
+        x, y, z = map(lights.dot, self.frame)
         cos_i = z.clamp_(min=GRAZING) - GRAZING
         if self.horizon:
-            cos_i *= self.horizon.passes(lamps.directions.T[..., None], lamps.spreads)
-        # A lamp's size blurs its highlight as roughness would; half vectors spread half as far as directions.
-        lobe = anisotropic_lobe((x, y, z), self.wo_local, *(alpha2 + lamps.spreads / 4 for alpha2 in self.alpha2))
-        lobe *= cos_i * (lamps.compact | ~self.mirror) if self.mirror.any() else cos_i
-        grazing = schlick_weight(lamps.dot(self.wo).add_(1).mul_(0.5).clamp_(min=0).sqrt_())
-        specular = torch.lerp(lamps.total(lobe * grazing), lamps.total(lobe), self.maps.specular)
-        return self.maps.diffuse / math.pi * lamps.total(cos_i) + specular
+            cos_i *= self.horizon.visibility(lights.directions.T[..., None], lights.variances)
+        # A light's angular size widens its highlight as roughness would. Half vectors vary half as much as its
+        # directions.
+        lobe = anisotropic_lobe((x, y, z), self.wo_local, *(alpha2 + lights.variances / 4 for alpha2 in self.alpha2))
+        lobe *= cos_i * (lights.compact | ~self.mirror) if self.mirror.any() else cos_i
+        grazing = schlick_weight(lights.dot(self.wo).add_(1).mul_(0.5).clamp_(min=0).sqrt_())
+        specular = torch.lerp(lights.weighted_power(lobe * grazing), lights.weighted_power(lobe), self.maps.specular)
+        return self.maps.diffuse / math.pi * lights.weighted_power(cos_i) + specular
 
-    def under_remainder(self, environment: Environment, samples: int) -> Tensor:
-        """Filtered importance sampling: each visible facet reads a blur as wide as its share of the lobe."""
+    def shade_residual(self, environment: Environment, samples: int) -> Tensor:
+        """Shades under the residual panorama by filtered importance sampling of the visible normals.
+
+        Each sample reads a prefiltered level as wide as the solid angle that it stands for.
+        """
         maps, horizon, (tangent, bitangent, normal) = self.maps, self.horizon, self.frame
         (ox, oy, oz), (alpha_x, alpha_y) = self.wo_local, (alpha2.sqrt() for alpha2 in self.alpha2)
         sx, sy, sz = unit(torch.cat([alpha_x * ox, alpha_y * oy, oz])).split(1)
@@ -107,15 +111,18 @@ class _Run:
         radius = (2 - drop).mul_(drop).clamp_(min=0).sqrt_()
         hx, hy = sx.addcmul(radius, angle.cos()).mul_(alpha_x), sy.addcmul(radius, angle.sin()).mul_(alpha_y)
         hz = (1 + sz) - drop
-        along, length2 = (hx * ox).addcmul_(hy, oy).addcmul_(hz, oz), (hx * hx).addcmul_(hy, hy).addcmul_(hz, hz)
-        twice = (along / length2).mul_(2)
-        x, y, z = (-ox).addcmul(twice, hx), (-oy).addcmul(twice, hy), (-oz).addcmul(twice, hz)
+        wo_dot_h, length2 = (hx * ox).addcmul_(hy, oy).addcmul_(hz, oz), (hx * hx).addcmul_(hy, hy).addcmul_(hz, hz)
+        mirror_scale = (wo_dot_h / length2).mul_(2)
+        x, y, z = (-ox).addcmul(mirror_scale, hx), (-oy).addcmul(mirror_scale, hy), (-oz).addcmul(mirror_scale, hz)
         wi = (tangent * x).addcmul_(bitangent, y).addcmul_(normal, z)
-        visibility = anisotropic_smith(self.wo_local, *self.alpha2)
-        share = 2 / (samples * visibility) / anisotropic_ggx((hx, hy, hz), *self.alpha2)
-        light = environment.remainder(wi, share, self.mirror, (index / PLASTIC + 0.5) % 1)
-        unmasked = anisotropic_smith((x, y, z.clamp_(min=0)), *self.alpha2).mul_(z)
-        light *= unmasked * horizon.passes(wi, share / (4 * math.pi)) if horizon else unmasked
-        total, grazing = light.sum(1, keepdim=True), light.mul_(schlick_weight(along * length2.rsqrt())).sum(1, True)
-        matte = maps.diffuse * environment.matte(normal) * (horizon.openness(normal) if horizon else 1)
-        return matte + torch.lerp(grazing, total, maps.specular) * (2 / samples)
+        smith_o = anisotropic_smith(self.wo_local, *self.alpha2)
+        solid_angle = 2 / (samples * smith_o) / anisotropic_ggx((hx, hy, hz), *self.alpha2)
+        radiance = environment.residual(wi, solid_angle, self.mirror, (index / PLASTIC_NUMBER + 0.5) % 1)
+        masking = anisotropic_smith((x, y, z.clamp_(min=0)), *self.alpha2).mul_(z)
+        radiance *= masking * horizon.visibility(wi, solid_angle / (4 * math.pi)) if horizon else masking
+        total, fresnel_part = (
+            radiance.sum(1, keepdim=True),
+            radiance.mul_(schlick_weight(wo_dot_h * length2.rsqrt())).sum(1, True),
+        )
+        diffuse = maps.diffuse * environment.irradiance(normal) * (horizon.ambient_occlusion(normal) if horizon else 1)
+        return diffuse + torch.lerp(fresnel_part, total, maps.specular) * (2 / samples)

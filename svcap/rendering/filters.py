@@ -12,6 +12,7 @@ def grey(image: Tensor) -> Tensor:
 
 
 def chroma(log_colour: Tensor) -> Tensor:
+    """Log colour minus its mean over the channels."""
     return log_colour - grey(log_colour)
 
 
@@ -26,8 +27,11 @@ def halve(image: Tensor) -> Tensor:
     return (rows[..., 0::2] + rows[..., 1::2]) * 0.25
 
 
-class _Doubling(torch.autograd.Function):
-    """Its gradient gathers. The one that `torch.compile` derives scatters, which takes a quarter of a step on a GPU."""
+class _BilinearDouble(torch.autograd.Function):
+    """Bilinear 2× upsampling whose backward pass is a gather.
+
+    The backward pass that `torch.compile` derives is a scatter, which takes a quarter of a training step on a GPU.
+    """
 
     @staticmethod
     def forward(context: object, image: Tensor) -> Tensor:
@@ -35,48 +39,48 @@ class _Doubling(torch.autograd.Function):
 
     @staticmethod
     def backward(context: object, gradient: Tensor) -> Tensor:
-        return _gathered(_gathered(gradient, -1), -2)
+        return _double_transpose(_double_transpose(gradient, -1), -2)
 
 
-def _gathered(fine: Tensor, axis: int) -> Tensor:
+def _double_transpose(fine: Tensor, axis: int) -> Tensor:
     """The transpose of bilinear doubling, along one of the last two axes."""
     size, after = fine.shape[axis], (slice(None),) * (-1 - axis)
     at = torch.arange(size, device=fine.device).view(-1, *[1] * len(after))
-    weighted = fine * torch.where((at == 0) | (at == size - 1), 4 / 3, 1)  # an edge's pixel has only one source
+    weighted = fine * torch.where((at == 0) | (at == size - 1), 4 / 3, 1)  # an edge pixel has only one source
     padded = F.pad(weighted, (0, 0) * len(after) + (1, 1))
     a, b, c, d = (padded[..., first : first + size : 2, *after] for first in range(4))  # type: ignore[index]
     return (a + d) * 0.25 + (b + c) * 0.75
 
 
 def upsample(image: Tensor, shape: Sequence[int]) -> Tensor:
-    """Bilinear."""
-    if image.requires_grad and torch.compiler.is_compiling() and tuple(shape) == _twice(image):
-        return _Doubling.apply(image)
+    """Bilinear upsampling to `shape`, with a faster gradient for exact doubling under `torch.compile`."""
+    if image.requires_grad and torch.compiler.is_compiling() and tuple(shape) == _doubled_shape(image):
+        return _BilinearDouble.apply(image)
     return F.interpolate(image, shape, mode="bilinear")
 
 
-def _twice(image: Tensor) -> tuple[int, int]:
+def _doubled_shape(image: Tensor) -> tuple[int, int]:
     return 2 * image.shape[-2], 2 * image.shape[-1]
 
 
 def double(image: Tensor) -> Tensor:
-    return upsample(image, _twice(image))
+    return upsample(image, _doubled_shape(image))
 
 
 def finest(image: Tensor) -> Tensor:
-    """The detail that halving loses."""
+    """The finest Laplacian band: the detail that is lost by halving the image."""
     return image - upsample(F.avg_pool2d(image, 2, ceil_mode=True), image.shape[-2:])
 
 
 def gradient(image: Tensor) -> Tensor:
-    """Of one channel, (B, 1, H, W): the steps across two pixels to the right and upwards, (B, 2, H, W)."""
+    """Central differences of (B, 1, H, W), to the right and upwards, (B, 2, H, W). They are not divided by 2."""
     padded = F.pad(image, (1, 1, 1, 1), mode="replicate")
     right, up = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2], padded[..., :-2, 1:-1] - padded[..., 2:, 1:-1]
     return torch.cat([right, up], 1)
 
 
 def resize(image: Tensor, shape: tuple[int, int]) -> Tensor:
-    """Box-filtered when shrinking by whole factors, and tent-filtered otherwise."""
+    """Resamples to `shape`, with a box filter when shrinking by whole factors and a tent filter otherwise."""
     height, width = image.shape[-2:]
     if height % shape[0] == 0 and width % shape[1] == 0:
         return F.avg_pool2d(image, (height // shape[0], width // shape[1]))
@@ -84,6 +88,7 @@ def resize(image: Tensor, shape: tuple[int, int]) -> Tensor:
 
 
 def blur_matrix(size: int, sigma: float, device: torch.device) -> Tensor:
+    """The (size, size) matrix of a 1-D Gaussian blur of `sigma` pixels, with rows that sum to 1."""
     at = torch.arange(size, device=device)
     distance = (at[:, None] - at) / sigma
     # Cut the tails: they would be subnormal numbers, which are slow.

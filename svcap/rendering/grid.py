@@ -1,4 +1,4 @@
-"""Where an image's pixels lie on the sample."""
+"""`Grid`, which maps an image's pixels to positions on the sample."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-NUDGE = 1e-6  # pixels; keeps rounding errors from deciding on which side of a pixel's edge a position lies
+EPSILON = 1e-6  # pixels; keeps rounding errors from deciding on which side of a pixel's edge a position lies
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Grid:
 
     @classmethod
     def over(cls, box: Sequence[float], height: int, width: int) -> Self:
-        """So many pixels between a left, top, right and bottom."""
+        """A grid of `height` by `width` pixels that covers `box`: left, top, right and bottom."""
         left, top, right, bottom = box
         return cls(height, width, left, top, (right - left) / width, (top - bottom) / height)
 
@@ -47,7 +47,7 @@ class Grid:
         return self.top - self.height * self.dy
 
     def seen_from(self, x: float, y: float, unit: float) -> Self:
-        """In coordinates that have their origin at (x, y), and that unit of length."""
+        """The same pixels, in coordinates whose origin is at (x, y) and whose unit of length is `unit`."""
         return replace(
             self, left=(self.left - x) / unit, top=(self.top - y) / unit, dx=self.dx / unit, dy=self.dy / unit
         )
@@ -81,24 +81,24 @@ class Grid:
         return self.crop(rows, columns, *self.shape)
 
     def nearest(self, part: "Grid") -> Self:
-        """The window whose edges are nearest to those of `part`, so that parts that touch give windows that touch."""
-        rows = (round((self.top - y) / self.dy + NUDGE) for y in (part.top, part.bottom))
-        columns = (round((x - self.left) / self.dx + NUDGE) for x in (part.left, part.right))
+        """The window of this grid whose edges are nearest to those of `part`. Adjacent parts give adjacent windows."""
+        rows = (round((self.top - y) / self.dy + EPSILON) for y in (part.top, part.bottom))
+        columns = (round((x - self.left) / self.dx + EPSILON) for x in (part.left, part.right))
         return self.crop_to((slice(*rows), slice(*columns)))
 
     def covering(self, part: "Grid", margin: int = 0) -> Self:
-        """The least window that covers `part` with `margin` more pixels all round, as far as this grid has them."""
+        """The smallest window that contains `part` and `margin` pixels around it, clipped to this grid."""
 
         def span(start: float, stop: float, size: int) -> slice:
-            first = min(max(math.floor(start + NUDGE) - margin, 0), size - 1)
-            return slice(first, min(max(math.ceil(stop - NUDGE) + margin, first + 1), size))
+            first = min(max(math.floor(start + EPSILON) - margin, 0), size - 1)
+            return slice(first, min(max(math.ceil(stop - EPSILON) + margin, first + 1), size))
 
         rows = span((self.top - part.top) / self.dy, (self.top - part.bottom) / self.dy, self.height)
         columns = span((part.left - self.left) / self.dx, (part.right - self.left) / self.dx, self.width)
         return self.crop_to((rows, columns))
 
     def overlap(self, *windows: "Grid") -> Self | None:
-        """The pixels that this grid and those windows of it all have, if there are any."""
+        """The intersection of this grid with some of its windows, or None if that is empty."""
         boxes = zip(self.window(self), *map(self.window, windows), strict=True)
         rows, columns = (slice(max(at.start for at in axis), min(at.stop for at in axis)) for axis in boxes)
         return self.crop_to((rows, columns)) if rows.start < rows.stop and columns.start < columns.stop else None

@@ -21,19 +21,19 @@ from svcap.rendering.filters import blur_matrix, resize
 from svcap.rendering.tensors import to_tensor
 
 HEIGHT = 256  # finer detail is narrower than the sharpest highlight
-BLURS = 8  # each twice as wide as the one before
-SHARPEST = math.pi / HEIGHT / 2  # the first one's deviation, in radians
-FAINTEST = 4.5  # a blur leaves nothing of waves that have more radians than this to its deviation
-BRIGHT = 6  # times the mean: radiance above this is gathered into lamps
-LAMPS = 48
-COMPACT = 150  # times the mean: lamps this bright, like the sun, are too small to be sampled even by a mirror
-CUBE_LAYOUTS = ([1, 6], [2, 3], [3, 4])  # in faces: a strip, a block and a cross
+BLUR_LEVELS = 8  # prefiltered copies, each blurred twice as widely as the one before
+FINEST_SIGMA = math.pi / HEIGHT / 2  # of the first level, in radians
+FREQUENCY_CUTOFF = 4.5  # frequencies above this over σ are dropped, since the blur leaves nothing of them
+BRIGHT_THRESHOLD = 6  # times the mean: radiance above this is clustered into directional lights
+MAX_LIGHTS = 48
+COMPACT_THRESHOLD = 150  # times the mean: sources this bright, like the sun, are too small to sample, even for a mirror
+CUBE_LAYOUTS = ([1, 6], [2, 3], [3, 4])  # aspect ratios of cube maps: a strip, a block and a cross
 
 
 @cache
 @torch.inference_mode(False)
 def directions(height: int) -> tuple[Tensor, Tensor]:
-    """Each pixel's direction, (3, H, 2H), and solid angle, (H, 1). They are not to be changed."""
+    """Each pixel's direction, (3, H, 2H), and solid angle, (H, 1). The tensors are cached: do not modify them."""
     step = math.pi / height
     polar, azimuth = (torch.arange(height)[:, None] + 0.5) * step, (torch.arange(2 * height) + 0.5) * step
     parts = polar.sin() * azimuth.sin(), polar.cos().expand(-1, 2 * height), -polar.sin() * azimuth.cos()
@@ -41,7 +41,7 @@ def directions(height: int) -> tuple[Tensor, Tensor]:
 
 
 def coordinates(direction: Tensor) -> tuple[Tensor, Tensor]:
-    """The inverse of `directions`: across and down the panorama, each in [-1, 1]."""
+    """Converts directions, (3, ...), to positions across and down the panorama, each in [-1, 1]."""
     x, y, z = direction.unbind(-3)
     return torch.atan2(-x, z) / math.pi, torch.asin(y.clamp(-1, 1)) * (-2 / math.pi)
 
@@ -59,8 +59,10 @@ def read_panorama(path: Path) -> Tensor:
         raise SvcapError(
             f"{path} is {width}×{height}, the shape of {kind}; a latitude-longitude panorama is twice as wide as high"
         )
-    how = cv2.INTER_AREA if len(image) >= HEIGHT else cv2.INTER_LINEAR
-    return to_tensor(np.atleast_3d(cv2.resize(image, (2 * HEIGHT, HEIGHT), interpolation=how))).expand(3, -1, -1)
+    interpolation = cv2.INTER_AREA if len(image) >= HEIGHT else cv2.INTER_LINEAR
+    return to_tensor(np.atleast_3d(cv2.resize(image, (2 * HEIGHT, HEIGHT), interpolation=interpolation))).expand(
+        3, -1, -1
+    )
 
 
 def studio(height: int = HEIGHT) -> Tensor:
@@ -78,33 +80,38 @@ def studio(height: int = HEIGHT) -> Tensor:
 
 
 def rotated(panorama: Tensor, degrees: float) -> Tensor:
-    """Turned about the vertical, to the nearest pixel."""
+    """Rotates a panorama about the vertical axis, to the nearest pixel."""
     return panorama.roll(-round(degrees / 360 * panorama.shape[2]), 2)
 
 
-class Lamp(NamedTuple):
+class DirectionalLight(NamedTuple):
+    """A cluster of bright pixels of a panorama, as one distant light."""
+
     direction: Tensor  # (3,)
     power: Tensor  # (3,): radiance times solid angle
-    spread: float  # the variance of its directions, in radians²
-    compact: bool
+    variance: float  # of its directions, in radians²
+    compact: bool  # whether it is above `COMPACT_THRESHOLD`, and so lights mirrors too
 
 
-def _gather_lamps(radiance: Tensor, count: int, compact: bool) -> list[Lamp]:
-    """Split a panorama's lit pixels into groups, always cutting the one with the most power times spread."""
-    everywhere, area = directions(radiance.shape[1])
+def _cluster_lights(radiance: Tensor, count: int, compact: bool) -> list[DirectionalLight]:
+    """Clusters a panorama's non-zero pixels into at most `count` lights.
+
+    Each step splits the cluster with the highest power times variance, along its principal axis.
+    """
+    all_directions, area = directions(radiance.shape[1])
     lit = radiance.sum(0) > 0
-    direction, power = everywhere[:, lit].numpy(), (radiance * area)[:, lit].numpy()
+    direction, power = all_directions[:, lit].numpy(), (radiance * area)[:, lit].numpy()
     strength, pixel = power.sum(0), math.pi / radiance.shape[1]
 
-    def describe(members: np.ndarray) -> tuple[float, Lamp, np.ndarray, np.ndarray]:
-        weight, its = strength[members], direction.take(members, 1)
-        mean = np.einsum("in,n->i", its, weight) / weight.sum()  # NumPy's matrix products would set threads spinning
-        offset = its - mean[:, None]
+    def describe(members: np.ndarray) -> tuple[float, DirectionalLight, np.ndarray, np.ndarray]:
+        weight, member_directions = strength[members], direction.take(members, 1)
+        mean = np.einsum("in,n->i", member_directions, weight) / weight.sum()  # `@` would leave BLAS threads spinning
+        offset = member_directions - mean[:, None]
         variances, axes = np.linalg.eigh(np.einsum("in,jn->ij", offset * (weight / weight.sum()), offset))
-        spread, side = max(float(variances.sum()), 0), np.einsum("i,in->n", axes[:, -1], offset) > 0
-        worth = float(weight.sum()) * spread if side.any() and not side.all() else 0
+        variance, side = max(float(variances.sum()), 0), np.einsum("i,in->n", axes[:, -1], offset) > 0
+        split_priority = float(weight.sum()) * variance if side.any() and not side.all() else 0
         towards, total = F.normalize(torch.from_numpy(mean), dim=0), torch.from_numpy(power.take(members, 1).sum(1))
-        return worth, Lamp(towards, total, spread + pixel**2 / 8, compact), members, side
+        return split_priority, DirectionalLight(towards, total, variance + pixel**2 / 8, compact), members, side
 
     groups = [describe(np.arange(len(strength)))] if len(strength) else []
     while groups and len(groups) < count and groups[-1][0] > 0:
@@ -113,65 +120,69 @@ def _gather_lamps(radiance: Tensor, count: int, compact: bool) -> list[Lamp]:
     return [group[1] for group in groups]
 
 
-def _blurs(panorama: Tensor) -> list[Tensor]:
-    """Nearly Gaussians on the sphere: rows blur further the nearer they are to a pole."""
-    height, blurs = panorama.shape[1], []
+def _prefilter(panorama: Tensor) -> list[Tensor]:
+    """Blurs a panorama by near-Gaussians on the sphere, one per level. Rows nearer a pole get wider kernels."""
+    height, prefiltered = panorama.shape[1], []
     area, spectrum = directions(height)[1], torch.fft.rfft(panorama)
-    for sigma in (SHARPEST * 2**n for n in range(BLURS)):
+    for sigma in (FINEST_SIGMA * 2**n for n in range(BLUR_LEVELS)):
         down = blur_matrix(height, sigma * height / math.pi, panorama.device) * area.T
-        waves = torch.view_as_real(spectrum[..., : math.ceil(FAINTEST / sigma)])
-        waves = (down / down.sum(1, keepdim=True) @ waves.flatten(2)).view_as(waves)
-        falloff = (torch.arange(waves.shape[2]) * sigma * area.max() / area).square() / 2
-        waves *= torch.exp(-falloff.clamp(max=30))[..., None]
-        blurs.append(torch.fft.irfft(torch.view_as_complex(waves), 2 * height).clamp_(min=0))
-    return blurs
+        coefficients = torch.view_as_real(spectrum[..., : math.ceil(FREQUENCY_CUTOFF / sigma)])
+        coefficients = (down / down.sum(1, keepdim=True) @ coefficients.flatten(2)).view_as(coefficients)
+        falloff = (torch.arange(coefficients.shape[2]) * sigma * area.max() / area).square() / 2
+        coefficients *= torch.exp(-falloff.clamp(max=30))[..., None]
+        prefiltered.append(torch.fft.irfft(torch.view_as_complex(coefficients), 2 * height).clamp_(min=0))
+    return prefiltered
 
 
 class Environment:
-    """A panorama as a few lamps, to be summed exactly, and a dim remainder, to be sampled from blurred copies."""
+    """A panorama split into directional lights, which are summed exactly, and a dim residual, which is sampled.
+
+    Mirrors must show an area light's true shape, so they see a second residual that lacks only the compact lights.
+    """
 
     def __init__(self, panorama: Tensor) -> None:
         self.height = panorama.shape[1]
         area, level = directions(self.height)[1], panorama.mean(0)
         mean = (level * area).sum() / (4 * math.pi)
-        self._remainder, self._extended = remainder, extended = [
-            panorama * (limit * mean / level.clamp(min=1e-20)).clamp(max=1) for limit in (BRIGHT, COMPACT)
+        self._residual, self._mirror_residual = residual, mirror_residual = [
+            panorama * (limit * mean / level.clamp(min=1e-20)).clamp(max=1)
+            for limit in (BRIGHT_THRESHOLD, COMPACT_THRESHOLD)
         ]
-        self.lamps = _gather_lamps(panorama - extended, LAMPS // 4, compact=True)
-        self.lamps += _gather_lamps(extended - remainder, LAMPS - len(self.lamps), compact=False)
+        self.lights = _cluster_lights(panorama - mirror_residual, MAX_LIGHTS // 4, compact=True)
+        self.lights += _cluster_lights(mirror_residual - residual, MAX_LIGHTS - len(self.lights), compact=False)
 
         rows = self.height // 8
-        sources, powers = directions(rows)[0].flatten(1).T, resize((remainder * area)[None], (rows, 2 * rows))[0] * 8**2
+        sources, powers = directions(rows)[0].flatten(1).T, resize((residual * area)[None], (rows, 2 * rows))[0] * 8**2
         normals = directions(64)[0]
         parts = [powers.flatten(1) @ (sources @ some).clamp_(min=0) for some in normals.flatten(1).split(256, 1)]
-        self.matte_map = torch.cat(parts, 1).view_as(normals)[None] / math.pi
+        self.irradiance_map = torch.cat(parts, 1).view_as(normals)[None] / math.pi
 
     @cached_property
-    def blurs(self) -> Tensor:
-        """Of the remainder, one above another from the sharpest, (1, 3, BLURS H, 2H)."""
-        return torch.cat(_blurs(self._remainder), 1)[None]
+    def prefiltered(self) -> Tensor:
+        """The residual's prefiltered levels, stacked vertically from the sharpest, (1, 3, levels × H, 2H)."""
+        return torch.cat(_prefilter(self._residual), 1)[None]
 
     @cached_property
-    def blurs_with_mirrors(self) -> Tensor:
-        """And below those, the ones that a mirror sees."""
-        return torch.cat([self.blurs[0], *_blurs(self._extended)], 1)[None]
+    def prefiltered_with_mirror(self) -> Tensor:
+        """`prefiltered`, with the levels of the residual for mirrors stacked below it."""
+        return torch.cat([self.prefiltered[0], *_prefilter(self._mirror_residual)], 1)[None]
 
-    def matte(self, normal: Tensor) -> Tensor:
-        """The radiance of a white matte surface without the lamps, (3, H, W)."""
+    def irradiance(self, normal: Tensor) -> Tensor:
+        """The residual's irradiance over π at each normal, (3, H, W): the radiance of a white Lambertian surface."""
         at = torch.stack(coordinates(normal), -1)[None]
-        return F.grid_sample(self.matte_map, at, padding_mode="border", align_corners=False)[0]
+        return F.grid_sample(self.irradiance_map, at, padding_mode="border", align_corners=False)[0]
 
-    def remainder(self, direction: Tensor, solid_angle: Tensor, mirror: Tensor, dither: Tensor) -> Tensor:
-        """Radiance without the lamps, averaged over about `solid_angle`, (1, H, W), around each direction.
+    def residual(self, direction: Tensor, solid_angle: Tensor, mirror: Tensor, dither: Tensor) -> Tensor:
+        """The residual's radiance, averaged over about `solid_angle`, (1, H, W), around each direction.
 
-        `dither`, in [0, 1), picks one of the two nearest blurs. Where `mirror` is true only the compact lamps are left
-        out, since a mirror shows a window's true shape.
+        `dither`, in [0, 1), picks one of the two nearest levels. Where `mirror` is true, the residual for mirrors is
+        read.
         """
-        level = torch.add(dither - math.log2(2 * math.pi * SHARPEST**2) / 2, solid_angle[0].log2(), alpha=0.5)
-        level, blurs = level.floor_().clamp_(0, BLURS - 1), self.blurs
+        level = torch.add(dither - math.log2(2 * math.pi * FINEST_SIGMA**2) / 2, solid_angle[0].log2(), alpha=0.5)
+        level, prefiltered = level.floor_().clamp_(0, BLUR_LEVELS - 1), self.prefiltered
         if mirror.any():
-            level, blurs = level + BLURS * mirror[0], self.blurs_with_mirrors
-        (across, down), count, edge = coordinates(direction), blurs.shape[2] // self.height, 1 - 1 / self.height
+            level, prefiltered = level + BLUR_LEVELS * mirror[0], self.prefiltered_with_mirror
+        (across, down), count, edge = coordinates(direction), prefiltered.shape[2] // self.height, 1 - 1 / self.height
         down = down.clamp_(-edge, edge).add_(level, alpha=2).add_(1 - count).div_(count)
         at = torch.view_as_real(torch.complex(across, down))  # several times faster than stacking them
-        return F.grid_sample(blurs, at[None], padding_mode="border", align_corners=False)[0]
+        return F.grid_sample(prefiltered, at[None], padding_mode="border", align_corners=False)[0]

@@ -20,6 +20,9 @@ def towards(position: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
 def render_point(
     maps: Maps, points: Tensor, light: Tensor, camera: Tensor, anisotropy: Anisotropy | None = None
 ) -> Tensor:
-    """Linear radiance, (..., 3, H, W). A white matte surface straight below the light has radiance 1."""
+    """Renders maps at `points` under a point light, as linear radiance, (..., 3, H, W).
+
+    A white Lambertian surface straight below the light has radiance 1.
+    """
     wi, falloff = towards(light, points)
     return reflect(maps, wi, unit(camera[..., None, None] - points), anisotropy) * falloff

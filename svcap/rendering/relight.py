@@ -1,4 +1,4 @@
-"""Pictures of a material: a shape, a light and an exposure."""
+"""Rendering a material to 8-bit images, for a choice of shape, light and exposure."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -20,24 +20,26 @@ from svcap.rendering.shapes import EYE, SHAPES, Surface
 from svcap.rendering.tensors import to_array
 from svcap.rendering.workers import side_by_side
 
-BACKGROUND = 0.03
-PIXELS_AT_ONCE = 1 << 16  # few enough to stay in the CPU's cache
+BACKGROUND = 0.03  # linear radiance around a sphere
+STRIP_PIXELS = 1 << 16  # few enough to stay in the CPU's cache
 Light = Callable[[Surface], Tensor]  # gives radiance, (3, H, W)
 
 
 def point_light(position: Sequence[float], eye: Sequence[float] = EYE) -> Light:
-    """As bright as makes a white matte plane white straight below it."""
+    """A point light that gives a white Lambertian plane radiance 1 straight below it."""
 
     def light(surface: Surface) -> Tensor:
         source = surface.points.new_tensor(position)
         radiance = render_point(surface.maps, surface.points, source, source.new_tensor(eye), surface.anisotropy)
-        return radiance * surface.horizon.passes(towards(source, surface.points)[0]) if surface.horizon else radiance
+        return (
+            radiance * surface.horizon.visibility(towards(source, surface.points)[0]) if surface.horizon else radiance
+        )
 
     return light
 
 
 def panorama_light(panorama: Tensor, shape: str = "plane", samples: int = SAMPLES) -> Light:
-    """A plane or cloth hangs upright as on a wall, so no light reaches it from behind."""
+    """Environment light from a panorama. A plane or cloth hangs on a wall, which blocks the rear hemisphere."""
     environment = Environment(panorama if shape == "sphere" else panorama * (directions(panorama.shape[1])[0][2] > 0))
     eye = torch.tensor(EYE).view(3, 1, 1)
     return lambda surface: render_environment(
@@ -45,15 +47,16 @@ def panorama_light(panorama: Tensor, shape: str = "plane", samples: int = SAMPLE
     )
 
 
-def circling(position: Sequence[float], frames: int) -> Iterator[Light]:
-    """A point light that goes once round the z axis."""
+def orbiting_lights(position: Sequence[float], frames: int) -> Iterator[Light]:
+    """Yields a point light for each frame of one orbit about the z axis, starting at `position`."""
     x, y, z = position
     start, radius = math.atan2(y, x), math.hypot(x, y) or 1
     for angle in start + np.arange(frames) / frames * 2 * math.pi:
         yield point_light((radius * math.cos(angle), radius * math.sin(angle), z))
 
 
-def turning(panorama: Tensor, shape: str, frames: int) -> Iterator[Light]:
+def rotating_panorama(panorama: Tensor, shape: str, frames: int) -> Iterator[Light]:
+    """Yields an environment light for each frame of one rotation of the panorama."""
     return (panorama_light(rotated(panorama, 360 * frame / frames), shape) for frame in range(frames))
 
 
@@ -64,34 +67,35 @@ def white_level(light: Light) -> float:
 
 
 class Stage:
-    """A material on a shape, for pictures with `size` pixels on the longer side.
+    """Renders a material on a shape, as images with `size` pixels on the longer side.
 
-    Larger maps are shaded at up to `supersampling` times that and then reduced, which keeps the glints of fine relief.
-    A stage that is `alone` in using torch shares strips among the cores, by changing its threads meanwhile.
+    Larger maps are shaded at up to `supersampling` times that size and then reduced, which keeps the glints of fine
+    relief. `parallel` shades strips on several threads. It changes torch's thread count meanwhile, so nothing else may
+    be using torch.
     """
 
     def __init__(
-        self, material: Material, size: int, shape: str = "plane", supersampling: int = 1, alone: bool = False
+        self, material: Material, size: int, shape: str = "plane", supersampling: int = 1, parallel: bool = False
     ) -> None:
-        self.size, self._alone = size, alone
+        self.size, self._parallel = size, parallel
         self.surface = SHAPES[shape](material, min(max(*material.shape, size), supersampling * size))
 
-    def develop(self, radiance: Tensor) -> np.ndarray:
-        """8-bit sRGB, (H, W, 3). Glints are capped before reducing, or they would stay jagged."""
+    def to_srgb(self, radiance: Tensor) -> np.ndarray:
+        """Converts radiance to 8-bit sRGB, (H, W, 3). Highlights are clamped before reducing, or they would alias."""
         image = radiance.clamp(max=2)
         if (coverage := self.surface.coverage) is not None:
             image = BACKGROUND + (image - BACKGROUND) * coverage
         return encode(fit_within(to_array(image), self.size), "srgb")
 
     def radiance(self, light: Light) -> Tensor:
-        strips = [self.surface.rows(rows) for rows in row_strips(self.surface.points.shape[1:], PIXELS_AT_ONCE)]
-        with side_by_side(light, strips) if self._alone else nullcontext(map(light, strips)) as parts:
+        strips = [self.surface.rows(rows) for rows in row_strips(self.surface.points.shape[1:], STRIP_PIXELS)]
+        with side_by_side(light, strips) if self._parallel else nullcontext(map(light, strips)) as parts:
             return torch.cat(list(parts), 1)
 
     def picture(self, light: Light, gain: float = 1) -> np.ndarray:
-        return self.develop(self.radiance(light).mul_(gain))
+        return self.to_srgb(self.radiance(light).mul_(gain))
 
     def metered(self, light: Light, level: float) -> np.ndarray:
-        """Exposed so that the median pixel's brightest colour is at `level`."""
+        """Renders with auto-exposure, so that the median pixel's brightest channel has the linear value `level`."""
         radiance = self.radiance(light)
-        return self.develop(radiance.mul_(level / (radiance[:, ::3, ::3].amax(0).median() + 1e-6)))
+        return self.to_srgb(radiance.mul_(level / (radiance[:, ::3, ::3].amax(0).median() + 1e-6)))

@@ -1,4 +1,4 @@
-"""Making tensors: constants, and torch's (C, H, W) from NumPy's (H, W, C) and back."""
+"""Cached constant tensors, and conversions between torch's (C, H, W) and NumPy's (H, W, C)."""
 
 from functools import cache
 from typing import Any
@@ -13,13 +13,13 @@ from svcap.rendering.brdf import Anisotropy, Maps
 
 
 @cache
-@torch.inference_mode(False)  # or autograd could not use what was first asked for in that mode
+@torch.inference_mode(False)  # a tensor first cached in inference mode would be unusable by autograd
 def _uploaded(values: tuple[Any, ...], device: torch.device) -> Tensor:
     return torch.tensor(values, dtype=torch.float32, device=device)
 
 
 def constant(values: tuple[Any, ...], like: Tensor) -> Tensor:
-    """Numbers on the device of `like`, not to be changed. They are uploaded once, since each upload stalls a GPU."""
+    """A cached float32 tensor on the device of `like`; do not modify it. Caching avoids uploads, which stall a GPU."""
     if torch.compiler.is_compiling():
         return torch.tensor(values, dtype=torch.float32, device=like.device)
     return _uploaded(values, like.device)

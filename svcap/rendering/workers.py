@@ -1,4 +1,4 @@
-"""Batches of work side by side on the CPU's cores, which is faster than sharing each small operation among them."""
+"""Running batches in parallel on the CPU, which is faster than letting torch parallelise each small operation."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,17 +7,20 @@ from typing import TypeVar
 
 import torch
 
-MOST_WORKERS = 4  # each holds a batch's memory, and all share Python's lock
+MAX_WORKERS = 4  # each holds a batch in memory, and all contend for the GIL
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 
 
 @contextmanager
 def side_by_side(work: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Iterator[Result]]:
-    """The results, in order. Meanwhile torch's threads are shared among the workers."""
+    """Maps `work` over `batches` on a thread pool, in order.
+
+    Meanwhile torch's threads are divided among the workers.
+    """
     threads = torch.get_num_threads()
     pool = ThreadPoolExecutor(
-        workers := min(threads, MOST_WORKERS), initializer=torch.set_flush_denormal, initargs=(True,)
+        workers := min(threads, MAX_WORKERS), initializer=torch.set_flush_denormal, initargs=(True,)
     )
     torch.set_num_threads(threads // workers)
     try:

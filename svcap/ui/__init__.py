@@ -1,1 +1,1 @@
-"""`svcap ui`: the viewer, with svcap's Python API behind it."""
+"""`svcap ui`: the viewer's page with more controls, and a local server that runs svcap's Python API for it."""

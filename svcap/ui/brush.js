@@ -1,18 +1,19 @@
 // Brush strokes, and the masks that they make. A stroke's points and width are in the pixels of the full-size maps.
 const MASK_SIZE = 2048;  // at most, on the longer side
 
-// From the scene to the maps as they are stored: the inverse of the crop, the turn and the copies.
-function onMaps([x, y]) {
-  const { cropCentre, kept, turn: [cos, sin] } = geometry(), half = Math.max(...kept) / 2;
+// Converts scene units to pixels of the stored maps, undoing the tiling, the rotation and the crop.
+function sceneToMaps([x, y]) {
+  const { cropCentre, outputSize, rotation: [cos, sin] } = geometry(), half = Math.max(...outputSize) / 2;
   const wrapped = (value, side) => copies() > 1 ? value - side * Math.round(value / side) : value;
-  const [u, v] = [x, y].map((value, axis) => wrapped(value * half * copies(), kept[axis]));
+  const [u, v] = [x, y].map((value, axis) => wrapped(value * half * copies(), outputSize[axis]));
   return [cropCentre[0] + u * cos + v * sin, cropCentre[1] + u * sin - v * cos];
 }
 
-// Adds a point to the last of the strokes; or begins one, if the pointer has just come down or has crossed to another copy.
-function extend(strokes, point, event) {
-  const at = onMaps(point), last = strokes.at(-1)?.points.at(-1);
-  const crossed = last && copies() > 1 && at.some((value, axis) => Math.abs(value - last[axis]) > Math.min(...geometry().kept) / 2);
+// Adds a point to the last stroke. Starts a new stroke if the pointer has just come down, or has crossed into another
+// copy of the tile.
+function extendStroke(strokes, point, event) {
+  const at = sceneToMaps(point), last = strokes.at(-1)?.points.at(-1);
+  const crossed = last && copies() > 1 && at.some((value, axis) => Math.abs(value - last[axis]) > Math.min(...geometry().outputSize) / 2);
   const width = $("#size").value * devicePixelRatio / framing().texel;
   if (event.type === "pointerdown" || !last || crossed) strokes.push({ width, erases: event.altKey, points: [] });
   strokes.at(-1).points.push(at.map(value => Math.round(10 * value) / 10));

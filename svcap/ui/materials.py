@@ -1,4 +1,4 @@
-"""The materials that recipes make, at full size and as working copies, with the latest of each kept."""
+"""Evaluating recipes into materials, at full size and as reduced working copies, with LRU caches."""
 
 import warnings
 from collections import OrderedDict
@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import svcap
-from svcap.editing.edit import MOVES
+from svcap.editing.edit import GEOMETRIC_EDITS
 from svcap.errors import naming
 from svcap.images.arrays import encode_image, fit_within
 from svcap.material import folder
@@ -22,86 +22,95 @@ from svcap.progress import Progress
 from svcap.ui.recipe import Recipe
 
 T = TypeVar("T")
-WORKING_SIZE = 2048
-KEPT = {"sources": 3, "full": 2, "working": 12}  # materials, of which a 12-megapixel one takes 170 MB
+WORKING_SIZE = 2048  # pixels on the longer side of the copy that the browser shows
+CACHE_SIZES = {"sources": 3, "full": 2, "working": 12}  # in materials; one of 12 megapixels takes 170 MB
 
 
 class Source(NamedTuple):
-    """A material before any edit."""
+    """A material as estimated or loaded, before any edit."""
 
     material: Material
-    photos: dict[str, bytes]  # the previews of the photo that its folder may hold
-    whole_photo: bytes | None  # sharp all over, to drag corners on; it is never stored
+    photos: dict[str, bytes]  # previews of the photo that may be saved with the material, by file name
+    whole_photo: bytes | None  # an unblurred JPEG for dragging corners on; never saved
     notes: list[str]
 
 
-class Working(NamedTuple):
+class WorkingCopy(NamedTuple):
+    """A material reduced for display and for quick tone edits."""
+
     material: Material
     pixels: tuple[int, int]  # the full width and height
-    notes: list[str]  # about the last step
+    notes: list[str]  # warnings from the last edit
 
 
-class Materials:
+class MaterialCache:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
-        self._kept: dict[str, OrderedDict] = {kind: OrderedDict() for kind in KEPT}
+        self._caches: dict[str, OrderedDict] = {kind: OrderedDict() for kind in CACHE_SIZES}
 
     def _cached(self, kind: str, recipe: Recipe, make: Callable[[], T]) -> T:
-        kept = self._kept[kind]
-        kept[recipe.key] = kept.pop(recipe.key) if recipe.key in kept else make()
-        while len(kept) > KEPT[kind]:
-            kept.popitem(last=False)
-        return kept[recipe.key]
+        cache = self._caches[kind]
+        cache[recipe.key] = cache.pop(recipe.key) if recipe.key in cache else make()
+        while len(cache) > CACHE_SIZES[kind]:
+            cache.popitem(last=False)
+        return cache[recipe.key]
 
     def source(self, recipe: Recipe) -> Source:
-        return self._cached("sources", recipe.source, lambda: _source(recipe, self._progress))
+        return self._cached("sources", recipe.source, lambda: _load_source(recipe, self._progress))
 
     def full(self, recipe: Recipe) -> Material:
-        """Exactly what the recipe's commands write."""
+        """The material at full size, exactly as the recipe's commands would write it."""
         if not recipe.edits:
             return self.source(recipe).material
 
         def make() -> Material:
-            before = self.full(recipe.before)
+            before = self.full(recipe.without_last_edit)
             self._progress(f"step {len(recipe.edits)}, at full size", 0)
-            if recipe.before.edits or recipe.infer is not None:  # as if it had been loaded from the commands' folder
-                before = replace(before, origin=folder.place(recipe.before.folder, before.record))
+            if (
+                recipe.without_last_edit.needs_command
+            ):  # give it the origin that it has when the commands load it from a folder
+                before = replace(before, origin=folder.place(recipe.without_last_edit.folder, before.record))
             return svcap.edit(before, **recipe.edits[-1])
 
         return self._cached("full", recipe, make)
 
-    def working(self, recipe: Recipe) -> Working:
-        """Edits that move pixels are made at full size, so that later masks and crops hold for both copies."""
+    def working(self, recipe: Recipe) -> WorkingCopy:
+        """The working copy for a recipe.
 
-        def make() -> Working:
-            if recipe.edits and not recipe.edits[-1].keys() & MOVES:
-                before = self.working(recipe.before)
-                return Working(svcap.edit(before.material, **recipe.edits[-1]), before.pixels, [])
+        Geometric edits are made at full size and then reduced, so that later masks and crops apply to both copies.
+        """
+
+        def make() -> WorkingCopy:
+            if recipe.edits and not recipe.edits[-1].keys() & GEOMETRIC_EDITS:
+                before = self.working(recipe.without_last_edit)
+                return WorkingCopy(svcap.edit(before.material, **recipe.edits[-1]), before.pixels, [])
             full = self.full(recipe)
             small = svcap.edit(full, size=WORKING_SIZE) if max(full.shape) > WORKING_SIZE else full
-            return Working(small, full.shape[::-1], [*full.warnings] if recipe.edits else [])
+            return WorkingCopy(small, full.shape[::-1], [*full.warnings] if recipe.edits else [])
 
         return self._cached("working", recipe, make)
 
 
-def _source(recipe: Recipe, progress: Progress) -> Source:
+def _load_source(recipe: Recipe, progress: Progress) -> Source:
     first, *others = recipe.paths
     if recipe.infer is None:
         material = Material.load(first)
         photos = read_photos(first, material.record)
         return Source(material, photos, photos.get(PHOTO), [*material.warnings])
     progress("reading", 0)
-    one = not others and not recipe.infer.keys() & {"lamp", "lights"}
+    single_photo = not others and not recipe.uses_lamp
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-        material = svcap.infer(first if one else recipe.paths, progress=progress, **recipe.infer)
+        material = svcap.infer(first if single_photo else recipe.paths, progress=progress, **recipe.infer)
     notes = [str(each.message) for each in caught if each.category is UserWarning]
     notes += [COULD_BE_METAL] if material.record["exposure"].get("could_be_metal") else []
     with naming(first):
-        photo = read_photo(first, as_shot=not one)
+        photo = read_photo(first, as_shot=not single_photo)
         whole = encode_image(encode(fit_within(photo.pixels, WORKING_SIZE), "srgb"), ".jpg")
-        if not one:  # `corners` are in the first photo, which need not be the one that the record describes
-            described = material.record["capture"]["photo_pixels"] == [*photo.pixels.shape[1::-1]]
-            return Source(material, {}, whole if described else None, notes)
+        if (
+            not single_photo
+        ):  # `corners` refer to the first photo, but a series' record may describe another of its photos
+            record_matches = material.record["capture"]["photo_pixels"] == [*photo.pixels.shape[1::-1]]
+            return Source(material, {}, whole if record_matches else None, notes)
         framing = Framing(**{name: value for name, value in recipe.infer.items() if name != "metal"})
         capture, _, advice = prepare(photo, framing)
     return Source(material, photo_previews(photo, capture) | sample_preview(capture), whole, notes + advice)

@@ -21,10 +21,10 @@ from svcap.rendering.viewer.page import document
 from svcap.ui.session import Session
 
 ADDRESS = "127.0.0.1"
-LARGEST_UPLOAD = 500_000_000  # bytes
+MAX_UPLOAD_BYTES = 500_000_000
 HEADERS = {"Cache-Control": "no-store", "X-Frame-Options": "DENY", "X-Content-Type-Options": "nosniff"}
 Hex = Annotated[str, Field(pattern="^[0-9a-f]{6}$")]
-Upload = Annotated[int, Field(ge=0, strict=True)]  # the page names a file only by the number that its upload was given
+Upload = Annotated[int, Field(ge=0, strict=True)]  # the page refers to a file only by its upload's index, never by path
 Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
 
 
@@ -73,14 +73,14 @@ class _Export(_Save):
     output: Name
 
 
-class _Quiet(WSGIRequestHandler):
+class _UnloggedHandler(WSGIRequestHandler):
     def log_request(self, *_: Any) -> None:
-        """Addresses hold the token."""
+        """Logs nothing, since URLs contain the token."""
 
 
 def make_app(session: Session, token: str) -> Flask:
-    app, busy, uploads = Flask(__name__, static_folder=None), threading.Lock(), list[Path]()
-    app.config["MAX_CONTENT_LENGTH"] = LARGEST_UPLOAD
+    app, lock, uploads = Flask(__name__, static_folder=None), threading.Lock(), list[Path]()
+    app.config["MAX_CONTENT_LENGTH"] = MAX_UPLOAD_BYTES
 
     def uploaded(number: int) -> Path:
         return uploads[number] if number < len(uploads) else abort(400, "there is no such upload")
@@ -100,7 +100,7 @@ def make_app(session: Session, token: str) -> Flask:
         session.export(Path(options.folder), options.target, Path(options.output), options.force)
 
     actions: dict[str, Callable[[Any], None]] = {
-        "take": lambda body: session.take([*map(uploaded, TypeAdapter(list[Upload]).validate_python(body))]),
+        "take": lambda body: session.set_waiting([*map(uploaded, TypeAdapter(list[Upload]).validate_python(body))]),
         "start": lambda lamp: session.start(bool(lamp)),
         "estimate": lambda body: session.estimate(_Estimate.model_validate(body).model_dump(exclude_unset=True)),
         "edit": edit,
@@ -112,8 +112,8 @@ def make_app(session: Session, token: str) -> Flask:
     }
 
     @app.before_request
-    def refuse_strangers() -> None:
-        """The Host defeats DNS rebinding, and the Origin another site's requests. No cookie holds the token."""
+    def authenticate() -> None:
+        """Checks Host against DNS rebinding, Origin against cross-site requests, and the token. No cookie is used."""
         hosts = [f"{name}:{request.environ['SERVER_PORT']}" for name in (ADDRESS, "localhost")]
         if request.headers.get("Host") not in hosts or request.origin not in (None, f"http://{request.host}"):
             abort(403, "this is not svcap's own page")
@@ -127,9 +127,9 @@ def make_app(session: Session, token: str) -> Flask:
         return response
 
     @app.errorhandler(Exception)
-    def in_one_line(error: Exception) -> tuple[Response, int]:
+    def error_as_json(error: Exception) -> tuple[Response, int]:
         if isinstance(error, HTTPException):
-            too_large = f"a file may have at most {LARGEST_UPLOAD // 10**6} MB"
+            too_large = f"a file may have at most {MAX_UPLOAD_BYTES // 10**6} MB"
             return jsonify(error=too_large if error.code == 413 else error.description), error.code or 500
         if isinstance(error, ValidationError):
             first = error.errors()[0]
@@ -141,7 +141,7 @@ def make_app(session: Session, token: str) -> Flask:
 
     @app.get("/")
     def page() -> Response:
-        controls, *scripts = (_source(name) for name in ("controls.html", "brush.js", "ui.js"))
+        controls, *scripts = (_read_resource(name) for name in ("controls.html", "brush.js", "ui.js"))
         return Response(document(None, controls, "".join(scripts)), mimetype="text/html")
 
     @app.get("/state")
@@ -150,21 +150,21 @@ def make_app(session: Session, token: str) -> Flask:
 
     @app.get("/material")
     def material() -> Response:
-        with busy, needs_memory():
+        with lock, needs_memory():
             return jsonify(session.material())
 
     @app.post("/upload")
     def upload() -> Response:
         path = session.store(request.args.get("name", ""), request.get_data())
-        with busy:
+        with lock:
             uploads.append(path)
             return jsonify(len(uploads) - 1)
 
     @app.post("/do/<name>")
     def do(name: str) -> Response:
         action, body = actions.get(name) or abort(404), request.get_json()
-        with busy, needs_memory():
-            tune_cpu()  # which is set for each thread
+        with lock, needs_memory():
+            tune_cpu()  # the settings are per thread
             session.progress = "working", 0
             try:
                 action(body)
@@ -175,17 +175,17 @@ def make_app(session: Session, token: str) -> Flask:
     return app
 
 
-def _source(name: str) -> str:
+def _read_resource(name: str) -> str:
     return (files(__package__) / name).read_text(encoding="utf-8")
 
 
 def listen(session: Session, port: int = 0) -> tuple[BaseWSGIServer, str]:
-    """A server that is not yet answering, on that port or any free one; and the page's address."""
+    """Binds a server to `port`, or to any free one if 0. Returns it, not yet serving, with the page's URL."""
     token = secrets.token_urlsafe(24)
     try:
-        with socket.create_server((ADDRESS, port)) as bound:  # Werkzeug would print its own account, and exit
+        with socket.create_server((ADDRESS, port)) as bound:  # on failure, Werkzeug would print and exit
             app, port = make_app(session, token), bound.getsockname()[1]
-            server = make_server(ADDRESS, port, app, threaded=True, request_handler=_Quiet, fd=bound.fileno())
+            server = make_server(ADDRESS, port, app, threaded=True, request_handler=_UnloggedHandler, fd=bound.fileno())
     except OSError as error:
         raise SvcapError(f"cannot listen on port {port}: {os.strerror(error.errno or 0).lower()}") from None
     return server, f"http://{ADDRESS}:{port}/?token={token}"

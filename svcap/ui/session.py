@@ -1,4 +1,4 @@
-"""One window's work: the recipes that undo and redo step through, and what the page is told of them."""
+"""The state of `svcap ui`: the undo history of recipes, saving and exporting, and the summary sent to the page."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from svcap.editing.edit import has_moved
+from svcap.editing.edit import geometry_was_edited
 from svcap.errors import SvcapError
 from svcap.export import export
 from svcap.files import real, sha256, write_atomically
@@ -18,27 +18,27 @@ from svcap.material.sets import find_set
 from svcap.photo.listing import list_photos, natural_order
 from svcap.previews import rendered_previews
 from svcap.rendering.viewer.page import material_data
-from svcap.ui.materials import Materials
-from svcap.ui.recipe import WORK, Options, Recipe, command
+from svcap.ui.materials import MaterialCache
+from svcap.ui.recipe import WORK_FOLDER, Options, Recipe, command
 
 UNSAFE_IN_NAMES = re.compile(r'[\\/:*?"<>|\x00-\x1f]|^\.|[. ]$')
 
 
 class Session:
-    """Not safe for threads, but for reading `progress` and `state`."""
+    """One user's editing session. It is not thread-safe, except for reading `progress` and calling `state`."""
 
     def __init__(self, paths: Sequence[Path] = ()) -> None:
         self.progress: tuple[str, float] | None = None
-        self.waiting: list[Path] = []  # photos, and perhaps an .lp file, that have not been estimated from
-        self._materials = Materials(lambda status, done: setattr(self, "progress", (status, done)))
+        self.waiting: list[Path] = []  # photos, and perhaps an .lp file, not yet estimated
+        self._materials = MaterialCache(lambda status, done: setattr(self, "progress", (status, done)))
         self._history: list[Recipe] = []
-        self._done = 0  # so many of those; the rest were undone
-        self._described: dict[str, Any] = {}
-        self._written: dict[Path, tuple[str | None, str]] = {}  # by folder: its material's source, and recipe's key
-        self._output, self._export = Path("material"), ""
+        self._position = 0  # how many recipes of the history are applied; the rest were undone
+        self._summary: dict[str, Any] = {}
+        self._written: dict[Path, tuple[str | None, str]] = {}  # saved folder -> source digest and recipe key
+        self._output, self._export_command = Path("material"), ""
         if len(paths) == 1 and _holds_a_material(paths[0]):
             self._output = Path(f"{real(paths[0]).name}-edited")
-            self._advance(Recipe((paths[0],), None))
+            self._push(Recipe((paths[0],), None))
         elif paths:
             self.waiting = list_photos(paths)
             self.waiting += sorted(paths[0].glob("*.lp"))[:1] if paths[0].is_dir() else []
@@ -47,27 +47,27 @@ class Session:
 
     @property
     def recipe(self) -> Recipe:
-        if not self._done:
+        if not self._position:
             raise SvcapError("there is no material yet; drop in a photo")
-        return self._history[self._done - 1]
+        return self._history[self._position - 1]
 
     @property
     def unsaved_commands(self) -> list[str]:
-        """Those that make the present material, unless that is in a folder already."""
-        if not self._done or self.recipe.folder == self.recipe.paths[0]:
+        """The commands that reproduce the current material, or none if it is already in a folder."""
+        if not self._position or not self.recipe.needs_command:
             return []
         saved = self.recipe.key in (key for _, key in self._written.values())
         return [] if saved else self.recipe.commands(self._output)
 
     def state(self) -> dict[str, Any]:
-        """For the page, as JSON."""
-        state = {"progress": self.progress, "waiting": [path.name for path in self.waiting], **self._described}
-        return state | {"undo": self._done > 1, "redo": self._done < len(self._history)}
+        """Everything that the page's controls show, ready for JSON."""
+        state = {"progress": self.progress, "waiting": [path.name for path in self.waiting], **self._summary}
+        return state | {"undo": self._position > 1, "redo": self._position < len(self._history)}
 
     def material(self) -> dict[str, Any]:
-        """The working copy, for the viewer. Its crop is given in the pixels of the full size."""
+        """The working copy as the viewer's data. `pixels` is the full size, in which the page expresses crops."""
         source, working = self._materials.source(self.recipe), self._materials.working(self.recipe)
-        sample = None if has_moved(working.material) else source.photos.get(SAMPLE)
+        sample = None if geometry_was_edited(working.material) else source.photos.get(SAMPLE)
         data = material_data(working.material, sample, source.whole_photo)
         data["pixels"] = working.pixels
         if corners := (self.recipe.infer or {}).get("corners"):  # a series may record them in another of its photos
@@ -75,13 +75,13 @@ class Session:
         return data
 
     def store(self, name: str, data: bytes) -> Path:
-        """A dropped file, or a painted mask, under its own name in a folder that is named by its contents."""
-        path = WORK / "files" / sha256(data)[:12] / (UNSAFE_IN_NAMES.sub("_", name)[-120:] or "file")
+        """Saves an uploaded file or painted mask under its own name, in a folder named by its hash."""
+        path = WORK_FOLDER / "files" / sha256(data)[:12] / (UNSAFE_IN_NAMES.sub("_", name)[-120:] or "file")
         write_atomically(_within_the_current_folder(path), data)
         return path
 
-    def take(self, files: Sequence[Path]) -> None:
-        """Dropped files wait, in the order of their names, to be estimated from."""
+    def set_waiting(self, files: Sequence[Path]) -> None:
+        """Queues uploaded files for `start`, in the natural order of their names."""
         self.waiting = sorted(files, key=natural_order)
 
     def start(self, lamp: bool) -> None:
@@ -92,37 +92,37 @@ class Session:
         options: Options = {"lights": lights} if lights else {"lamp": True} if lamp else {}
         output, self._output = self._output, Path(photos[0].stem.lstrip(".") or "material")
         try:
-            self._advance(Recipe(tuple(photos), options))
+            self._push(Recipe(tuple(photos), options))
         except SvcapError:
             self._output, self.waiting = output, waiting if len(photos) > 1 and not lights else []
             raise
 
     def estimate(self, changes: Options) -> None:
-        """Again, with these options of `svcap.infer` changed. The edits stay if the maps cover what they did."""
+        """Estimates again with changed keywords of `svcap.infer`. Edits are kept if the crop and size are the same."""
         if (old := self.recipe).infer is None:
             raise SvcapError("this material came without its photo; drop that in to estimate again")
         new = Recipe(old.paths, {name: value for name, value in {**old.infer, **changes}.items() if value is not None})
         before, after = (self._materials.source(each).material for each in (old, new))
         same = before.shape == after.shape and before.record["capture"]["corners"] == after.record["capture"]["corners"]
-        self._advance(replace(new, edits=old.edits) if same else new)
+        self._push(replace(new, edits=old.edits) if same else new)
 
     def edit(self, options: Options) -> None:
-        self._advance(self.recipe.then(options))
+        self._push(self.recipe.with_edit(options))
 
     def step(self, by: int) -> None:
         """Undo for −1, and redo for 1."""
-        if 1 <= self._done + by <= len(self._history):
-            self._materials.working(self._history[self._done + by - 1])
-            self._done, self._export = self._done + by, ""
-            self._describe()
+        if 1 <= self._position + by <= len(self._history):
+            self._materials.working(self._history[self._position + by - 1])
+            self._position, self._export_command = self._position + by, ""
+            self._update_summary()
 
     def name(self, folder: Path) -> None:
-        """Where the commands that are shown write the material."""
-        self._output, self._export = folder, ""
-        self._describe()
+        """Sets the output folder of the commands that the page shows."""
+        self._output, self._export_command = folder, ""
+        self._update_summary()
 
     def save(self, folder: Path, force: bool) -> None:
-        recipe = self.recipe if self.recipe.edits or self.recipe.infer is not None else self.recipe.then({})
+        recipe = self.recipe if self.recipe.needs_command else self.recipe.with_edit({})
         _within_the_current_folder(folder)
         if recipe.infer is None and real(folder) == real(recipe.paths[0]) and not force:
             raise SvcapError(f"{folder} is the material being edited; choose another -o, or replace it with --force")
@@ -130,15 +130,15 @@ class Session:
         self.progress = "writing", 1
         photos = {} if was_cut(material.record.get("edits", [])) else self._materials.source(recipe).photos
         previews = photos | rendered_previews(material, photos)
-        if real(folder) in self._written:  # what this window saved may be replaced, if it is untouched
+        if real(folder) in self._written:  # this session may replace what it saved, unless that was modified
             with suppress(SvcapError):
                 names = [*(f"{name}.png" for name in material.stored), *(f"previews/{name}" for name in previews)]
                 check_replaceable(folder, self._written[real(folder)][0], names)
                 force = True
         material.save(folder, previews=previews, force=force)
         self._written[real(folder)] = source_of(material.record), self.recipe.key
-        self._output, self._export = folder, ""
-        self._describe(f"saved to {folder}")
+        self._output, self._export_command = folder, ""
+        self._update_summary(f"saved to {folder}")
 
     def export(self, folder: Path, target: str, output: Path, force: bool) -> None:
         """Save the material to `folder`, and export that."""
@@ -147,20 +147,20 @@ class Session:
             self.save(folder, force)
         self.progress, notes = ("exporting", 1), list[str]()
         written = export(folder, target, output, force, warn=notes.append)
-        self._output, self._export = folder, command("export", [folder], output, {"to": target})
-        self._describe(f"saved to {folder}, and exported to {written}", *notes)
+        self._output, self._export_command = folder, command("export", [folder], output, {"to": target})
+        self._update_summary(f"saved to {folder}, and exported to {written}", *notes)
 
-    def _advance(self, recipe: Recipe) -> None:
-        self._materials.working(recipe)  # one that fails changes nothing
-        self._history[self._done :] = [recipe]
-        self._done, self._export = len(self._history), ""
-        self._describe()
+    def _push(self, recipe: Recipe) -> None:
+        self._materials.working(recipe)  # evaluate first, so that a failure leaves the history unchanged
+        self._history[self._position :] = [recipe]
+        self._position, self._export_command = len(self._history), ""
+        self._update_summary()
 
-    def _describe(self, *notes: str) -> None:
+    def _update_summary(self, *notes: str) -> None:
         recipe = self.recipe
         source, working = self._materials.source(recipe), self._materials.working(recipe)
         record, capture = working.material.record, source.material.record.get("capture") or {}
-        self._described = {
+        self._summary = {
             "key": recipe.key,
             "source": recipe.source.key,
             "infer": None if recipe.infer is None else {"metal": recipe.infer.get("metal", "auto")},
@@ -170,9 +170,9 @@ class Session:
             "width_cm": (record.get("size_cm") or [None])[0],
             "notes": [*notes] or working.notes + ([] if recipe.edits else source.notes),
             "output": str(self._output),
-            "commands": [*recipe.commands(self._output), *filter(None, [self._export])],
-            # What the page's sliders would add to these, for it to complete.
-            "pending": recipe.then({}).commands(self._output),
+            "commands": [*recipe.commands(self._output), *filter(None, [self._export_command])],
+            # The commands with one more, empty edit, to which the page appends the options of its unapplied sliders.
+            "pending": recipe.with_edit({}).commands(self._output),
         }
 
 

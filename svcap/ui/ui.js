@@ -17,15 +17,16 @@ async function request(path, body) {
 }
 
 const upload = (name, blob) => request(`/upload?name=${encodeURIComponent(name)}`, blob);
-const ask = async (action, body = null) => { state = await request(`/do/${action}`, body); };
+const post = async (action, body = null) => { state = await request(`/do/${action}`, body); };
 
 function showProgress([status, done] = ["working", 0]) {
   $("#working span").textContent = status;
   done > 0 && done < 1 ? $("#working progress").value = done : $("#working progress").removeAttribute("value");
 }
 
-// Runs the user's actions one after another, and then shows what they made, or the error.
-function act(work, again = null) {
+// Queues an action, and afterwards shows its result or its error. `again` repeats it with --force, if the error offers
+// that.
+function enqueue(work, again = null) {
   queue = queue.then(async () => {
     $("#error").hidden = true;
     document.body.classList.add("busy");
@@ -50,7 +51,7 @@ async function refresh() {
   if (state.key && state.key !== shownKey) {
     const next = await request("/material");
     if (material && (`${next.pixels}` !== `${material.pixels}` || material.source !== state.source)) {
-      [camera.zoom, photoFrame.corners, draft.crop, draft.maskVersion, host.kept.strokes] = [1, null, null, 0, []];
+      [camera.zoom, photoQuad.corners, draft.crop, draft.maskVersion, host.kept.strokes] = [1, null, null, 0, []];
     }
     await show({ ...next, source: state.source }, shownKey = state.key);
     $("#folder").value ||= state.output;
@@ -92,21 +93,21 @@ function drawn() {
 
 function commands() {
   const flags = asFlags(editOptions());
-  if (scene.view.value === "corners" && !state.infer) return `--corners ${photoFrame.get()}`;
+  if (scene.view.value === "corners" && !state.infer) return `--corners ${photoQuad.get()}`;
   return flags ? `${state.pending.join("\n")} ${flags}` : state.commands.join("\n");
 }
 
-// The sliders are live in the shader until they are applied, which makes them one step.
+// The sliders only change the shader's preview until this sends them to the server, as one step of the history.
 async function applySliders() {
   const options = editOptions();
   if (!Object.keys(options).length) return;
   if (options.where === "MASK") options.where = await upload("where.png", await asPng(maskOf(host.kept.strokes)));
-  await ask("edit", options);
+  await post("edit", options);
   await refresh();
   form.reset();
 }
 
-const afterSliders = (work, again) => act(async () => { await applySliders(); await work(); }, again);
+const afterSliders = (work, again) => enqueue(async () => { await applySliders(); await work(); }, again);
 
 function paintMask() {
   renderer.setMask(maskOf(healing.length ? healing : host.kept.strokes));
@@ -118,58 +119,58 @@ function brush() {
   if ($("#heal").checked) {
     return {
       hint: "Paint over a flaw, and a little beyond it.",
-      uniforms: healing.length ? { where: WHERE.mask, marked: true, unedited: true } : {},
-      move(point, event) { extend(healing, point, event); paintMask(); },
+      uniforms: healing.length ? { where: WHERE.mask, tintSelection: true, unedited: true } : {},
+      move(point, event) { extendStroke(healing, point, event); paintMask(); },
       end() {
         const count = healing.length, mask = count && maskOf(healing);
-        if (count) act(async () => {
-          try { await ask("edit", { heal: await upload("heal.png", await asPng(mask)) }); await refresh(); } finally { healing.splice(0, count); }
+        if (count) enqueue(async () => {
+          try { await post("edit", { heal: await upload("heal.png", await asPng(mask)) }); await refresh(); } finally { healing.splice(0, count); }
         });
       },
     };
   }
   return fields.where.value !== "mask" ? null : {
     hint: "Paint what to change, and then move a slider. Alt erases.",
-    move(point, event) { extend(host.kept.strokes, point, event); draft.maskVersion++; paintMask(); },
+    move(point, event) { extendStroke(host.kept.strokes, point, event); draft.maskVersion++; paintMask(); },
     end() {},
   };
 }
 
 function open(files) {
-  if (files.length) act(async () => {
+  if (files.length) enqueue(async () => {
     const numbers = [];
     for (const file of files) {
       showProgress([`uploading ${file.name}`, numbers.length / files.length]);
       numbers.push(await upload(file.name, file));
     }
-    await ask("take", numbers);
-    await startIfClear();
+    await post("take", numbers);
+    await startIfUnambiguous();
   });
 }
 
-// Several photos may be either kind of series, unless an .lp file comes with them.
-async function startIfClear() {
+// Starts estimating, unless the user must first say whether several photos are a hand-held or a lamp series.
+async function startIfUnambiguous() {
   if (state.waiting.length === 1 || state.waiting.some(name => /\.lp$/i.test(name))) await start(false);
 }
 
 async function start(lamp) {
   $("#kinds").hidden = true;
   $("#invitation").textContent = state.waiting.length > 1 ? `${state.waiting.length} files` : state.waiting[0];
-  await ask("start", lamp);
+  await post("start", lamp);
   form.reset();
   [$("#folder").value, scene.view.value, scene.shape.value] = [state.output, "lit", "plane"];
 }
 
-function repeat(options) {
+function applyTiling(options) {
   afterSliders(async () => {
     const shared = { even: +$("#even").value || null, seed: options.tileable ? null : +$("#seed").value || null };
-    await ask("edit", { ...options, ...shared });
+    await post("edit", { ...options, ...shared });
     [scene.view.value, scene.shape.value, $("#heal").checked] = ["lit", "floor", false];
   });
 }
 
-function deliver(action, more = () => ({})) {
-  const run = force => afterSliders(() => ask(action, { folder: $("#folder").value, force, ...more() }), () => run(true));
+function saveHandler(action, more = () => ({})) {
+  const run = force => afterSliders(() => post(action, { folder: $("#folder").value, force, ...more() }), () => run(true));
   return () => run(false);
 }
 
@@ -177,31 +178,31 @@ $("#open").onclick = () => $("#files").click();
 $("#files").onchange = ({ target }) => { open([...target.files]); target.value = ""; };
 document.ondragover = event => event.preventDefault();
 document.ondrop = event => { event.preventDefault(); open([...event.dataTransfer.files]); };
-for (const button of $("#kinds").children) button.onclick = () => act(() => start(Boolean(button.value)));
-$("#undo").onclick = () => afterSliders(() => ask("undo"));
-$("#redo").onclick = () => act(() => ask("redo"));
+for (const button of $("#kinds").children) button.onclick = () => enqueue(() => start(Boolean(button.value)));
+$("#undo").onclick = () => afterSliders(() => post("undo"));
+$("#redo").onclick = () => enqueue(() => post("redo"));
 $("#force").onclick = () => retry();
-$("#estimate").onclick = () => afterSliders(async () => { await ask("estimate", { corners: photoFrame.get().flat() }); scene.view.value = "lit"; });
-$("#metal").onchange = ({ target: { value } }) => act(() => ask("estimate", { metal: value === "auto" ? null : value }));
-$("#fov").onchange = ({ target: { value } }) => act(() => ask("estimate", { fov: +value || null }));
-$("#albedo").onchange = ({ target: { value } }) => value > 0 && afterSliders(() => ask("edit", { brightness: +Math.log2(value / state.decisions.albedo).toFixed(2) }));
-$("#width").onchange = ({ target: { value } }) => value && act(() => ask("edit", { width_cm: +value }));
-$("#tile").onclick = () => repeat({ tileable: true });
-$("#grow").onclick = () => repeat({ grow: +$("#factor").value });
-$("#planks").onclick = () => repeat({ planks: $("#plank").value, herringbone: $("#herringbone").checked || null });
-$("#folder").onchange = ({ target: { value } }) => value && act(() => ask("name", { folder: value }));
-$("#save").onclick = deliver("save");
-$("#export").onclick = deliver("export", () => ({ target: $("#target").value, output: $("#output").value || $("#output").placeholder }));
-form.onsubmit = event => { event.preventDefault(); act(applySliders); };
+$("#estimate").onclick = () => afterSliders(async () => { await post("estimate", { corners: photoQuad.get().flat() }); scene.view.value = "lit"; });
+$("#metal").onchange = ({ target: { value } }) => enqueue(() => post("estimate", { metal: value === "auto" ? null : value }));
+$("#fov").onchange = ({ target: { value } }) => enqueue(() => post("estimate", { fov: +value || null }));
+$("#albedo").onchange = ({ target: { value } }) => value > 0 && afterSliders(() => post("edit", { brightness: +Math.log2(value / state.decisions.albedo).toFixed(2) }));
+$("#width").onchange = ({ target: { value } }) => value && enqueue(() => post("edit", { width_cm: +value }));
+$("#tile").onclick = () => applyTiling({ tileable: true });
+$("#grow").onclick = () => applyTiling({ grow: +$("#factor").value });
+$("#planks").onclick = () => applyTiling({ planks: $("#plank").value, herringbone: $("#herringbone").checked || null });
+$("#folder").onchange = ({ target: { value } }) => value && enqueue(() => post("name", { folder: value }));
+$("#save").onclick = saveHandler("save");
+$("#export").onclick = saveHandler("export", () => ({ target: $("#target").value, output: $("#output").value || $("#output").placeholder }));
+form.onsubmit = event => { event.preventDefault(); enqueue(applySliders); };
 form.addEventListener("reset", () => host.kept.strokes = []);
 
-// A brush or a click on a colour works on the plane, and only one of them at a time.
-function toThePlane() {
+// Painting and colour picking work only on the plane, and only one of them at a time.
+function showPlane() {
   if (isFlat()) scene.view.value = "lit";
   scene.shape.value = "plane";
 }
-$("#heal").oninput = ({ target }) => target.checked && toThePlane();
-fields.places.oninput = () => { if (fields.where.value) { $("#heal").checked = false; toThePlane(); } };
+$("#heal").oninput = ({ target }) => target.checked && showPlane();
+fields.places.oninput = () => { if (fields.where.value) { $("#heal").checked = false; showPlane(); } };
 canvas.addEventListener("pointerleave", () => $("#ring").hidden = true);
 canvas.addEventListener("pointermove", ({ offsetX, offsetY }) => {
   const size = `${$("#size").value}px`;
@@ -215,9 +216,9 @@ document.addEventListener("keydown", event => {
   $(key === "y" || event.shiftKey ? "#redo" : "#undo").click();
 });
 
-// After a reload, the server may still be at work on what the page had asked for.
-act(async () => {
+// After a reload, the server may still be working on an earlier request.
+enqueue(async () => {
   while ((state = await request("/state")).progress) await new Promise(resolve => setTimeout(resolve, POLL_MS));
   await refresh();
-  await startIfClear();
+  await startIfUnambiguous();
 });

@@ -16,7 +16,7 @@ from svcap.ui.session import Session
 
 @pytest.fixture
 def call(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr(server, "LARGEST_UPLOAD", 1_000_000)
+    monkeypatch.setattr(server, "MAX_UPLOAD_BYTES", 1_000_000)
     as_material(bumpy(), photo={"sha256": "p"}).save(tmp_path / "m")
     address = urlsplit(serve(tmp_path / "m"))
 

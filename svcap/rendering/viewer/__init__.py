@@ -1,1 +1,1 @@
-"""`viewer.html`: one page that holds a material and relights it, offline. `page` puts it together."""
+"""`viewer.html`: a self-contained WebGL page that relights a material offline. `page.py` assembles it."""

@@ -4,14 +4,15 @@ const SMALLEST_CROP = 16;  // pixels
 
 const cornersOf = ([left, top, right, bottom]) => [[left, top], [right, top], [right, bottom], [left, bottom]];
 
-// Each of these is something that handles can frame: its width and height in pixels, its corners, and how one moves.
-const photoFrame = {
+// A quadrilateral for the handles to edit has `sides()`, its image's size in pixels; `get()`, its corners; and
+// `move()`.
+const photoQuad = {
   corners: null,
   sides: () => material.shot.photo_pixels,
   get() { return this.corners ?? material.shot.corners ?? cornersOf([0, 0, ...this.sides()]); },
   move(index, point) { this.corners = this.get().with(index, point); },
 };
-const cropFrame = {
+const cropQuad = {
   sides: () => material.pixels,
   get: () => cornersOf(cropBox()),
   move(index, [x, y]) {  // a corner stops short of the opposite one
@@ -22,7 +23,7 @@ const cropFrame = {
   },
 };
 
-// Gives a function that shows a frame's handles within a box of the page.
+// Sets up the handles in `figure`. Returns a function that shows a quadrilateral's handles over a box in CSS pixels.
 function makeHandles(figure, changed) {
   const handles = figure.querySelectorAll("button");
   let frame = null;
@@ -32,7 +33,7 @@ function makeHandles(figure, changed) {
     changed();
   }
 
-  function pointed({ clientX, clientY }) {
+  function pointerPixel({ clientX, clientY }) {
     const box = figure.getBoundingClientRect(), [width, height] = frame.sides();
     return [(clientX - box.left) / box.width * width, (clientY - box.top) / box.height * height];
   }
@@ -41,10 +42,10 @@ function makeHandles(figure, changed) {
     let offset;  // from the pointer to the corner, so that one which is grabbed off centre does not jump
     handle.onpointerdown = event => {
       handle.setPointerCapture(event.pointerId);
-      offset = pointed(event).map((value, axis) => frame.get()[index][axis] - value);
+      offset = pointerPixel(event).map((value, axis) => frame.get()[index][axis] - value);
     };
     handle.onpointermove = event => {
-      if (handle.hasPointerCapture(event.pointerId)) place(index, pointed(event).map((value, axis) => value + offset[axis]));
+      if (handle.hasPointerCapture(event.pointerId)) place(index, pointerPixel(event).map((value, axis) => value + offset[axis]));
     };
     handle.onkeydown = event => {
       if (!(event.key in ARROWS)) return;

@@ -1,4 +1,4 @@
-// The controls, and drawing when they or the camera change.
+// The viewer's entry point: event handlers, saved settings, and redrawing when the controls or the camera change.
 const HINTS = {
   point: "Drag, or use the arrow keys, to move the light.",
   grazing: "A distant, low light shows seams most. Drag, or use the arrow keys, to turn it.",
@@ -7,13 +7,13 @@ const HINTS = {
   corners: "Drag the corners, or use Tab and the arrow keys. Scroll to zoom.",
   crop: "Drag the corners of the part to keep, or use Tab and the arrow keys.",
 };
-// What a page with a server behind it adds or replaces.
+// Hooks that `svcap ui` overrides.
 const host = {
-  command: () => scene.view.value === "corners" ? `--corners ${photoFrame.get()}` : editCommand(),
+  command: () => scene.view.value === "corners" ? `--corners ${photoQuad.get()}` : editCommand(),
   toHideSeams: "Add --tileable to hide the seams.",
-  brush: () => null,  // while one is in use: its `hint`, and `move(point, event)` and `end()` for a stroke
+  brush: () => null,  // the active brush, if any: its `hint`, and `move(point, event)` and `end()` for a stroke
   drawn() {},
-  kept: {},  // more to be remembered with the edits
+  kept: {},  // extra state to save with the edits
 };
 
 const renderer = await makeRenderer(canvas).catch(error => {
@@ -23,7 +23,7 @@ const renderer = await makeRenderer(canvas).catch(error => {
 const showHandles = makeHandles($("figure"), draw);
 const isPicking = () => fields.where.value === "colour" && shape() === "plane" && !isFlat();
 
-// Settings outlast a reload. Edits are kept under a key, and hold only for the material that has it.
+// Settings are saved in localStorage. Edits are saved with a key of the material, and restored only for that material.
 const valuesOf = each => [...each.elements].filter(input => input.matches("input")).map(input => [input.value, input.checked]);
 function setValues(each, values) {
   const inputs = [...each.elements].filter(input => input.matches("input"));
@@ -33,14 +33,14 @@ function setValues(each, values) {
 
 let editsKey = null;
 
-function remember() {
-  const edits = { key: editsKey, values: valuesOf(form), draft, corners: photoFrame.corners, kept: host.kept };
+function saveSettings() {
+  const edits = { key: editsKey, values: valuesOf(form), draft, corners: photoQuad.corners, kept: host.kept };
   try {
     localStorage.setItem(`svcap ${location.pathname}`, JSON.stringify({ scene: valuesOf($("#scene")), camera, edits }));
   } catch { /* the browser keeps nothing for this page */ }
 }
 
-function recall(key) {
+function restoreSettings(key) {
   let stored;
   try { stored = JSON.parse(localStorage.getItem(`svcap ${location.pathname}`)); } catch { /* as above */ }
   if (!stored) return;
@@ -50,13 +50,13 @@ function recall(key) {
   setValues(form, stored.edits.values);
   Object.assign(draft, stored.edits.draft);
   Object.assign(host.kept, stored.edits.kept);
-  photoFrame.corners = stored.edits.corners;
+  photoQuad.corners = stored.edits.corners;
 }
 
 async function show(next, key) {
   await renderer.load(next);
-  if (!material) recall(key);
-  [material, editsKey, surveyed] = [next, key, {}];
+  if (!material) restoreSettings(key);
+  [material, editsKey, statistics] = [next, key, {}];
   const offered = { compare: next.pictures.sample, corners: next.photo && next.shot.photo_pixels };
   for (const [view, present] of Object.entries(offered)) $(`[value=${view}]`).parentElement.hidden = !present;
   if (scene.view.value in offered && !offered[scene.view.value]) scene.view.value = "lit";
@@ -68,7 +68,7 @@ function hint() {
   if (host.brush()) return host.brush().hint;
   if (isPicking()) return "Click the colour to change.";
   const wraps = material.tileable && !editOptions().crop && fields.rotate.value % 90 === 0;
-  return `${HINTS[subject()] ?? "Drag to pan."}${copies() > 1 && !wraps ? ` ${host.toHideSeams}` : ""}`;
+  return `${HINTS[viewMode()] ?? "Drag to pan."}${copies() > 1 && !wraps ? ` ${host.toHideSeams}` : ""}`;
 }
 
 function updateControls() {
@@ -85,28 +85,28 @@ function updateControls() {
   scene.shapes.disabled = isFlat();
   scene.counts.disabled = isFlat() || shape() === "floor";
   scene.lights.disabled = scene.stops.disabled = view !== "lit";
-  scene.height.disabled = subject() !== "point";
-  $("#zoom [value=r]").disabled = !(subject() in camera.spots);
+  scene.height.disabled = viewMode() !== "point";
+  $("#zoom [value=r]").disabled = !(viewMode() in camera.spots);
   $("#zoom [value='1']").disabled = shape() === "floor";
 }
 
 function updateOverlays({ extent, texel }) {
   $("#scale").value = shape() === "floor" ? "" : `${Math.round(100 * texel)}%`;
-  $("figure img").hidden = frameShown() !== photoFrame;
-  if (!($("figure").hidden = !frameShown())) {
-    const [[left, top], [right, bottom]] = [[-extent[0], extent[1]], [extent[0], -extent[1]]].map(onScreen);
-    showHandles(frameShown(), { left, top, width: right - left, height: bottom - top });
+  $("figure img").hidden = activeQuad() !== photoQuad;
+  if (!($("figure").hidden = !activeQuad())) {
+    const [[left, top], [right, bottom]] = [[-extent[0], extent[1]], [extent[0], -extent[1]]].map(sceneToScreen);
+    showHandles(activeQuad(), { left, top, width: right - left, height: bottom - top });
   }
-  if (!($("#marker").hidden = !["point", "grazing"].includes(subject()) || shape() === "floor")) {
-    const [x, y] = onScreen(camera.spots[subject()]);
+  if (!($("#marker").hidden = !["point", "grazing"].includes(viewMode()) || shape() === "floor")) {
+    const [x, y] = sceneToScreen(camera.spots[viewMode()]);
     Object.assign($("#marker").style, { left: `${clamp(x, 8, canvas.clientWidth - 8)}px`, top: `${clamp(y, 8, canvas.clientHeight - 8)}px` });
   }
 }
 
 function uniforms() {
-  const placing = { unit: framing().unit, centre: viewCentre(), sphere: shape() === "sphere", onFloor: shape() === "floor", copies: copies() };
-  const edits = editUniforms(renderer), marked = hasSelection() && !Object.keys(toneOptions()).length;
-  return { ...edits, marked, ...(frameShown() && geometry(true)), ...lighting(), ...placing, ...host.brush()?.uniforms };
+  const placement = { unit: framing().unit, centre: viewCentre(), sphere: shape() === "sphere", onFloor: shape() === "floor", copies: copies() };
+  const edits = editUniforms(renderer), tintSelection = hasSelection() && !Object.keys(toneOptions()).length;
+  return { ...edits, tintSelection, ...(activeQuad() && geometry(true)), ...lighting(), ...placement, ...host.brush()?.uniforms };
 }
 
 function render() {
@@ -114,10 +114,10 @@ function render() {
   const [width, height] = [canvas.clientWidth, canvas.clientHeight].map(side => Math.max(Math.round(side * devicePixelRatio), 1));
   if (width !== canvas.width || height !== canvas.height) Object.assign(canvas, { width, height });
   const values = uniforms();
-  canvas.style.opacity = frameShown() === photoFrame ? 0 : 1;  // it still takes the pointer, to pan and zoom
-  if (frameShown() !== photoFrame) renderer.draw(frameShown() ? "lit" : scene.view.value, values);
+  canvas.style.opacity = activeQuad() === photoQuad ? 0 : 1;  // it still takes the pointer, to pan and zoom
+  if (activeQuad() !== photoQuad) renderer.draw(activeQuad() ? "lit" : scene.view.value, values);
   updateOverlays(framing());
-  remember();
+  saveSettings();
   host.drawn();
 }
 
@@ -133,35 +133,35 @@ const KEYS = {
 };
 for (const button of document.querySelectorAll("#zoom button")) button.onclick = () => { KEYS[button.value](); draw(); };
 
-const fingers = new Map();
+const pointers = new Map();
 let moved = false;
 canvas.onpointerdown = event => {
   if (!material) return;
   canvas.setPointerCapture(event.pointerId);
-  fingers.set(event.pointerId, event);
-  moved = fingers.size > 1;
-  if (!moved && !event.button && !event.shiftKey) host.brush()?.move(inScene(event), event);
+  pointers.set(event.pointerId, event);
+  moved = pointers.size > 1;
+  if (!moved && !event.button && !event.shiftKey) host.brush()?.move(screenToScene(event), event);
 };
 canvas.onpointermove = event => {
-  const last = fingers.get(event.pointerId), other = [...fingers.values()].find(each => each !== last);
+  const last = pointers.get(event.pointerId), other = [...pointers.values()].find(each => each !== last);
   if (!last || (!moved && Math.hypot(event.clientX - last.clientX, event.clientY - last.clientY) < 3)) return;
-  fingers.set(event.pointerId, event);
+  pointers.set(event.pointerId, event);
   moved = true;
-  const [from, to] = [last, event].map(inScene), panning = other || event.shiftKey || event.buttons > 1;
+  const [from, to] = [last, event].map(screenToScene), panning = other || event.shiftKey || event.buttons > 1;
   if (other) {
     const gap = ({ clientX, clientY }) => Math.hypot(clientX - other.clientX, clientY - other.clientY) + 1;
-    zoom(gap(event) / gap(last), inScene(other));
+    zoom(gap(event) / gap(last), screenToScene(other));
   }
   if (host.brush() && !panning) host.brush().move(to, event);
-  else if (panning || !(subject() in camera.spots)) pan(from.map((v, axis) => (v - to[axis]) / fingers.size));
+  else if (panning || !(viewMode() in camera.spots)) pan(from.map((v, axis) => (v - to[axis]) / pointers.size));
   else moveSpot(to);
   draw();
 };
 canvas.onpointerup = canvas.onpointercancel = event => {
-  if (!fingers.delete(event.pointerId)) return;
+  if (!pointers.delete(event.pointerId)) return;
   if (host.brush()) host.brush().end();
   else if (!moved && isPicking() && event.type === "pointerup") {
-    fields.like.value = toHex(renderer.baseColour({ ...uniforms(), centre: inScene(event) }));
+    fields.like.value = toHex(renderer.baseColour({ ...uniforms(), centre: screenToScene(event) }));
     draft.likeChosen = true;
   }
   draw();
@@ -169,11 +169,12 @@ canvas.onpointerup = canvas.onpointercancel = event => {
 canvas.oncontextmenu = event => event.preventDefault();
 $("main").addEventListener("wheel", event => {
   event.preventDefault();
-  if (material) zoom(Math.exp(-event.deltaY / (event.deltaMode ? 15 : 400)), inScene(event));
+  if (material) zoom(Math.exp(-event.deltaY / (event.deltaMode ? 15 : 400)), screenToScene(event));
   draw();
 }, { passive: false });
 
-// The keys work anywhere but in a control that has its own use for them. A radio button has none after a click.
+// Shortcuts work unless the focused control uses the key itself. A clicked radio button gives up the focus, to free the
+// arrows.
 document.addEventListener("pointerup", ({ target }) => target.type === "radio" && setTimeout(() => target.blur()));
 document.addEventListener("keydown", event => {
   const inUse = event.target.matches("textarea, select, [type=text], [type=number]") || (event.key in ARROWS && event.target.matches("input"));
@@ -181,8 +182,8 @@ document.addEventListener("keydown", event => {
   if (event.key in KEYS) KEYS[event.key]();
   else if (event.key in ARROWS) {
     const step = ARROWS[event.key].map((value, axis) => (axis ? -value : value) / 10 / camera.zoom);
-    if (event.shiftKey || !(subject() in camera.spots)) pan(step);
-    else moveSpot(camera.spots[subject()].map((value, axis) => value + step[axis]));
+    if (event.shiftKey || !(viewMode() in camera.spots)) pan(step);
+    else moveSpot(camera.spots[viewMode()].map((value, axis) => value + step[axis]));
   } else return;
   event.preventDefault();
   draw();

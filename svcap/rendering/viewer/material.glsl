@@ -2,12 +2,12 @@
 uniform sampler2D diffuse, specular, roughness, roughness_2, tangent, normalX, normalY, normalZ, mask;
 uniform bool anisotropic, recolour;
 uniform float steepest, relief, roughnessAdd, contrast;
-uniform float metal, specularLevel;  // below 0 for as it is
+uniform float metal, specularLevel;  // negative to leave unchanged
 const int EVERYWHERE = 0, BY_MASK = 1, BY_COLOUR = 2;
 uniform int where;
 uniform vec3 whereColour;  // in sRGB
 uniform float tolerance;
-uniform vec2 pixels, cropCentre, kept, turn, meanRoughness;  // `turn` is a cosine and a sine
+uniform vec2 pixels, cropCentre, outputSize, rotation, meanRoughness;  // `rotation` is a cosine and a sine
 uniform vec3 albedoGain;
 
 struct Texel { vec3 diffuse, specular, normal, tangent; vec2 roughness; float mask; };
@@ -18,12 +18,12 @@ vec3 toSrgb(vec3 v) {
   return mix(v * 12.92, 1.055 * pow(v, vec3(1.0 / 2.4)) - 0.055, step(0.0031308, v));
 }
 float grey(vec3 v) { return (v.r + v.g + v.b) / 3.0; }
-vec2 turned(vec2 v, float way) { return v * turn.x + vec2(-v.y, v.x) * turn.y * way; }
+vec2 rotated(vec2 v, float direction) { return v * rotation.x + vec2(-v.y, v.x) * rotation.y * direction; }
 
-// From a step across the edited maps, with y up, to one across the textures.
-vec2 inTextures(vec2 across) { return turned(across * kept, -1.0) * vec2(1, -1) / pixels; }
+// Converts an offset across the edited maps, where their sides are 1 and y is up, to an offset in texture coordinates.
+vec2 toTextureOffset(vec2 across) { return rotated(across * outputSize, -1.0) * vec2(1, -1) / pixels; }
 
-Texel stored(vec2 at, vec2 dx, vec2 dy) {
+Texel readTexel(vec2 at, vec2 dx, vec2 dy) {
   #define READ(map) textureGrad(map, at, dx, dy)
   Texel t;
   t.diffuse = toLinear(READ(diffuse).rgb);
@@ -31,10 +31,10 @@ Texel stored(vec2 at, vec2 dx, vec2 dy) {
   t.roughness = vec2(READ(roughness).r, anisotropic ? READ(roughness_2).r : READ(roughness).r);
   t.mask = where == BY_MASK ? READ(mask).r : 1.0;
   vec3 n = vec3(READ(normalX).r, READ(normalY).r, READ(normalZ).r) * 2.0 - 1.0;
-  t.normal = normalize(vec3(turned(n.xy, 1.0) * steepest, max(n.z, 1e-4)));
+  t.normal = normalize(vec3(rotated(n.xy, 1.0) * steepest, max(n.z, 1e-4)));
   vec2 doubled = anisotropic ? READ(tangent).rg - 0.5 : vec2(1, 0);
   float angle = atan(doubled.y, doubled.x) / 2.0;
-  t.tangent = vec3(turned(vec2(cos(angle), sin(angle)), 1.0), 0);
+  t.tangent = vec3(rotated(vec2(cos(angle), sin(angle)), 1.0), 0);
   return t;
 }
 
@@ -45,9 +45,9 @@ MetalRough metalRough(Texel t) {
   float gloss = grey(t.specular), matte = grey(t.diffuse);
   float metallic = smoothstep(METAL_FROM, METAL_TO, gloss) * smoothstep(0.15, 0.75, gloss / (gloss + matte + 1e-6));
   float dielectric = mix(min(gloss, MAX_DIELECTRIC), 0.04, metallic);
-  vec3 surplus = gloss > MAX_DIELECTRIC ? max(t.specular - dielectric * (1.0 - metallic), 0.0) : vec3(0);
-  vec3 inHue = grey(surplus) * (t.diffuse + 1e-4) / (matte + 1e-4);
-  return MetalRough(min(t.diffuse + mix(inHue, surplus, smoothstep(0.0, 0.25, metallic)), 1.0), metallic, dielectric);
+  vec3 excess = gloss > MAX_DIELECTRIC ? max(t.specular - dielectric * (1.0 - metallic), 0.0) : vec3(0);
+  vec3 inHue = grey(excess) * (t.diffuse + 1e-4) / (matte + 1e-4);
+  return MetalRough(min(t.diffuse + mix(inHue, excess, smoothstep(0.0, 0.25, metallic)), 1.0), metallic, dielectric);
 }
 
 float colourDistance(Texel t) {
@@ -57,28 +57,29 @@ float colourDistance(Texel t) {
 
 float selected(Texel t) { return where == BY_COLOUR ? 1.0 - smoothstep(tolerance / 2.0, tolerance, colourDistance(t)) : t.mask; }
 
-struct Layers { vec3 diffuse, metal, coat; float darkest, share; };
+// As `Components` in svcap/editing/tone.py.
+struct Components { vec3 diffuse, metal, dielectricSpecular; float minMetal, fraction; };
 
-Layers layers(Texel t) {
+Components decompose(Texel t) {
   MetalRough m = metalRough(t);
   if (metal < 0.0) {
-    vec3 own = t.specular * m.metallic;
-    return Layers(t.diffuse, own, t.specular - own, min(grey(own), DARKEST_METAL * m.metallic), m.metallic);
+    vec3 metalPart = t.specular * m.metallic;
+    return Components(t.diffuse, metalPart, t.specular - metalPart, min(grey(metalPart), MIN_METAL_REFLECTANCE * m.metallic), m.metallic);
   }
-  vec3 coat = grey(t.specular) > MAX_DIELECTRIC ? vec3(m.dielectric) : t.specular;
-  vec3 colour = m.base + BLACK + coat * (1.0 - m.metallic) * float(where != EVERYWHERE);
-  return Layers(m.base * (1.0 - metal), colour * metal, coat * (1.0 - metal), DARKEST_METAL * metal, metal);
+  vec3 dielectricSpecular = grey(t.specular) > MAX_DIELECTRIC ? vec3(m.dielectric) : t.specular;
+  vec3 colour = m.base + MIN_ALBEDO + dielectricSpecular * (1.0 - m.metallic) * float(where != EVERYWHERE);
+  return Components(m.base * (1.0 - metal), colour * metal, dielectricSpecular * (1.0 - metal), MIN_METAL_REFLECTANCE * metal, metal);
 }
 
 Texel edited(Texel t) {
-  Layers l = layers(t);
-  float share = selected(t);
-  if (recolour) l.diffuse += max(BLACK - l.diffuse - l.metal, 0.0);
-  if (specularLevel >= 0.0) l.coat = vec3(specularLevel * MAX_DIELECTRIC * (1.0 - l.share));
-  vec3 own = min(l.metal * albedoGain, 1.0) + 1e-6;
-  t.diffuse = mix(t.diffuse, min(l.diffuse * albedoGain, 1.0), share);
-  t.specular = mix(t.specular, min(l.coat + own * max(l.darkest / grey(own), 1.0), 1.0), share);
-  t.roughness = mix(t.roughness, clamp((t.roughness - meanRoughness) * contrast + meanRoughness + roughnessAdd, 0.0, 1.0), share);
-  t.normal = normalize(mix(t.normal, normalize(t.normal * vec3(relief, relief, 1)), share));
+  Components l = decompose(t);
+  float fraction = selected(t);
+  if (recolour) l.diffuse += max(MIN_ALBEDO - l.diffuse - l.metal, 0.0);
+  if (specularLevel >= 0.0) l.dielectricSpecular = vec3(specularLevel * MAX_DIELECTRIC * (1.0 - l.fraction));
+  vec3 metalPart = min(l.metal * albedoGain, 1.0) + 1e-6;
+  t.diffuse = mix(t.diffuse, min(l.diffuse * albedoGain, 1.0), fraction);
+  t.specular = mix(t.specular, min(l.dielectricSpecular + metalPart * max(l.minMetal / grey(metalPart), 1.0), 1.0), fraction);
+  t.roughness = mix(t.roughness, clamp((t.roughness - meanRoughness) * contrast + meanRoughness + roughnessAdd, 0.0, 1.0), fraction);
+  t.normal = normalize(mix(t.normal, normalize(t.normal * vec3(relief, relief, 1)), fraction));
   return t;
 }

@@ -1,15 +1,15 @@
 // WebGL: one triangle over the canvas, with all the work in its fragment shader.
-const VIEWS = ["lit", "compare", "diffuse", "specular", "roughness", "normal", "base", "metallic", "albedoSurvey", "roughnessSurvey"];
+const VIEWS = ["lit", "compare", "diffuse", "specular", "roughness", "normal", "base", "metallic", "albedoStatistics", "roughnessStatistics"];
 const SLOTS = ["diffuse", "specular", "roughness", "roughness_2", "tangent", "normalX", "normalY", "normalZ", "sample", "mask", "studio"];
-const SURVEY_SIZE = 256, textures = {};
+const STATISTICS_SIZE = 256, textures = {};
 
-async function loaded(url) {
+async function loadImage(url) {
   const image = new Image();
   await new Promise((resolve, reject) => Object.assign(image, { onload: resolve, onerror: reject, src: url }));
   return image;
 }
 
-function onCanvas(image, width, height) {
+function resizedPixels(image, width, height) {
   const context = Object.assign(document.createElement("canvas"), { width, height }).getContext("2d");
   context.imageSmoothingQuality = "high";
   context.drawImage(image, 0, 0, width, height);
@@ -31,7 +31,7 @@ function compile(gl) {
   return program;
 }
 
-// Gives a function that sets uniforms from an object, each by its type in the shader.
+// Returns a function that sets uniforms from an object, each according to its type in the shader.
 function uniformSetter(gl, program) {
   const calls = { [gl.FLOAT]: "1f", [gl.FLOAT_VEC2]: "2f", [gl.FLOAT_VEC3]: "3f", [gl.FLOAT_VEC4]: "4f" }, setters = {};
   for (let index = 0; index < gl.getProgramParameter(program, gl.ACTIVE_UNIFORMS); index++) {
@@ -52,17 +52,17 @@ function uploadPicture(gl, name, image, wraps) {
   const fit = gl.getParameter(gl.MAX_TEXTURE_SIZE) / Math.max(image.width, image.height);
   const format = /^(roughness|normal|mask)/.test(name) ? [gl.R8, gl.RED] : [gl.RGBA8, gl.RGBA];
   bindTexture(gl, gl.TEXTURE_2D, name, gl.LINEAR_MIPMAP_LINEAR, wraps ? gl.REPEAT : gl.CLAMP_TO_EDGE);
-  const source = fit < 1 ? onCanvas(image, image.width * fit | 0, image.height * fit | 0) : image;
+  const source = fit < 1 ? resizedPixels(image, image.width * fit | 0, image.height * fit | 0) : image;
   gl.texImage2D(gl.TEXTURE_2D, 0, ...format, gl.UNSIGNED_BYTE, source);
   gl.generateMipmap(gl.TEXTURE_2D);
 }
 
 async function uploadStudio(gl, set) {
-  const { layers, brightest, directions, powers } = data.studio, image = await loaded(layers), { width } = image;
-  const radiance = Float32Array.from(onCanvas(image, width, image.height).data, root => (root / 255) ** 2 * brightest);
+  const { layers, brightest, directions, powers } = data.studio, image = await loadImage(layers), { width } = image;
+  const radiance = Float32Array.from(resizedPixels(image, width, image.height).data, root => (root / 255) ** 2 * brightest);
   bindTexture(gl, gl.TEXTURE_3D, "studio", gl.LINEAR, gl.CLAMP_TO_EDGE);
   gl.texImage3D(gl.TEXTURE_3D, 0, gl.RGBA16F, width, width / 2, 2 * image.height / width, 0, gl.RGBA, gl.FLOAT, radiance);
-  set({ lampDirections: directions, lampPowers: powers });
+  set({ lightDirections: directions, lightPowers: powers });
 }
 
 async function makeRenderer(canvas) {
@@ -73,14 +73,14 @@ async function makeRenderer(canvas) {
   await uploadStudio(gl, set);
 
   async function load({ pictures, tileable, pixels, steepest }) {
-    const images = await Promise.all(Object.values(pictures).map(loaded));
+    const images = await Promise.all(Object.values(pictures).map(loadImage));
     Object.keys(pictures).forEach((name, at) => uploadPicture(gl, name, images[at], tileable));
     set({ pixels, steepest, anisotropic: "tangent" in pictures });
   }
 
   const offscreen = gl.createFramebuffer(), surface = gl.createRenderbuffer();
   gl.bindRenderbuffer(gl.RENDERBUFFER, surface);
-  gl.renderbufferStorage(gl.RENDERBUFFER, gl.RGBA8, SURVEY_SIZE, SURVEY_SIZE);
+  gl.renderbufferStorage(gl.RENDERBUFFER, gl.RGBA8, STATISTICS_SIZE, STATISTICS_SIZE);
   gl.bindFramebuffer(gl.FRAMEBUFFER, offscreen);
   gl.framebufferRenderbuffer(gl.FRAMEBUFFER, gl.COLOR_ATTACHMENT0, gl.RENDERBUFFER, surface);
 
@@ -91,11 +91,12 @@ async function makeRenderer(canvas) {
     gl.drawArrays(gl.TRIANGLES, 0, 3);
   }
 
-  // For red, green and blue, the share of the selected pixels that have each of the 256 values.
-  function survey(view, uniforms) {
-    draw(view, uniforms, offscreen, [SURVEY_SIZE, SURVEY_SIZE]);
-    const values = new Uint8Array(4 * SURVEY_SIZE ** 2), counts = [0, 1, 2].map(() => new Array(256).fill(0));
-    gl.readPixels(0, 0, SURVEY_SIZE, SURVEY_SIZE, gl.RGBA, gl.UNSIGNED_BYTE, values);
+  // Draws a statistics view off screen. Returns a normalised 256-bin histogram of each of its three channels, weighted
+  // by the selection.
+  function histograms(view, uniforms) {
+    draw(view, uniforms, offscreen, [STATISTICS_SIZE, STATISTICS_SIZE]);
+    const values = new Uint8Array(4 * STATISTICS_SIZE ** 2), counts = [0, 1, 2].map(() => new Array(256).fill(0));
+    gl.readPixels(0, 0, STATISTICS_SIZE, STATISTICS_SIZE, gl.RGBA, gl.UNSIGNED_BYTE, values);
     let total = 1e-9;
     for (let at = 0; at < values.length; at += 4) {
       counts.forEach((count, channel) => count[values[at + channel]] += values[at + 3]);
@@ -104,12 +105,13 @@ async function makeRenderer(canvas) {
     return counts.map(count => count.map(each => each / total));
   }
 
-  // The mean unedited base colour of 3×3 pixels about the middle of the view that the uniforms give, from 0 to 255.
+  // The mean unedited base colour, from 0 to 255, of the 3×3 pixels at the centre of the view that the uniforms
+  // describe.
   function baseColour(uniforms) {
-    draw("base", { ...uniforms, marked: false, unedited: true }, offscreen, [3, 3]);
+    draw("base", { ...uniforms, tintSelection: false, unedited: true }, offscreen, [3, 3]);
     const values = new Uint8Array(4 * 9);
     gl.readPixels(0, 0, 3, 3, gl.RGBA, gl.UNSIGNED_BYTE, values);
     return [0, 1, 2].map(channel => values.reduce((sum, value, at) => sum + (at % 4 === channel) * value / 9, 0));
   }
-  return { load, draw, survey, baseColour, setMask: image => uploadPicture(gl, "mask", image, false) };
+  return { load, draw, histograms, baseColour, setMask: image => uploadPicture(gl, "mask", image, false) };
 }
