@@ -1,12 +1,13 @@
-"""Renderings as files."""
+"""Encoding renderings as still images and looping animations."""
 
 import io
 from collections.abc import Sequence
 from typing import Any
 from xml.sax.saxutils import escape
 
+import imageio.v3 as iio
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import PngImagePlugin
 
 FRAME_MILLISECONDS = 60
 XMP = (
@@ -17,17 +18,18 @@ XMP = (
 
 
 def encode_pictures(frames: Sequence[np.ndarray], suffix: str, comment: str) -> bytes:
-    """8-bit sRGB, (H, W, 3): one as a .png or .jpg, or a loop of them as a .webp or .gif."""
-    first, *rest = map(Image.fromarray, frames)
+    """Encodes 8-bit sRGB frames, (H, W, 3): one as a .png or .jpg, or several as a looping .webp or .gif."""
     text = PngImagePlugin.PngInfo()
     text.add_text("Comment", comment)
-    loop = {"save_all": True, "append_images": rest, "duration": FRAME_MILLISECONDS, "loop": 0}
+    loop = {"duration": FRAME_MILLISECONDS, "loop": 0}
     options: dict[str, dict[str, Any]] = {
-        "png": {"pnginfo": text, "compress_level": 1},
-        "jpeg": {"comment": comment, "quality": 95},
-        "gif": {"comment": comment, **loop},
-        "webp": {"xmp": XMP.format(escape(comment)).encode(), "quality": 90, **loop},
+        ".png": {"pnginfo": text, "compress_level": 1},
+        ".jpg": {"comment": comment, "quality": 95},
+        ".gif": {"comment": comment, **loop},
+        ".webp": {"xmp": XMP.format(escape(comment)).encode(), "quality": 90, **loop},
     }
-    kind, file = suffix.lower().lstrip(".").replace("jpg", "jpeg"), io.BytesIO()
-    first.save(file, kind, **options[kind])
+    extension, file = suffix.lower().replace("jpeg", "jpg"), io.BytesIO()
+    with iio.imopen(file, "w", extension=extension, plugin="pillow") as writer:
+        for frame in frames:  # one at a time, since `imwrite` would stack a copy of them all
+            writer.write(frame, **options[extension])
     return file.getvalue()
