@@ -9,11 +9,13 @@ from typing import Any
 import typer
 
 from svcap.cli import bench, edit, evaluate, export, export_onnx, infer, multiplex, relight, sheet, train, ui, view
+from svcap.cli.help import COMMAND_PANELS, Command, Group, RootGroup, panel_of
 from svcap.cli.memory import tune_allocator
 from svcap.cli.terminal import complain
 from svcap.errors import SvcapError, describe, needs_memory
 
 app = typer.Typer(
+    cls=RootGroup,
     help="Diffuse, specular, roughness and normal maps from one flash photo.",
     no_args_is_help=True,
     add_completion=False,
@@ -50,12 +52,14 @@ for _name, _module in {
     "export-onnx": export_onnx,
     "bench": bench,
 }.items():
-    app.command(_name)(_one_line_errors(_module.command))
+    app.command(_name, cls=Command, rich_help_panel=panel_of(_name, COMMAND_PANELS))(_one_line_errors(_module.command))
 
-_multiplex = typer.Typer(help="Anisotropic reflectance and shape from learned light patterns.", no_args_is_help=True)
+_multiplex = typer.Typer(
+    cls=Group, help="Anisotropic reflectance and shape from learned light patterns.", no_args_is_help=True
+)
 for _name, _module in multiplex.COMMANDS.items():
-    _multiplex.command(_name)(_one_line_errors(_module.command))
-app.add_typer(_multiplex, name="multiplex")
+    _multiplex.command(_name, cls=Command)(_one_line_errors(_module.command))
+app.add_typer(_multiplex, name="multiplex", rich_help_panel=panel_of("multiplex", COMMAND_PANELS))
 
 
 def main() -> None:

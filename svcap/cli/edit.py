@@ -31,7 +31,7 @@ def command(
         float | None, Option(metavar="LEVEL", help="A non-metal's specular level, from 0 to 1; 0.5 reflects 4%.")
     ] = None,
     where: Annotated[
-        str | None, Option(metavar="MASK|HEX", help="Limit the options above to a mask, or to about this colour.")
+        str | None, Option(metavar="MASK|HEX", help="Limit these changes to a mask, or to about this colour.")
     ] = None,
     crop: Annotated[str | None, Option(metavar="X0,Y0,X1,Y1", help="Keep these pixels; y runs down.")] = None,
     rotate: Annotated[float, Option(metavar="DEG", help="Turn anticlockwise, after any crop.")] = 0,
