@@ -82,9 +82,8 @@ def rendered_previews(full: Material, photos: Mapping[str, bytes]) -> dict[str, 
     photo, shot = decode_plain(photos.get(SAMPLE, b"")), Shot.of(full.record)
     photo_matches = photo is not None and not geometry_was_edited(full) and same_shape(full.shape, photo.shape[:2])
     with ThreadPoolExecutor(1) as worker:
-        viewer = worker.submit(
-            page, full, photos[SAMPLE] if photo_matches and not shot.lamp else None, photos.get(PHOTO)
-        )
+        sample = photos[SAMPLE] if photo_matches and not shot.lamp else None
+        viewer = worker.submit(page, full, sample, photos.get(PHOTO))
         flash = _capture_light(shot.position, shot.vignette, shot.aim, shot.spill, shot.lamp)
         pictures = _render_images(full.with_each(lambda image: thumbnail(image, WORKING_SIZE)), photo, flash, shot.gain)
     return pictures | {VIEWER: viewer.result()}

@@ -80,9 +80,8 @@ def command(
             lights = list(orbiting_lights(position, FRAMES)) if animate else [point_light(position)]
         else:
             panorama, count = rotated(panorama, rotate), FRAMES if animate else 1
-            lights = list(
-                bar.track(rotating_panorama(panorama, shape, count), count, description="preparing the light")
-            )
+            prepared = rotating_panorama(panorama, shape, count)
+            lights = list(bar.track(prepared, count, description="preparing the light"))
         # Panoramas come in any unit, so expose as a photographer would: for a white card in the sample's place.
         if (white := sum(map(white_level, lights)) / len(lights)) <= 0:
             raise SvcapError(f"{env} sheds no light on the sample")

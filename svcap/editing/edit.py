@@ -29,13 +29,7 @@ RANGES = {"brightness": (-10, 10), "roughness": (-1, 1), "roughness_contrast": (
 RANGES |= {"even": (0, 1), "grow": (1, 32), "seed": (0, 2**32), "specular": (0, 1)}
 NEUTRAL = {"brightness": 0, "roughness": 0, "roughness_contrast": 1, "relief": 1, "rotate": 0, "even": 0, "seed": 0}
 NEUTRAL |= {"tileable": False, "herringbone": False}
-GEOMETRIC_EDITS = (
-    "crop",
-    "rotate",
-    "tileable",
-    "grow",
-    "planks",
-)  # after these, the maps do not line up with the photo
+GEOMETRIC_EDITS = ("crop", "rotate", "tileable", "grow", "planks")  # after these, the maps no longer match the photo
 MAX_PLANK_ASPECT = 100  # length over width
 # The edits that `where` limits to a selection.
 SELECTIVE_EDITS = {"brightness", "colour", "roughness", "roughness_contrast", "relief", "metal", "specular"}
@@ -88,18 +82,14 @@ def edit(
     box = None if crop is None else geometry.checked_box(crop, material.shape)
     metal = {"yes": True, "no": False}.get(metal, metal) if isinstance(metal, str) else metal
     metal_mask = None if metal is None or isinstance(metal, bool) else read_mask(metal, material)
-    key_colour = (
-        where if isinstance(where, str) and HEX.fullmatch(where.strip()) and not Path(where).is_file() else None
-    )
+    is_colour = isinstance(where, str) and HEX.fullmatch(where.strip()) and not Path(where).is_file()
+    key_colour = str(where) if is_colour else None
     selection = None if where is None or key_colour else read_mask(where, material)
     holes = None if heal is None else read_mask(heal, material)
 
     applied: dict[str, Any] = {name: float(value) for name, value in numbers.items()}
-    applied |= {
-        "colour": colour,
-        "metal": metal if metal_mask is None else _mask_digest(metal_mask),
-        "crop": box and list(box),
-    }
+    applied |= {"colour": colour, "metal": metal if metal_mask is None else _mask_digest(metal_mask)}
+    applied |= {"crop": box and list(box)}
     applied |= {"heal": None if holes is None else _mask_digest(holes), "tileable": bool(tileable), "size": pixels}
     applied |= {"planks": plank_cm and list(plank_cm), "herringbone": bool(herringbone), "seed": int(seed)}
     reshaped = isinstance(pixels, tuple) and not same_shape(material.shape[::-1], pixels)
@@ -123,9 +113,8 @@ def edit(
     keep_gloss = metal_mask is not None or selection is not None
     if isinstance(metal, bool):
         metal_mask = np.broadcast_to(np.uint8(255 if metal else 0), (*material.shape, 1))
-    material = tone.with_albedo(
-        material, tone.AlbedoEdit(metal_mask, keep_gloss, specular, target, brightness), selection
-    )
+    albedo = tone.AlbedoEdit(metal_mask, keep_gloss, specular, target, brightness)
+    material = tone.with_albedo(material, albedo, selection)
     material = tone.with_roughness(material, roughness, roughness_contrast, selection)
     material = tone.with_relief(material, relief, selection)
     if plank_cm:

@@ -93,13 +93,10 @@ def rotated(material: Material, degrees: float) -> Material:
     matrix = cv2.getRotationMatrix2D(((sides - 1) / 2).tolist(), residual_degrees, 1)
     matrix[:, 2] += (cropped_sides - sides) / 2
     stored = {
-        name: rotate_vectors(
-            _warped(image, matrix, cropped_sides.tolist(), cv2.BORDER_REFLECT),
-            material.encodings[name],
-            residual_degrees,
-        )
+        name: _warped(image, matrix, cropped_sides.tolist(), cv2.BORDER_REFLECT)
         for name, image in material.stored.items()
     }
+    stored = {name: rotate_vectors(image, material.encodings[name], residual_degrees) for name, image in stored.items()}
     return with_new_maps(material, stored, cropped_sides.tolist(), False)
 
 

@@ -50,9 +50,8 @@ def find_lattice(tile: Material) -> Lattice | None:
     padded = Window(0, 0, *correlation.shape).grown(radius := max(round(period / 4), 2))
     local_max = cv2.dilate(padded.read(correlation), np.ones((2 * radius + 1,) * 2))[radius:-radius, radius:-radius]
     distance = np.hypot(*np.meshgrid(*(np.minimum(np.arange(n), n - np.arange(n)) for n in correlation.shape[::-1])))
-    shifts = (correlation > 0.9 * local_max) & (
-        correlation > MIN_RELATIVE_CORRELATION * correlation[distance > period / 2].max(initial=0)
-    )
+    best = correlation[distance > period / 2].max(initial=0)
+    shifts = (correlation > 0.9 * local_max) & (correlation > MIN_RELATIVE_CORRELATION * best)
     dilated = cv2.dilate(padded.read(shifts.view(np.uint8)), np.ones((3, 3)))[radius:-radius, radius:-radius] > 0
 
     def count(line: np.ndarray) -> int:
@@ -73,9 +72,7 @@ def synthesise(tile: Material, shape: Sequence[int], lattice: Lattice | None, se
     sources = [tile] if lattice else [tile, rotated(tile, 180)]
     longest = min(GUIDE_SIZE, max(round(CANVAS_GUIDE_SIZE * max(tile.shape) / max(shape)), 48))
     guides = [guide(source, max(longest, 16 * max(tile.shape) // min(tile.shape))) for source in sources]
-    donors = [
-        FullSizeMaps(source.stored, small.shape, wraps=True) for source, small in zip(sources, guides, strict=True)
-    ]
+    donors = [FullSizeMaps(each.stored, small.shape, wraps=True) for each, small in zip(sources, guides, strict=True)]
     height, width = np.rint(shape / donors[0].scale).astype(int).tolist()
 
     sides, shifts = np.array(guides[0].shape[:2]), None
@@ -96,13 +93,8 @@ def synthesise(tile: Material, shape: Sequence[int], lattice: Lattice | None, se
     patches = plan(blank, Donors(guides, wraps=True, lattice=shifts), cores, margin, rng, 0 if lattice else margin // 2)
 
     maps = {name: np.zeros((*shape, image.shape[2]), image.dtype) for name, image in tile.stored.items()}
-    composite(
-        FullSizeMaps(maps, (height, width), np.ones(shape, bool)),
-        donors,
-        patches,
-        pattern=bool(lattice),
-        verticality=verticality,
-    )
+    canvas = FullSizeMaps(maps, (height, width), np.ones(shape, bool))
+    composite(canvas, donors, patches, pattern=bool(lattice), verticality=verticality)
     return maps
 
 

@@ -65,10 +65,8 @@ def _read_mask_file(path: Path, material: Material) -> np.ndarray:
         black_and_white = strokes.size and strokes.min() < DARK and strokes.max() > 1 - DARK
         return alpha * paint if black_and_white else alpha
     sampled_rows = paint[:: max(len(paint) // COMPARISON_SIZE, 1)]
-    black, brightest = (
-        float(pixels.mean())
-        for pixels in (sampled_rows < NOISE_LEVEL / 255, sampled_rows >= sampled_rows.max() - 2 / 255)
-    )
+    black = float((sampled_rows < NOISE_LEVEL / 255).mean())
+    brightest = float((sampled_rows >= sampled_rows.max() - 2 / 255).mean())
     small = fit_within(picture, COMPARISON_SIZE)
     is_grey = np.ptp(small, axis=2).mean() < NOISE_LEVEL
     if is_grey and black > 0 and black + brightest > MIN_BINARY_FRACTION:

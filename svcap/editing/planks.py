@@ -178,8 +178,5 @@ def plank_floor(
     sheet, planks = Material(synthesise(tile, shape, None, seed), tile.encodings), math.prod(floor.stack)
     bevel = min(max(BEVEL_CM * width / plank_cm[1], 1), width / 4)
     albedo_gains = np.exp(rng.normal(0, TONE_SIGMA, planks)).astype(np.float32)
-    return finish_tile(
-        tile,
-        in_strips(floor.shape, partial(_render_rows, sheet, floor, bevel, rng.permutation(planks), albedo_gains)),
-        size,
-    )
+    render = partial(_render_rows, sheet, floor, bevel, rng.permutation(planks), albedo_gains)
+    return finish_tile(tile, in_strips(floor.shape, render), size)

@@ -16,9 +16,7 @@ from svcap.material.derived import MAX_DIELECTRIC, METAL_RANGE, grey, metal_roug
 from svcap.material.encodings import encode, unit
 from svcap.material.material import Material
 
-MIN_METAL_REFLECTANCE = (
-    METAL_RANGE[1] + 0.005
-)  # anything darker would be exported as a non-metal; 0.005 allows for rounding
+MIN_METAL_REFLECTANCE = METAL_RANGE[1] + 0.005  # anything darker, once rounded, could be exported as a non-metal
 MIN_ALBEDO = 3e-4  # the darkest 8-bit colour, so that a gain can raise an empty channel
 SAMPLES = 1 << 17  # pixels drawn to estimate a mean or a quantile
 # The tolerance of a selection by colour is a fraction of a high quantile of all pixels' distances from that colour, so
@@ -30,14 +28,14 @@ CHROMA_WEIGHT = 2.0  # relative to lightness, in the squared distance
 class Components(NamedTuple):
     """Linear reflectance split into diffuse, metallic and dielectric specular parts, each (H, W, C).
 
-    Albedo is `diffuse` + `metal`, and the specular map is `dielectric_specular` + `metal`.
+    Albedo is `diffuse` + `metal`, and the specular map is `dielectric_f0` + `metal`.
     """
 
     diffuse: np.ndarray
     metal: np.ndarray
-    dielectric_specular: np.ndarray
+    dielectric_f0: np.ndarray
     min_metal: np.ndarray  # lower bound on the channel mean of `metal`, so that it stays metallic
-    metal_fraction: np.ndarray  # in [0, 1]
+    metalness: np.ndarray  # in [0, 1]
 
 
 class AlbedoEdit(NamedTuple):
@@ -58,21 +56,12 @@ def _decompose(material: Material, mask: np.ndarray | None, keep_gloss: bool) ->
     base, metallic, dielectric = metal_rough(diffuse, specular)
     if mask is None:
         metal = specular * metallic
-        return Components(
-            diffuse, metal, specular - metal, np.minimum(grey(metal), MIN_METAL_REFLECTANCE * metallic), metallic
-        )
-    metal_fraction, dielectric_specular = (
-        to_float(mask),
-        np.where(grey(specular) > MAX_DIELECTRIC, dielectric, specular),
-    )
-    colour = base + MIN_ALBEDO + dielectric_specular * (1 - metallic) * keep_gloss
-    return Components(
-        base * (1 - metal_fraction),
-        colour * metal_fraction,
-        dielectric_specular * (1 - metal_fraction),
-        MIN_METAL_REFLECTANCE * metal_fraction,
-        metal_fraction,
-    )
+        min_metal = np.minimum(grey(metal), MIN_METAL_REFLECTANCE * metallic)
+        return Components(diffuse, metal, specular - metal, min_metal, metallic)
+    metalness, dielectric_f0 = (to_float(mask), np.where(grey(specular) > MAX_DIELECTRIC, dielectric, specular))
+    colour = base + MIN_ALBEDO + dielectric_f0 * (1 - metallic) * keep_gloss
+    min_metal = MIN_METAL_REFLECTANCE * metalness
+    return Components(base * (1 - metalness), colour * metalness, dielectric_f0 * (1 - metalness), min_metal, metalness)
 
 
 def _gain_to_match(colour: np.ndarray, material: Material, albedo: AlbedoEdit, where: np.ndarray | None) -> np.ndarray:
@@ -97,18 +86,15 @@ def with_albedo(material: Material, albedo: AlbedoEdit, where: np.ndarray | None
     gain = np.float32(2.0**stops * (np.ones(3) if colour is None else _gain_to_match(colour, material, albedo, where)))
 
     def change(part: Material, rows: slice) -> dict[str, np.ndarray]:
-        diffuse, metal, dielectric_specular, min_metal, metal_fraction = _decompose(
-            part, None if mask is None else mask[rows], keep_gloss
-        )
+        strip_mask = None if mask is None else mask[rows]
+        diffuse, metal, dielectric_f0, min_metal, metalness = _decompose(part, strip_mask, keep_gloss)
         if colour is not None:
             diffuse = diffuse + (MIN_ALBEDO - diffuse - metal).clip(0, 1)
         if level is not None:
-            dielectric_specular = level * MAX_DIELECTRIC * (1 - metal_fraction)
+            dielectric_f0 = level * MAX_DIELECTRIC * (1 - metalness)
         metal = (metal * gain).clip(0, 1) + 1e-6
-        return {
-            "diffuse": diffuse * gain,
-            "specular": dielectric_specular + metal * (min_metal / grey(metal)).clip(1, np.inf),
-        }
+        specular = dielectric_f0 + metal * (min_metal / grey(metal)).clip(1, np.inf)
+        return {"diffuse": diffuse * gain, "specular": specular}
 
     return _apply(material, change, where)
 
@@ -141,9 +127,8 @@ def select_by_colour(material: Material, colour: np.ndarray) -> np.ndarray:
     """Selects the pixels whose base colour is close to `colour`, in linear RGB. Returns uint8 (H, W, 1)."""
 
     def distance(part: Material) -> np.ndarray:
-        offset = linear_to_srgb(metal_rough(part.diffuse, part.specular).base_colour) - np.float32(
-            linear_to_srgb(colour)
-        )
+        base_colour = metal_rough(part.diffuse, part.specular).base_colour
+        offset = linear_to_srgb(base_colour) - np.float32(linear_to_srgb(colour))
         lightness = grey(offset)
         return np.sqrt(lightness**2 + CHROMA_WEIGHT * 3 * grey((offset - lightness) ** 2))
 

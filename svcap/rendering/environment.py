@@ -61,10 +61,10 @@ class _StackedLights:
     """The L directional lights of an environment, stacked into tensors."""
 
     def __init__(self, lights: list[DirectionalLight]) -> None:
-        self.directions = torch.stack([light_source.direction for light_source in lights])  # (L, 3)
-        self.powers = torch.stack([light_source.power for light_source in lights], 1)  # (3, L)
-        self.variances = torch.tensor([[light_source.variance] for light_source in lights])  # (L, 1)
-        self.compact = torch.tensor([[light_source.compact] for light_source in lights])
+        self.directions = torch.stack([light.direction for light in lights])  # (L, 3)
+        self.powers = torch.stack([light.power for light in lights], 1)  # (3, L)
+        self.variances = torch.tensor([[light.variance] for light in lights])  # (L, 1)
+        self.compact = torch.tensor([[light.compact] for light in lights])
 
     def dot(self, vectors: Tensor) -> Tensor:
         """The dot products of vectors, (3, 1, N), with each light's direction, (1, L, N)."""
@@ -120,9 +120,7 @@ class _PixelBatch:
         radiance = environment.residual(wi, solid_angle, self.mirror, (index / PLASTIC_NUMBER + 0.5) % 1)
         masking = anisotropic_smith((x, y, z.clamp_(min=0)), *self.alpha2).mul_(z)
         radiance *= masking * horizon.visibility(wi, solid_angle / (4 * math.pi)) if horizon else masking
-        total, fresnel_part = (
-            radiance.sum(1, keepdim=True),
-            radiance.mul_(schlick_weight(wo_dot_h * length2.rsqrt())).sum(1, True),
-        )
+        total = radiance.sum(1, keepdim=True)
+        fresnel_part = radiance.mul_(schlick_weight(wo_dot_h * length2.rsqrt())).sum(1, keepdim=True)
         diffuse = maps.diffuse * environment.irradiance(normal) * (horizon.ambient_occlusion(normal) if horizon else 1)
         return diffuse + torch.lerp(fresnel_part, total, maps.specular) * (2 / samples)

@@ -60,9 +60,8 @@ def read_panorama(path: Path) -> Tensor:
             f"{path} is {width}×{height}, the shape of {kind}; a latitude-longitude panorama is twice as wide as high"
         )
     interpolation = cv2.INTER_AREA if len(image) >= HEIGHT else cv2.INTER_LINEAR
-    return to_tensor(np.atleast_3d(cv2.resize(image, (2 * HEIGHT, HEIGHT), interpolation=interpolation))).expand(
-        3, -1, -1
-    )
+    image = np.atleast_3d(cv2.resize(image, (2 * HEIGHT, HEIGHT), interpolation=interpolation))
+    return to_tensor(image).expand(3, -1, -1)
 
 
 def studio(height: int = HEIGHT) -> Tensor:

@@ -31,9 +31,8 @@ def point_light(position: Sequence[float], eye: Sequence[float] = EYE) -> Light:
     def light(surface: Surface) -> Tensor:
         source = surface.points.new_tensor(position)
         radiance = render_point(surface.maps, surface.points, source, source.new_tensor(eye), surface.anisotropy)
-        return (
-            radiance * surface.horizon.visibility(towards(source, surface.points)[0]) if surface.horizon else radiance
-        )
+        horizon = surface.horizon
+        return radiance * horizon.visibility(towards(source, surface.points)[0]) if horizon else radiance
 
     return light
 

@@ -66,9 +66,7 @@ class MaterialCache:
         def make() -> Material:
             before = self.full(recipe.without_last_edit)
             self._progress(f"step {len(recipe.edits)}, at full size", 0)
-            if (
-                recipe.without_last_edit.needs_command
-            ):  # give it the origin that it has when the commands load it from a folder
+            if recipe.without_last_edit.needs_command:  # the commands would load it from a folder, its origin
                 before = replace(before, origin=folder.place(recipe.without_last_edit.folder, before.record))
             return svcap.edit(before, **recipe.edits[-1])
 
@@ -106,9 +104,7 @@ def _load_source(recipe: Recipe, progress: Progress) -> Source:
     with naming(first):
         photo = read_photo(first, as_shot=not single_photo)
         whole = encode_image(encode(fit_within(photo.pixels, WORKING_SIZE), "srgb"), ".jpg")
-        if (
-            not single_photo
-        ):  # `corners` refer to the first photo, but a series' record may describe another of its photos
+        if not single_photo:  # `corners` refer to the first photo, but a series' record may describe another
             record_matches = material.record["capture"]["photo_pixels"] == [*photo.pixels.shape[1::-1]]
             return Source(material, {}, whole if record_matches else None, notes)
         framing = Framing(**{name: value for name, value in recipe.infer.items() if name != "metal"})

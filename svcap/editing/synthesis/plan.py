@@ -82,17 +82,14 @@ class _PatchSearch:
         Flaws and reuse are penalised at the `needed` pixels, which are certain to be copied.
         """
         planes = np.moveaxis((template - self._mean) * self._gain, 2, 0) * known
-        known_spectrum, needed_spectrum, *_ = spectra = self._spectrum(
-            np.array([known, needed / needed.sum(), *planes])
-        ).conj()
+        spectra = self._spectrum(np.array([known, needed / needed.sum(), *planes])).conj()
+        known_spectrum, needed_spectrum = spectra[:2]
         penalties = self._spectrum(FLAW_COST * self.flaws + REUSE_COST * (self._use_counts - self._use_counts.mean()))
-        products = np.array(
-            [(self._spectra * spectra[2:]).sum(1), self._squares_spectrum * known_spectrum, penalties * needed_spectrum]
-        )
+        cross = (self._spectra * spectra[2:]).sum(1)
+        products = np.array([cross, self._squares_spectrum * known_spectrum, penalties * needed_spectrum])
         height, width = self.shape if self.donors.wraps else np.subtract(self.shape, target.shape) + 1
-        sums = np.fft.irfft2(products, self._size, norm="ortho")[..., :height, :width] * math.sqrt(
-            math.prod(self._size)
-        )
+        scale = math.sqrt(math.prod(self._size))
+        sums = np.fft.irfft2(products, self._size, norm="ortho")[..., :height, :width] * scale
         # The sum of squared differences, divided by the energy of both patches. Unnormalised, it would favour flat
         # regions.
         costs = 1 - 2 * sums[0] / (sums[1] + np.square(planes).sum() + 1e-6 * (known.sum() + 1)) + sums[2]
@@ -110,11 +107,8 @@ class _PatchSearch:
         """Penalises this patch's source pixels in later searches, and also its shift if the search is randomised."""
         patch.source.write(self._use_counts[patch.donor], patch.source.read(self._use_counts[patch.donor]) + patch.mask)
         if self.rng:
-            near = (
-                Window(0, 0, 1, 1)
-                .moved_to(patch.source.corner - patch.target.corner)
-                .grown(max(min(self.shape) // 50, 1))
-            )
+            shift = Window(0, 0, 1, 1).moved_to(patch.source.corner - patch.target.corner)
+            near = shift.grown(max(min(self.shape) // 50, 1))
             near.write(self._shift_counts[patch.donor], near.read(self._shift_counts[patch.donor]) + 1)
 
 

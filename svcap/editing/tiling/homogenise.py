@@ -7,6 +7,7 @@ Throughout, `sigma` is the scale above which variation is removed, as a fraction
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -128,11 +129,8 @@ def homogenise_material(material: Material, strength: float, period: float) -> M
     sigma = min(max(MIN_SIGMA, period / max(material.shape)), 0.4)  # keep the variation within a period
     designs = {name: design_score(image, sigma) for name, image in material.stored.items()}
     # The relief gets two passes, since the oriented filters overlap and grazing light shows any remaining variation.
-    x, y = relief_to_slopes(
-        homogenise_channel(
-            homogenise_channel(riesz_relief(material), sigma, designs["normal"]), sigma, designs["normal"]
-        )
-    )
+    one_pass = partial(homogenise_channel, sigma=sigma, design=designs["normal"])
+    x, y = relief_to_slopes(one_pass(one_pass(riesz_relief(material))))
 
     def normals(rows: slice) -> np.ndarray:
         homogenised = unit(np.moveaxis(np.array([x[rows], y[rows], np.ones_like(x[rows])]), 0, 2))

@@ -97,9 +97,6 @@ def lay_out(material: Material, aspect: float | None) -> Layout:
         offset = misalignment(np.ascontiguousarray(resampled), pixels[axis], pixels[0] if axis else None, frame.period)
         ramp = (np.arange(resampled.shape[1]) - (resampled.shape[1] - 1) / 2) / pixels[axis]
         correction = (offset[:, None, :: -1 if axis else 1] * ramp[:, None]).swapaxes(0, axis)
-        at = (
-            affine
-            + sample_bicubic((at - affine).astype(np.float32), pixel_grid(at.shape) + correction)
-            + correction @ steps
-        )
+        earlier = sample_bicubic((at - affine).astype(np.float32), pixel_grid(at.shape) + correction)
+        at = affine + earlier + correction @ steps
     return Layout(full, centre, ((at + sample_bicubic(shift, at) - affine) * scale).astype(np.float32), pixels)

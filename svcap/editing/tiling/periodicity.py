@@ -73,32 +73,20 @@ def matching_shifts(detail: np.ndarray) -> Shifts | None:
     prominence = correlation - sample_radially(correlation, (0.23, 0.37, 0.5, 0.61, 0.79, 0.9)).min(0).clip(0)
     # A coarse texture has few independent samples, so it has larger peaks by chance (Bartlett's formula).
     lobes = cv2.connectedComponents((correlation > 0.2).view(np.uint8))[1]
-    standard_error = np.sqrt(
-        np.square(correlation[lobes == lobes[*sides[::-1]]]).sum() / (overlap_area.clip(0.01) * sides.prod())
-    )
-    significant = (
-        (prominence > np.clip(SIGNIFICANCE * standard_error, MIN_THRESHOLD, MAX_THRESHOLD))
-        & (overlap_area > 0.2)
-        & (np.abs(shift) < 0.8 * sides).all(2)
-    )
+    central_lobe = correlation[lobes == lobes[*sides[::-1]]]
+    standard_error = np.sqrt(np.square(central_lobe).sum() / (overlap_area.clip(0.01) * sides.prod()))
+    threshold = np.clip(SIGNIFICANCE * standard_error, MIN_THRESHOLD, MAX_THRESHOLD)
+    significant = (prominence > threshold) & (overlap_area > 0.2) & (np.abs(shift) < 0.8 * sides).all(2)
     if not (best := correlation[significant].max(initial=0)):
         return None
     # Stripes give ridges rather than peaks, so accept a local maximum along either axis.
-    peaks = (correlation == cv2.dilate(correlation, np.ones((1, 5)))) | (
-        correlation == cv2.dilate(correlation, np.ones((5, 1)))
-    )
-    peaks &= (
-        (correlation > 0.93 * cv2.dilate(correlation, np.ones((9, 9))))
-        & (overlap_area > 0.04)
-        & (correlation > 0.4 * best)
-    )
+    across, down, around = (cv2.dilate(correlation, np.ones(shape)) for shape in ((1, 5), (5, 1), (9, 9)))
+    peaks = (correlation == across) | (correlation == down)
+    peaks &= (correlation > 0.93 * around) & (overlap_area > 0.04) & (correlation > 0.4 * best)
     period = _period(shift[peaks & significant & (correlation > 0.7 * best)])
     along_row = sample_radially(correlation, (1 / 2, 1 / 3, 2 / 5, 3 / 7)).max(0) > 0.6 * correlation
-    return (
-        Shifts(shift[peaks].astype(float), np.minimum(correlation[peaks] / best, 1), along_row[peaks], period)
-        if period
-        else None
-    )
+    quality = np.minimum(correlation[peaks] / best, 1)
+    return Shifts(shift[peaks].astype(float), quality, along_row[peaks], period) if period else None
 
 
 def _period(repeats: np.ndarray) -> float:
@@ -168,11 +156,7 @@ def _whole_periods(shifts: Shifts, sides: np.ndarray, aspect: float | None, tilt
     counts = range(1, MAX_COPIES + 1 if aspect else 2)
     for copies in (pair for pair in itertools.product(counts, counts) if math.gcd(*pair) == 1):
         stretch = np.hypot(shear, np.log(width * copies[0] / (height * copies[1]) / aspect) if aspect else 0)
-        score = np.where(
-            stretch <= MAX_STRETCH,
-            merit - 6 * stretch - math.log(math.prod(copies)),
-            -np.inf,
-        )
+        score = np.where(stretch <= MAX_STRETCH, merit - 6 * stretch - math.log(math.prod(copies)), -np.inf)
         i, j = np.unravel_index(score.argmax(), score.shape)
         if score[i, j] > best:
             best, found = score[i, j], TileFrame(across[i], down[j], float(overlap[i, j]), copies, shifts.period)

@@ -49,11 +49,6 @@ def cover_seams(sample: Material, shape: tuple[int, int], cell: float) -> dict[s
     cores += divided(Window(-band, length // 2 - 1, 2 * band, width - length + 2), (2 * band, length))
     canvas = Canvas(crop.read(small), everywhere, seams, everywhere, wraps=True)
     patches = plan(canvas, Donors([small]), cores, margin, clearance=0 if cell else margin // 4)
-    composite(
-        FullSizeMaps(maps, crop.shape),
-        [donor],
-        patches,
-        pattern=cell > 0,
-        verticality=mean_orientation(small[..., 0]).real,
-    )
+    verticality = mean_orientation(small[..., 0]).real
+    composite(FullSizeMaps(maps, crop.shape), [donor], patches, pattern=cell > 0, verticality=verticality)
     return maps

@@ -37,9 +37,8 @@ def make_tileable(material: Material, size: Size | None = None, even: float = 0)
     wanted = pixels_for(size or (round(extent[0]), round(extent[1])), extent.tolist())
     # Nothing is gained by working above the sample's resolution.
     per_copy = np.divide(wanted, copies)
-    width, height = (
-        max(math.ceil(side - 1e-6), 8) for side in per_copy * min(math.sqrt(extent.prod() / per_copy.prod()), 1)
-    )
+    scale = min(math.sqrt(extent.prod() / per_copy.prod()), 1)
+    width, height = (max(math.ceil(side - 1e-6), 8) for side in per_copy * scale)
     sample, cell = without_falloff(_cut_out(material, layout, (width, height))), layout.frame.period * width / extent[0]
     sample = homogenise(sample, even, cell) if even else sample
     warnings = (*material.warnings, SEAM_WARNING) if _edges_differ(sample) else material.warnings
@@ -47,9 +46,8 @@ def make_tileable(material: Material, size: Size | None = None, even: float = 0)
     del sample
     if copies != (1, 1):
         stored = {name: np.tile(image, (*copies[::-1], 1)) for name, image in stored.items()}
-    return roll_to_smoothest_edges(
-        resized(with_new_maps(replace(material, warnings=warnings), stored, (extent * copies).tolist(), True), wanted)
-    )
+    tile = with_new_maps(replace(material, warnings=warnings), stored, (extent * copies).tolist(), True)
+    return roll_to_smoothest_edges(resized(tile, wanted))
 
 
 def homogenise(material: Material, strength: float, period: float = 0) -> Material:

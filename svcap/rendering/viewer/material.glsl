@@ -58,7 +58,7 @@ float colourDistance(Texel t) {
 float selected(Texel t) { return where == BY_COLOUR ? 1.0 - smoothstep(tolerance / 2.0, tolerance, colourDistance(t)) : t.mask; }
 
 // As `Components` in svcap/editing/tone.py.
-struct Components { vec3 diffuse, metal, dielectricSpecular; float minMetal, fraction; };
+struct Components { vec3 diffuse, metal, dielectricF0; float minMetal, metalness; };
 
 Components decompose(Texel t) {
   MetalRough m = metalRough(t);
@@ -66,20 +66,20 @@ Components decompose(Texel t) {
     vec3 metalPart = t.specular * m.metallic;
     return Components(t.diffuse, metalPart, t.specular - metalPart, min(grey(metalPart), MIN_METAL_REFLECTANCE * m.metallic), m.metallic);
   }
-  vec3 dielectricSpecular = grey(t.specular) > MAX_DIELECTRIC ? vec3(m.dielectric) : t.specular;
-  vec3 colour = m.base + MIN_ALBEDO + dielectricSpecular * (1.0 - m.metallic) * float(where != EVERYWHERE);
-  return Components(m.base * (1.0 - metal), colour * metal, dielectricSpecular * (1.0 - metal), MIN_METAL_REFLECTANCE * metal, metal);
+  vec3 dielectricF0 = grey(t.specular) > MAX_DIELECTRIC ? vec3(m.dielectric) : t.specular;
+  vec3 colour = m.base + MIN_ALBEDO + dielectricF0 * (1.0 - m.metallic) * float(where != EVERYWHERE);
+  return Components(m.base * (1.0 - metal), colour * metal, dielectricF0 * (1.0 - metal), MIN_METAL_REFLECTANCE * metal, metal);
 }
 
 Texel edited(Texel t) {
   Components l = decompose(t);
-  float fraction = selected(t);
+  float selection = selected(t);
   if (recolour) l.diffuse += max(MIN_ALBEDO - l.diffuse - l.metal, 0.0);
-  if (specularLevel >= 0.0) l.dielectricSpecular = vec3(specularLevel * MAX_DIELECTRIC * (1.0 - l.fraction));
+  if (specularLevel >= 0.0) l.dielectricF0 = vec3(specularLevel * MAX_DIELECTRIC * (1.0 - l.metalness));
   vec3 metalPart = min(l.metal * albedoGain, 1.0) + 1e-6;
-  t.diffuse = mix(t.diffuse, min(l.diffuse * albedoGain, 1.0), fraction);
-  t.specular = mix(t.specular, min(l.dielectricSpecular + metalPart * max(l.minMetal / grey(metalPart), 1.0), 1.0), fraction);
-  t.roughness = mix(t.roughness, clamp((t.roughness - meanRoughness) * contrast + meanRoughness + roughnessAdd, 0.0, 1.0), fraction);
-  t.normal = normalize(mix(t.normal, normalize(t.normal * vec3(relief, relief, 1)), fraction));
+  t.diffuse = mix(t.diffuse, min(l.diffuse * albedoGain, 1.0), selection);
+  t.specular = mix(t.specular, min(l.dielectricF0 + metalPart * max(l.minMetal / grey(metalPart), 1.0), 1.0), selection);
+  t.roughness = mix(t.roughness, clamp((t.roughness - meanRoughness) * contrast + meanRoughness + roughnessAdd, 0.0, 1.0), selection);
+  t.normal = normalize(mix(t.normal, normalize(t.normal * vec3(relief, relief, 1)), selection));
   return t;
 }

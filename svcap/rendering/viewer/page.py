@@ -138,10 +138,8 @@ def _studio_data() -> dict[str, Any]:
     images = [*prepared.prefiltered_with_mirror[0].split(STUDIO_HEIGHT, 1), prepared.irradiance_map[0]]
     layers = np.vstack([fit_within(to_array(image), 2 * STUDIO_HEIGHT, enlarge=True) for image in images]) / white
     return {
-        "directions": [[*light_source.direction.tolist(), light_source.variance] for light_source in prepared.lights],
-        "powers": [
-            [*(light_source.power / white).tolist(), float(light_source.compact)] for light_source in prepared.lights
-        ],
+        "directions": [[*light.direction.tolist(), light.variance] for light in prepared.lights],
+        "powers": [[*(light.power / white).tolist(), float(light.compact)] for light in prepared.lights],
         "layers": _data_url(encode_image(to_integers(np.sqrt(layers / layers.max())))),
         "brightest": float(layers.max()),
     }
