@@ -18,9 +18,8 @@ def opened(monkeypatch):
 
 
 def page_data(folder):
-    return json.loads(
-        (folder / "previews/viewer.html").read_text(encoding="utf-8").split("const data = ")[1].split(";\n")[0]
-    )
+    page = (folder / "previews/viewer.html").read_text(encoding="utf-8")
+    return json.loads(page.split("const data = ")[1].split(";\n")[0])["material"]
 
 
 def test_previews_follow_retouched_maps_which_stay_protected(svcap, photo, tmp_path, opened):
