@@ -37,10 +37,11 @@ def test_shading_is_the_sum_over_every_pixel_of_the_panorama(panorama):
 @pytest.mark.parametrize("panorama", [studio, sunny])
 def test_so_is_anisotropic_shading(panorama):
     panorama, (wi, area) = panorama(), directions(HEIGHT)
+    environment = Environment(panorama)
     brushed = Anisotropy(torch.full((1, 1, 1), 0.25), torch.tensor([0.6, 0.8, 0]).view(3, 1, 1))
     for normal in slope_to_normal(torch.randn(6, 2, 1, 1) * 0.3):
         maps = uniform((1, 1), 0, 0.5, 0.6)._replace(normal=normal)
-        ours = render_environment(maps, TOWARDS_EYE, Environment(panorama), anisotropy=brushed).flatten()
+        ours = render_environment(maps, TOWARDS_EYE, environment, anisotropy=brushed).flatten()
         exact = (reflect(maps, wi, TOWARDS_EYE, brushed) * panorama * area).sum((1, 2)) / math.pi
         assert (linear_to_srgb(ours) - linear_to_srgb(exact)).abs().max() < 0.025
 

@@ -37,14 +37,21 @@ def folder(tmp_path_factory):
     return folder
 
 
+def load(page, path):
+    page.goto(path.as_uri())
+    page.wait_for_function("() => document.querySelector('#hint').textContent")
+
+
 @contextmanager
 def opened(browser, path, **options):
+    """A page that must log no error and fetch nothing. Opening one takes seconds, so tests share them."""
     page, problems = browser.new_page(offline=True, **{"viewport": {"width": 700, "height": 400}} | options), []
     page.on("pageerror", lambda error: problems.append(error))
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
     page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
-    page.goto(path.as_uri())
-    page.wait_for_function("() => document.querySelector('#hint').textContent")
+    page.set_default_timeout(120_000)
+    if path:
+        load(page, path)
     assert problems == []
     yield page
     page.close()
@@ -57,14 +64,54 @@ def shared_page(browser, folder):
         yield page
 
 
+@pytest.fixture(scope="module")
+def shared_phone(browser, folder):
+    options = {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True}
+    with opened(browser, folder / "previews/viewer.html", **options) as page:
+        yield page
+
+
+@pytest.fixture(scope="module")
+def blank_page(browser):
+    with opened(browser, None) as page:
+        yield page
+
+
+def reset(page, shape=None):
+    page.evaluate("() => [...document.forms].forEach(form => form.reset())")
+    shown(page)  # which enables the buttons again
+    for name in ("Fit", "Reset light"):
+        page.get_by_text(name, exact=True).dispatch_event("click")
+    shown(page, shape)
+    return page
+
+
 @pytest.fixture
 def page(shared_page):
-    shared_page.evaluate("() => [...document.forms].forEach(form => form.reset())")
-    shown(shared_page)
-    for name in ("Fit", "Reset light"):
-        shared_page.get_by_text(name, exact=True).dispatch_event("click")
-    shown(shared_page, (96, 128))
-    return shared_page
+    return reset(shared_page, (96, 128))
+
+
+@pytest.fixture
+def phone(shared_phone):
+    return reset(shared_phone)
+
+
+@pytest.fixture
+def dense_page(browser, folder):
+    with opened(browser, folder / "previews/viewer.html", device_scale_factor=2) as page:
+        yield page
+
+
+@pytest.fixture
+def view(blank_page, tmp_path):
+    """Gives a function that shows a material's own viewer."""
+
+    def show(material):
+        (path := tmp_path / "v.html").write_bytes(viewer.page(material, None, None))
+        load(blank_page, path)
+        return blank_page
+
+    return show
 
 
 def decoded(data):
@@ -213,55 +260,51 @@ def test_corners_move_by_pointer_and_by_key(page):
     assert json.loads(f"[{numbers}]")[2:] == [3600, 300, 3580, 2700, 400, 2700]
 
 
-def test_zooming_and_panning_reach_every_texel_of_a_large_material(browser, tmp_path):
+def test_zooming_and_panning_reach_every_texel_of_a_large_material(view):
     large = MATERIAL.resized(1600)
     noise = np.random.default_rng(0).integers(60, 200, (1200, 1600, 1), np.uint8)
-    (path := tmp_path / "v.html").write_bytes(
-        viewer.page(replace(large, stored={**large.stored, "diffuse": noise}), None, None)
-    )
-    with opened(browser, path) as page:
-        choose(page, "Diffuse")
-        shown(page, (150, 200))
-        page.locator("canvas").press("1")
-        assert rmse(shown(page), noise[525:675, 700:900]) < 5
-        page.locator("canvas").press("Shift+ArrowRight")
-        assert rmse(shown(page), noise[525:675, 710:910]) < 5
-        assert page.get_by_text("Compare").is_hidden() and page.get_by_text("Corners").is_hidden()
+    page = view(replace(large, stored={**large.stored, "diffuse": noise}))
+    choose(page, "Diffuse")
+    shown(page, (150, 200))
+    page.locator("canvas").press("1")
+    assert rmse(shown(page), noise[525:675, 700:900]) < 5
+    page.locator("canvas").press("Shift+ArrowRight")
+    assert rmse(shown(page), noise[525:675, 710:910]) < 5
+    assert page.get_by_text("Compare").is_hidden() and page.get_by_text("Corners").is_hidden()
 
 
-def test_a_brushed_material_is_shown_brushed(browser, tmp_path):
+def test_a_brushed_material_is_shown_brushed(view):
     tangent = np.broadcast_to(np.float32([0.8, 0.6, 0]), (96, 128, 3))
     brushed = MATERIAL.with_maps(ANISOTROPIC, roughness_2=MATERIAL.roughness / 2, tangent=tangent)
-    (path := tmp_path / "v.html").write_bytes(viewer.page(brushed, None, None))
-    with opened(browser, path) as page:
-        assert rmse(shown(page, (96, 128)), Stage(brushed, 128).picture(point_light(LIGHT), GAIN)) < 1.5
+    page = view(brushed)
+    assert rmse(shown(page, (96, 128)), Stage(brushed, 128).picture(point_light(LIGHT), GAIN)) < 1.5
 
 
-def test_it_fits_a_phone_and_zooms_by_pinching(browser, folder):
-    phone = {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True}
-    with opened(browser, folder / "previews/viewer.html", **phone) as page:
-        for control in page.locator("aside input:visible, aside button:visible, textarea").all():
-            box = control.bounding_box()
-            assert 0 <= box["x"] < box["x"] + box["width"] <= 360
-        assert shown(page).shape == (320, 360, 3)
-        touch = page.context.new_cdp_session(page)
-        for kind, gap in ("touchStart", 40), ("touchMove", 80):
-            points = [{"x": 180 + side * gap, "y": 150, "id": side + 1} for side in (-1, 1)]
-            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
-        shown(page)
-        assert int(page.locator("#scale").text_content()[:-1]) == pytest.approx(200 * 360 / 128, rel=0.02)
+def test_it_fits_a_phone_and_zooms_by_pinching(phone):
+    page = phone
+    for control in page.locator("aside input:visible, aside button:visible, textarea").all():
+        box = control.bounding_box()
+        assert 0 <= box["x"] < box["x"] + box["width"] <= 360
+    assert shown(page).shape == (320, 360, 3)
+    touch = page.context.new_cdp_session(page)
+    for kind, gap in ("touchStart", 40), ("touchMove", 80):
+        points = [{"x": 180 + side * gap, "y": 150, "id": side + 1} for side in (-1, 1)]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    shown(page)
+    assert int(page.locator("#scale").text_content()[:-1]) == pytest.approx(200 * 360 / 128, rel=0.02)
 
 
 @pytest.mark.parametrize("ratio", [1, 2])
-def test_one_to_one_shows_a_small_materials_own_texels(browser, folder, ratio):
-    with opened(browser, folder / "previews/viewer.html", device_scale_factor=ratio) as page:
-        choose(page, "Diffuse")
-        shown(page, (151.5, 200.5) if ratio == 2 else (151, 201))
-        page.keyboard.press("1")
-        picture = shown(page)
-        assert page.locator("#scale").text_content() == "100%"
-        top, left = np.argwhere((picture != picture[0, 0]).any(2)).min(0)
-        assert np.abs(picture[top : top + 96, left : left + 128] - MATERIAL.stored["diffuse"]).max() <= 1
+def test_one_to_one_shows_a_small_materials_own_texels(request, ratio):
+    page = request.getfixturevalue("page" if ratio == 1 else "dense_page")
+    choose(page, "Diffuse")
+    shown(page, (151.5, 200.5) if ratio == 2 else (151, 201))
+    page.keyboard.press("1")
+    picture = shown(page)
+    assert page.locator("#scale").text_content() == "100%"
+    top, left = np.argwhere((picture != picture[0, 0]).any(2)).min(0)
+    assert np.abs(picture[top : top + 96, left : left + 128] - MATERIAL.stored["diffuse"]).max() <= 1
 
 
 def test_the_flash_follows_a_crop_and_a_turn(page):
@@ -280,21 +323,22 @@ def test_a_crop_cannot_be_crossed(page):
     assert "--crop 100,70,116,86" in command(page)
 
 
-def test_a_reload_keeps_the_settings_and_unticking_keeps_the_colour(browser, folder):
-    with opened(browser, folder / "previews/viewer.html") as page:
-        choose(page, "Sphere", "Yes")
-        page.locator("#edits [name=colour]").fill("#123456")
-        page.keyboard.press("Escape")
-        drag_to(page, 0.7, 0.7)
-        before = command(page), shown(page)
-        page.reload()
-        page.wait_for_function("() => document.querySelector('#hint').textContent")
-        assert command(page) == before[0]
-        assert np.array_equal(shown(page), before[1])
-        page.get_by_role("checkbox", name="Colour").uncheck()
-        assert "--colour" not in command(page)
-        page.get_by_role("checkbox", name="Colour").check()
-        assert "--colour 123456" in command(page)
+def test_a_reload_keeps_the_settings_and_unticking_keeps_the_colour(page):
+    page.locator("canvas").evaluate("canvas => canvas.style.cssText = ''")  # as it is after a reload
+    shown(page)
+    choose(page, "Sphere", "Yes")
+    page.locator("#edits [name=colour]").fill("#123456")
+    page.keyboard.press("Escape")
+    drag_to(page, 0.7, 0.7)
+    before = command(page), shown(page)
+    page.reload()
+    page.wait_for_function("() => document.querySelector('#hint').textContent")
+    assert command(page) == before[0]
+    assert np.array_equal(shown(page), before[1])
+    page.get_by_role("checkbox", name="Colour").uncheck()
+    assert "--colour" not in command(page)
+    page.get_by_role("checkbox", name="Colour").check()
+    assert "--colour 123456" in command(page)
 
 
 def test_a_low_light_stays_outside_the_sphere_and_lights_it_like_the_plane(page):
@@ -331,24 +375,22 @@ def test_controls_that_do_nothing_are_disabled(page):
     assert enabled() == set()
 
 
-def test_a_tile_needs_tiling_again_only_after_an_oblique_turn(browser, tmp_path):
-    (path := tmp_path / "v.html").write_bytes(viewer.page(replace(MATERIAL, record={"tileable": True}), None, None))
-    with opened(browser, path) as page:
-        choose(page, "3×3")
-        for degrees, advised in ("90", False), ("10", True):
-            page.locator("#edits [name=rotate]").fill(degrees)
-            assert "in place of DIR" in command(page)
-            assert ("--tileable" in page.locator("#hint").text_content()) == advised
+def test_a_tile_needs_tiling_again_only_after_an_oblique_turn(view):
+    page = view(replace(MATERIAL, record={"tileable": True}))
+    choose(page, "3×3")
+    for degrees, advised in ("90", False), ("10", True):
+        page.locator("#edits [name=rotate]").fill(degrees)
+        assert "in place of DIR" in command(page)
+        assert ("--tileable" in page.locator("#hint").text_content()) == advised
 
 
-def test_scrolling_the_panel_on_a_phone_moves_no_slider(browser, folder):
-    phone = {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True}
-    with opened(browser, folder / "previews/viewer.html", **phone) as page:
-        (slider := page.locator("#edits [name=brightness]")).scroll_into_view_if_needed()
-        box, touch = slider.bounding_box(), page.context.new_cdp_session(page)
-        for kind, rise in ("touchStart", 0), ("touchMove", 20), ("touchMove", 50):
-            points = [{"x": box["x"] + 0.9 * box["width"], "y": box["y"] + box["height"] / 2 - rise}]
-            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
-        touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
-        assert slider.input_value() == "0"
-        assert page.get_by_label("Command").evaluate("box => box.scrollHeight <= box.clientHeight + 1")
+def test_scrolling_the_panel_on_a_phone_moves_no_slider(phone):
+    page = phone
+    (slider := page.locator("#edits [name=brightness]")).scroll_into_view_if_needed()
+    box, touch = slider.bounding_box(), page.context.new_cdp_session(page)
+    for kind, rise in ("touchStart", 0), ("touchMove", 20), ("touchMove", 50):
+        points = [{"x": box["x"] + 0.9 * box["width"], "y": box["y"] + box["height"] / 2 - rise}]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    assert slider.input_value() == "0"
+    assert page.get_by_label("Command").evaluate("box => box.scrollHeight <= box.clientHeight + 1")

@@ -1,5 +1,6 @@
 """From a photo to an export, in a browser."""
 
+import base64
 import shlex
 from contextlib import contextmanager
 from pathlib import Path
@@ -69,10 +70,12 @@ def commands(page):
 
 
 def drop(page, *paths, error=None):
-    files = [[path.name, [*path.read_bytes()]] for path in paths]
+    files = [[path.name, base64.b64encode(path.read_bytes()).decode()] for path in paths]
     script = """files => {
         const dataTransfer = new DataTransfer();
-        for (const [name, bytes] of files) dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+        for (const [name, text] of files) {
+            dataTransfer.items.add(new File([Uint8Array.from(atob(text), letter => letter.charCodeAt(0))], name));
+        }
         document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
     }"""
     page.evaluate(script, files)
