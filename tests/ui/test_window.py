@@ -35,6 +35,11 @@ def context(browser, request):
         viewport={"width": 660, "height": 260}, device_scale_factor=getattr(request, "param", 1)
     )
     context.set_default_timeout(120_000)
+    # Without a GPU, animating the progress bar takes the core from the server that the test is waiting for.
+    context.add_init_script("""
+        document.adoptedStyleSheets = [new CSSStyleSheet()];
+        document.adoptedStyleSheets[0].insertRule("progress { display: none }");
+    """)
     yield context
     context.close()
 
