@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from svcap.cli.background import Background
+from svcap.cli.background import ImportOverlapExecutor
 from svcap.cli.options import ForceOption, NoPreviewsOption, SizeOption, TileableOption, WidthOption, numbers, size_of
 from svcap.cli.terminal import decoders_muted, say
 from svcap.errors import SvcapError
@@ -31,7 +31,7 @@ def command(
         float | None, Option(metavar="LEVEL", help="A non-metal's specular level, from 0 to 1; 0.5 reflects 4%.")
     ] = None,
     where: Annotated[
-        str | None, Option(metavar="MASK|HEX", help="Limit the options above to a mask, or to about this colour.")
+        str | None, Option(metavar="MASK|HEX", help="Limit these changes to a mask, or to about this colour.")
     ] = None,
     crop: Annotated[str | None, Option(metavar="X0,Y0,X1,Y1", help="Keep these pixels; y runs down.")] = None,
     rotate: Annotated[float, Option(metavar="DEG", help="Turn anticlockwise, after any crop.")] = 0,
@@ -82,7 +82,7 @@ def command(
             width_cm=width_cm,
         )
 
-    with decoders_muted(), Background() as background:
+    with decoders_muted(), ImportOverlapExecutor() as background:
         editing = background.submit(edited)
         if not no_previews:
             from svcap.network.device import tune_cpu
