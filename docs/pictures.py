@@ -25,15 +25,15 @@ from svcap.files import write_folder  # noqa: E402
 from svcap.images.arrays import encode_image, to_float, to_integers  # noqa: E402
 from svcap.material.encodings import encode  # noqa: E402
 from svcap.multiplex.capture import read_manifest  # noqa: E402
-from svcap.multiplex.decode import Decoding  # noqa: E402
+from svcap.multiplex.decode import ViewDecoder  # noqa: E402
 from svcap.multiplex.samples import brushed_metal  # noqa: E402
 from svcap.multiplex.simulate import simulate_flat  # noqa: E402
 from svcap.multiplex.weights import find_network  # noqa: E402
 from svcap.photo.decoding.read import read_photo  # noqa: E402
 from svcap.photo.framing.prepare import Framing, photo_previews, prepare  # noqa: E402
-from svcap.previews import labelled, make_previews  # noqa: E402
+from svcap.previews import captioned_panel, make_previews  # noqa: E402
 from svcap.rendering.panorama import studio  # noqa: E402
-from svcap.rendering.relight import Stage, panorama_light, point_light  # noqa: E402
+from svcap.rendering.relight import Renderer, panorama_light, point_light  # noqa: E402
 from svcap.rendering.tensors import to_array  # noqa: E402
 from svcap.ui.server import listen  # noqa: E402
 from svcap.ui.session import Session  # noqa: E402
@@ -42,7 +42,7 @@ IMAGES = ROOT / "docs/images"
 
 
 def save_row(name, panels):
-    row = np.hstack([labelled(image, label, image.shape) for label, image in panels.items()])
+    row = np.hstack([captioned_panel(image, label, image.shape) for label, image in panels.items()])
     (IMAGES / name).write_bytes(encode_image(row, ".jpg"))
 
 
@@ -63,7 +63,10 @@ material = Estimator()(capture)
 
 square = replace(material, stored={name: image[:, 128:896] for name, image in material.stored.items()})
 shapes = ("plane", "sphere", "cloth")
-save_row("shapes.jpg", {s: Stage(square, 384, s, 2).metered(panorama_light(studio(), s), 0.15) for s in shapes})
+save_row(
+    "shapes.jpg",
+    {s: Renderer(square, 384, s, 2).render_auto_exposed(panorama_light(studio(), s), 0.15) for s in shapes},
+)
 
 wood = flash_photo("wood", 4)
 swatch = Estimator()(prepare(replace(example, pixels=wood, clipped=to_integers(wood // 1)), Framing("none")).capture)
@@ -73,8 +76,11 @@ floors = {
     "--planks 60x10": edit(swatch, width_cm=30, planks="60x10", size=1536),
     "--planks 45x9 --herringbone": edit(swatch, width_cm=30, planks="45x9", herringbone=True, grow=4, size=1536),
 }
-stages = {label: Stage(floor, 384, supersampling=2) for label, floor in floors.items()}
-save_row("floors.jpg", {label: stage.metered(point_light((-2, 3, 5)), 0.2)[:288] for label, stage in stages.items()})
+stages = {label: Renderer(floor, 384, supersampling=2) for label, floor in floors.items()}
+save_row(
+    "floors.jpg",
+    {label: stage.render_auto_exposed(point_light((-2, 3, 5)), 0.2)[:288] for label, stage in stages.items()},
+)
 
 good = flash_photo("wood", 1)
 faults = {
@@ -97,10 +103,12 @@ network = find_network("cube", None)[0]
 with tempfile.TemporaryDirectory() as scratch:
     folder = Path(scratch, "capture")
     write_folder(folder, simulate_flat(network, brushed_metal(0), 256, 0))
-    plate = Decoding(network, folder, read_manifest(folder)).material()
+    plate = ViewDecoder(network, folder, read_manifest(folder)).material()
     panels = {"photo 3 of 32": encode(read_photo(folder / "03.png").pixels, "srgb")}
 panels |= {name: to_integers(to_float(plate.stored[name])) for name in ("specular", "roughness", "tangent")}
-save_row("multiplex.jpg", panels | {"relit": Stage(plate, 384, "sphere").picture(panorama_light(studio(), "sphere"))})
+save_row(
+    "multiplex.jpg", panels | {"relit": Renderer(plate, 384, "sphere").picture(panorama_light(studio(), "sphere"))}
+)
 
 with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
     os.chdir(scratch)

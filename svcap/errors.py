@@ -42,7 +42,7 @@ def needs_memory() -> Iterator[None]:
 
 
 @contextmanager
-def naming(subject: object) -> Iterator[None]:
+def error_prefix(subject: object) -> Iterator[None]:
     """Prefix any `SvcapError` raised within the block with `subject`, usually a file's name."""
     try:
         yield

@@ -1,8 +1,8 @@
 """The overwrite rule of every command: it may replace its own unmodified output from the same source.
 
 Anything else needs `force`. A source is identified by a source ID: any text that stays the same while the input does,
-or two such texts joined by `either`. A folder stores the ID's digest and its files' hashes in a JSON record. A single
-file embeds the digest and its own checksum in a comment, called its seal.
+or two such texts joined by `either_source`. A folder stores the ID's digest and its files' hashes in a JSON record. A
+single file embeds the digest and its own checksum in a comment, called its seal.
 """
 
 import hashlib
@@ -21,25 +21,25 @@ SEAL = re.compile(rb"svcap seal ([0-9a-f]{16}) ([0-9a-f]{16})")  # the hashes of
 RECORD = ".svcap.json"
 
 
-class Earlier(NamedTuple):
+class PreviousOutput(NamedTuple):
     """The output of a previous run in a folder: its source, and its files."""
 
     source: str | None = None
     files: Set[str] = frozenset()  # the names of those that are unmodified
 
 
-def either(first: str, second: str) -> str:
+def either_source(first: str, second: str) -> str:
     """Join two source IDs into one, which matches another if its first part or its second does."""
     return f"{first}\0{second}"
 
 
-def qualified(source: str, detail: str) -> str:
+def derived_source(source: str, detail: str) -> str:
     """The source ID of a product of `source`, where `detail` tells it from other products."""
     return "\0".join(f"{name} {detail}" for name in source.split("\0"))
 
 
 def digest(source: str) -> str:
-    """Hash a source ID to 16 hex digits: 8 from each part of an `either`, so that the parts can match separately."""
+    """Hash a source ID to 16 hex digits: 8 from each part of an `either_source`, so that each can match alone."""
     names = source.split("\0")
     return sha256(os.fsencode(names[0]))[:8] + sha256(os.fsencode(names[-1]))[8:16]
 
@@ -51,7 +51,7 @@ def same_source(a: str | None, b: str | None) -> bool:
     return a[:8] == b[:8] or a[8:] == b[8:] if len(a) == len(b) == 16 else a == b
 
 
-def check(folder: Path, names: Iterable[str], source: str | None, previous: Earlier, kind: str) -> None:
+def check(folder: Path, names: Iterable[str], source: str | None, previous: PreviousOutput, kind: str) -> None:
     """Raise if writing `names` would overwrite anything but unmodified output from `source`.
 
     `kind` describes another source's output, for the message.
@@ -93,10 +93,10 @@ def _complete_seal(data: bytes) -> bytes:
     return head + tail
 
 
-def _previous_file(path: Path) -> Earlier:
+def _previous_file(path: Path) -> PreviousOutput:
     if not (path.is_file() and (seal := SEAL.search(data := path.read_bytes()))):
-        return Earlier()
-    return Earlier(seal[1].decode(), {path.name} if seal[2] == _checksum(data, seal) else set())
+        return PreviousOutput()
+    return PreviousOutput(seal[1].decode(), {path.name} if seal[2] == _checksum(data, seal) else set())
 
 
 def is_from_another_source(path: Path, source: str) -> bool:
@@ -124,13 +124,13 @@ def write_file(path: Path, data: bytes, source: str = "", force: bool = False, k
             write_atomically(path, data)
 
 
-def _previous_folder(folder: Path) -> Earlier:
+def _previous_folder(folder: Path) -> PreviousOutput:
     prepare_folder(folder)
     try:
         record = json.loads((folder / RECORD).read_bytes())
-        return Earlier(record["source"], set(filter(stays_inside, unchanged(folder, record["files"]))))
+        return PreviousOutput(record["source"], set(filter(stays_inside, unchanged(folder, record["files"]))))
     except (OSError, ValueError, KeyError, TypeError):
-        return Earlier()
+        return PreviousOutput()
 
 
 def check_own_folder(folder: Path, source: str, force: bool, names: Iterable[str] | None = None) -> Set[str]:

@@ -11,15 +11,15 @@ from torch import Tensor
 
 from svcap.editing.edit import geometry_was_edited
 from svcap.estimation.flash import Flash
-from svcap.images.arrays import at_depth, decode_plain, encode_image, fit_within, thumbnail, to_integers
+from svcap.images.arrays import decode_pixels, encode_image, fit_within, thumbnail, to_bit_depth, to_integers
 from svcap.material.derived import metal_rough
-from svcap.material.edits import same_shape
 from svcap.material.encodings import REQUIRED, decode, encode
+from svcap.material.map_files import same_aspect
 from svcap.material.material import Material
 from svcap.material.photos import PHOTO, SAMPLE, VIEWER
 from svcap.photo.capture import Capture
 from svcap.rendering.panorama import studio
-from svcap.rendering.relight import Light, Stage, panorama_light, point_light
+from svcap.rendering.relight import Light, Renderer, panorama_light, point_light
 from svcap.rendering.shapes import Surface
 
 SIZE = 512  # pixels on the longer side of a relit image
@@ -79,8 +79,8 @@ def rendered_previews(full: Material, photos: Mapping[str, bytes]) -> dict[str, 
     from svcap.material.shot import Shot  # here, so that a run without previews does not load pydantic
     from svcap.rendering.viewer.page import page
 
-    photo, shot = decode_plain(photos.get(SAMPLE, b"")), Shot.of(full.record)
-    photo_matches = photo is not None and not geometry_was_edited(full) and same_shape(full.shape, photo.shape[:2])
+    photo, shot = decode_pixels(photos.get(SAMPLE, b"")), Shot.of(full.record)
+    photo_matches = photo is not None and not geometry_was_edited(full) and same_aspect(full.shape, photo.shape[:2])
     with ThreadPoolExecutor(1) as worker:
         sample = photos[SAMPLE] if photo_matches and not shot.lamp else None
         viewer = worker.submit(page, full, sample, photos.get(PHOTO))
@@ -92,20 +92,20 @@ def rendered_previews(full: Material, photos: Mapping[str, bytes]) -> dict[str, 
 def _render_images(material: Material, photo: np.ndarray | None, flash: Light, gain: float) -> dict[str, bytes]:
     size = min(SIZE, max(material.shape))
     level = 0.25 if photo is None else float(np.median(decode(photo[::4, ::4, :3], "srgb").max(2)).clip(0.1, 0.5))
-    stage = Stage(material, size, supersampling=2)
+    stage = Renderer(material, size, supersampling=2)
     lit = {"flash": stage.picture(flash, gain)}
-    lit |= {name: stage.metered(point_light(position), level) for name, position in LIGHTS.items()}
+    lit |= {name: stage.render_auto_exposed(point_light(position), level) for name, position in LIGHTS.items()}
     in_studio = panorama_light(studio(STUDIO_HEIGHT), samples=STUDIO_SAMPLES)
-    lit["studio"] = Stage(material, min(size, STUDIO_SIZE)).metered(in_studio, level)
+    lit["studio"] = Renderer(material, min(size, STUDIO_SIZE)).render_auto_exposed(in_studio, level)
 
     panels = {"photo": np.zeros_like(lit["flash"]) if photo is None else photo[..., :3]}
-    panels |= {name: at_depth(material.stored[name], np.uint8) for name in REQUIRED}
+    panels |= {name: to_bit_depth(material.stored[name], np.uint8) for name in REQUIRED}
     small = material.resized(size)
     base_colour, metallic, _ = metal_rough(small.diffuse, small.specular)
     panels |= {"base colour": encode(base_colour, "srgb"), "metallic": to_integers(metallic)}
     panels |= {"re-rendered" if name == "flash" else name: image for name, image in lit.items()}
     overview = np.vstack(
-        [np.hstack([labelled(panels[name], name, lit["flash"].shape) for name in row]) for row in OVERVIEW_ROWS]
+        [np.hstack([captioned_panel(panels[name], name, lit["flash"].shape) for name in row]) for row in OVERVIEW_ROWS]
     )
     pictures = {f"{name}.jpg": encode_image(image, ".jpg") for name, image in (lit | {"overview": overview}).items()}
     return pictures | ({"tiled.jpg": tiled_preview(stage)} if material.record.get("tileable") else {})
@@ -113,27 +113,27 @@ def _render_images(material: Material, photo: np.ndarray | None, flash: Light, g
 
 def series_previews(material: Material, captures: Sequence[Capture]) -> dict[str, bytes]:
     """The previews of a series: its first photo, and a sheet with each aligned photo above its re-rendering."""
-    stage, flash = Stage(material, min(PANEL_SIZE, max(material.shape)), supersampling=2), material.record["flash"]
+    stage, flash = Renderer(material, min(PANEL_SIZE, max(material.shape)), supersampling=2), material.record["flash"]
     columns, shots = [], [*enumerate(zip(captures, material.record["together"], strict=True), 1)]
     for number, (capture, shot) in shots[:: math.ceil(len(shots) / MAX_PHOTOS_SHOWN)]:
         camera = shot.get("position", flash["position"])
         light = _capture_light(camera, flash["vignette"], shot["aim"], flash["spill"], shot.get("lamp"))
         rendering = stage.to_srgb(light(stage.surface) * torch.tensor(shot["gain"]).view(3, 1, 1))
         pair = {f"photo {number}": _photo_thumbnail(capture, PANEL_SIZE), "re-rendered": rendering}
-        columns.append(np.vstack([labelled(image, label, rendering.shape) for label, image in pair.items()]))
+        columns.append(np.vstack([captioned_panel(image, label, rendering.shape) for label, image in pair.items()]))
     across = math.ceil(len(columns) / math.ceil(len(columns) / PHOTOS_PER_ROW))
     columns += [np.full_like(columns[0], BACKGROUND)] * (-len(columns) % across)
     sheet = np.vstack([np.hstack(columns[start : start + across]) for start in range(0, len(columns), across)])
     return sample_preview(captures[0]) | {"together.jpg": encode_image(sheet, ".jpg")}
 
 
-def tiled_preview(stage: Stage) -> bytes:
+def tiled_preview(stage: Renderer) -> bytes:
     """A JPEG of 3×3 copies of a tile under distant grazing light, which shows seams most clearly."""
-    tile = stage.metered(point_light(DISTANT_GRAZING, (0, 0, 1000)), 0.25)
+    tile = stage.render_auto_exposed(point_light(DISTANT_GRAZING, (0, 0, 1000)), 0.25)
     return encode_image(np.tile(tile, (3, 3, 1)), ".jpg")
 
 
-def labelled(image: np.ndarray, label: str, shape: tuple[int, ...]) -> np.ndarray:
+def captioned_panel(image: np.ndarray, label: str, shape: tuple[int, ...]) -> np.ndarray:
     """Fits an image into a captioned panel that has the aspect ratio of `shape`."""
     height, width = (max(round(side * PANEL_SIZE / max(shape[:2])), 1) for side in shape[:2])
     panel = Image.new("RGB", (max(width, 110) + 4, height + 28), (BACKGROUND,) * 3)

@@ -24,7 +24,7 @@ def _seeded():
 @pytest.fixture
 def small_training(monkeypatch):
     """Shrinks the texture pool, the photo cache and the validation set to the minimum that a run needs."""
-    monkeypatch.setattr(guided, "ROUND", 1)
+    monkeypatch.setattr(guided, "PHOTO_SETS_IN_ROTATION", 1)
     monkeypatch.setattr(guided, "CALIBRATION_PHOTOS", 2)
     monkeypatch.setattr(library, "POOL", 2)
     monkeypatch.setattr(library, "generate", generate_cached)
@@ -53,4 +53,6 @@ def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--enable-unsafe-swiftshader", "--disable-gpu-compositing"]
+        )

@@ -12,7 +12,7 @@ from svcap.rendering.brdf import Maps
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array, to_tensor
 from svcap.training.losses import slope_correlation
-from svcap.training.synthesis.camera import Lighting, meter
+from svcap.training.synthesis.camera import Lighting, auto_exposure
 
 FOCAL = 35  # mm, as on full frame
 STANCES = [(18, 200, 3), (25, 320, -8), (28, 80, 12), (22, 140, -4)]  # tilt, azimuth and roll, in degrees
@@ -53,7 +53,7 @@ class Floor:
         centred = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
         matrix = np.linalg.inv(centred) @ self.to_photo[name] @ self.to_floor @ centred
         light = to_tensor(cv2.warpPerspective(to_array(light), matrix, self.size, flags=cv2.INTER_CUBIC)).clamp(min=0)
-        light = light * meter(light, level) * torch.tensor(tint).view(3, 1, 1)
+        light = light * auto_exposure(light, level) * torch.tensor(tint).view(3, 1, 1)
         photo = develop(light, noise=0.005)
         return save_photo(self.folder / name, to_array(photo.pixels), FOCAL, **exif)
 

@@ -10,7 +10,7 @@ from support import as_material, save_photo
 from svcap.material.height import height
 from svcap.rendering.tensors import to_array, to_tensor
 from svcap.training.losses import slope_correlation
-from svcap.training.synthesis.camera import meter
+from svcap.training.synthesis.camera import auto_exposure
 from svcap.training.synthesis.processing import Processing
 
 FOCAL = 35  # mm, as on full frame
@@ -85,7 +85,7 @@ def snap(path, light, gain=None, **exif):
     y, x = (np.indices(light.shape[:2]) / light.shape[1]) - np.reshape(light.shape[:2], (2, 1, 1)) / light.shape[1] / 2
     light = to_tensor(np.float32(light * np.exp(-0.6 * (x * x + y * y))[..., None]))
     noise = torch.randn(light.shape, generator=torch.Generator().manual_seed(sum(path.name.encode())))
-    photo = Processing(**PHONE).develop(light * (gain or meter(light, 0.18)), noise)
+    photo = Processing(**PHONE).develop(light * (gain or auto_exposure(light, 0.18)), noise)
     return save_photo(path, to_array(photo.pixels), FOCAL, **{"quality": 92} | exif)
 
 

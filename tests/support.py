@@ -25,7 +25,7 @@ from svcap.rendering.brdf import Maps, slope_to_normal
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array
 from svcap.training.procedural import generate
-from svcap.training.synthesis.camera import Lighting, meter
+from svcap.training.synthesis.camera import Lighting, auto_exposure
 from svcap.training.synthesis.processing import Processing
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -75,7 +75,7 @@ def frame(maps, distance=1.5, vignette=4.0, flash=(0, 0), tone=None, level=0.2, 
     """A `Photo` of the maps as a phone's whole frame, with the strong vignette of its flash."""
     camera, points = torch.tensor([*flash, distance]).float(), Grid.whole(*maps.diffuse.shape[1:]).points()
     light = Lighting(camera, camera, vignette=vignette, **lighting).radiance(maps, points)
-    light = light * meter(light, level)
+    light = light * auto_exposure(light, level)
     photo = develop(apply_tone(light, torch.tensor(tone)) if tone else light, noise=0.004, shoulder=0 if tone else 0.3)
     height, width = light.shape[1:]
     focal = distance * width / 2 / np.hypot(height, width)

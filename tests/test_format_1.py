@@ -12,9 +12,9 @@ from svcap import Material
 from svcap.estimation.fitting.uniform import Fit
 from svcap.estimation.flash import Flash
 from svcap.estimation.infer import Estimator
-from svcap.estimation.planes import Observed
+from svcap.estimation.planes import PhotoPlanes
 from svcap.estimation.stages.coarse import coarse_inputs, correct_fit
-from svcap.estimation.stages.upsample import _without_checker, lift
+from svcap.estimation.stages.upsample import _without_checker, upsample_maps
 from svcap.multiplex.weights import find_network
 from svcap.network.weights import FORMAT, load_weights, read_tensors
 from svcap.rendering.filters import halve
@@ -29,11 +29,11 @@ STORED = ROOT / "tests/format_1"
 def test_weights_compute_what_they_did():
     """This also fails if an input's or an output's meaning is changed under its old name."""
     model, old = load_weights(STORED / "guided/weights.safetensors"), load_file(STORED / "stages.safetensors")
-    photo, grid, zero = Observed(old["photo"].float()), Grid.whole(64, 64), torch.zeros(1, 1)
+    photo, grid, zero = PhotoPlanes(old["photo"].float()), Grid.whole(64, 64), torch.zeros(1, 1)
     flash = Flash(old["position"], torch.zeros(1, 2), old["vignette"], zero, old["brightness"])
     fit = Fit(flash, old["diffuse"], old["specular"], old["roughness"], old["error"], zero, zero)
     maps, context, log_exposure = correct_fit(model, coarse_inputs(photo, grid, fit), fit)
-    lifted, _ = lift(model, maps, context, photo.map(halve), flash, grid.scaled(0.25).points(), -2)
+    lifted, _ = upsample_maps(model, maps, context, photo.map(halve), flash, grid.scaled(0.25).points(), -2)
     for planes in (lifted.tensor, old["lifted"]):  # format 1 let a checkerboard into gloss, which is now taken out
         planes[:, 3:7] = _without_checker(planes[:, 3:7].contiguous())
     for ours, name in ((maps.tensor, "coarse"), (log_exposure, "log_exposure"), (lifted.tensor, "lifted")):

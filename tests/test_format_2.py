@@ -9,10 +9,10 @@ from support import ROOT
 from svcap.estimation.fitting.mixture import STARTS, Mixtures
 from svcap.estimation.fitting.uniform import Fit
 from svcap.estimation.flash import Flash
-from svcap.estimation.planes import Observed
+from svcap.estimation.planes import PhotoPlanes
 from svcap.estimation.stages.coarse import coarse_inputs, correct_fit
 from svcap.estimation.stages.structure import StructureStage
-from svcap.estimation.stages.upsample import lift
+from svcap.estimation.stages.upsample import upsample_maps
 from svcap.network.weights import load_weights
 from svcap.rendering.filters import double, halve
 from svcap.rendering.grid import Grid
@@ -24,15 +24,15 @@ def stages(model, given):
     def record(kind, name):
         return kind(*(given[f"{name}.{field}"] for field in kind._fields))
 
-    photo, grid, flash = Observed(given["photo"]), Grid.whole(64, 64), record(Flash, "flash")
+    photo, grid, flash = PhotoPlanes(given["photo"]), Grid.whole(64, 64), record(Flash, "flash")
     fit = Fit(flash, *(given[f"fit.{field}"] for field in Fit._fields[1:]))
     maps, context, _ = correct_fit(model, coarse_inputs(photo, grid, fit), fit)
-    maps, _ = lift(model, maps, context, photo.map(halve), flash, grid.scaled(0.25).points(), 0)
+    maps, _ = upsample_maps(model, maps, context, photo.map(halve), flash, grid.scaled(0.25).points(), 0)
     each = [record(Mixtures, name) for name in STARTS]
     each = [mixture._replace(variance=mixture.variance.expand_as(mixture.radial)) for mixture in each]
     mixtures, points = Mixtures(*(torch.cat(parts, 1) for parts in zip(*each, strict=True))), grid.scaled(0.5).points()
     found = StructureStage(maps, double(context), photo, fit, mixtures, points).run(model)
-    maps, band = lift(model, found.maps, found.context, photo, flash, points, 2)
+    maps, band = upsample_maps(model, found.maps, found.context, photo, flash, points, 2)
     return {"maps": maps.tensor[..., ::3, ::3], "metal": found.metal, "gains": band.log_gain[..., ::3, ::3]}
 
 

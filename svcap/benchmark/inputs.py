@@ -14,7 +14,7 @@ from svcap.rendering.panorama import studio
 from svcap.rendering.point import render_point
 from svcap.rendering.tensors import to_array
 from svcap.training.procedural import generate
-from svcap.training.synthesis.camera import meter
+from svcap.training.synthesis.camera import auto_exposure
 
 CAMERA = (0.0, 0.0, 1.5)
 
@@ -23,7 +23,7 @@ def made_up_photo(height: int, width: int) -> np.ndarray:
     """8-bit sRGB of leather under a flash, with a sensor's noise."""
     camera, maps = torch.tensor(CAMERA), generate(2, 1024, "leather").maps()
     light = render_point(maps, Grid.whole(1024, 1024).points(), camera, camera)
-    photo = cv2.resize(encode(to_array(light * meter(light, 0.2)), "srgb"), (width, height))
+    photo = cv2.resize(encode(to_array(light * auto_exposure(light, 0.2)), "srgb"), (width, height))
     return cv2.add(photo, np.random.default_rng(0).integers(0, 6, photo.shape, np.uint8))
 
 

@@ -12,7 +12,7 @@ import torch
 
 from svcap.benchmark.inputs import CAMERA, made_up_photo, write_photo
 from svcap.benchmark.process import peak_memory
-from svcap.errors import naming
+from svcap.errors import error_prefix
 from svcap.estimation.infer import Estimator
 from svcap.network.architecture import PAPER
 from svcap.network.models import GuidedModel, build
@@ -56,7 +56,7 @@ def inference(estimator: Estimator, path: Path | None, width: int) -> dict[str, 
         if path is None:
             path = Path(scratch, "photo.jpg")
             write_photo(path, width)
-        with naming(path):
+        with error_prefix(path):
             watch("reading")
             photo = read_photo(path)
             watch("cropping")

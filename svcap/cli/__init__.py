@@ -11,7 +11,7 @@ import typer
 from svcap.cli import bench, edit, evaluate, export, export_onnx, infer, multiplex, relight, sheet, train, ui, view
 from svcap.cli.help import COMMAND_PANELS, Command, Group, RootGroup, panel_of
 from svcap.cli.memory import tune_allocator
-from svcap.cli.terminal import complain
+from svcap.cli.terminal import print_error
 from svcap.errors import SvcapError, describe, needs_memory
 
 app = typer.Typer(
@@ -30,10 +30,10 @@ def _one_line_errors(command: Callable[..., None]) -> Callable[..., None]:
             with needs_memory():
                 command(**options)
         except (SvcapError, OSError) as error:
-            complain(describe(error))
+            print_error(describe(error))
             raise typer.Exit(1) from None
         except KeyboardInterrupt as interrupt:
-            complain(str(interrupt) or "interrupted")
+            print_error(str(interrupt) or "interrupted")
             raise typer.Exit(130) from None
 
     return guarded

@@ -10,7 +10,7 @@ from pathlib import Path
 import typer
 
 from svcap.cli.reading import ReadAhead
-from svcap.cli.terminal import complain, decoders_muted, printable, progress, progress_bar, say
+from svcap.cli.terminal import print_error, printable, progress, progress_bar, say, stderr_silenced
 from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError, describe, needs_memory
 from svcap.estimation.infer import Estimator
@@ -59,14 +59,14 @@ class Conversion:
             for fov_note, (first, *others) in self._photos_by_fov_note.items():
                 say(f"{first} and {len(others)} more: {fov_note}" if others else f"{first}: {fov_note}")
             for path in filter(failures.get, folders):
-                complain(f"{path}: {failures[path]}")
+                print_error(f"{path}: {failures[path]}")
         if failures:
             raise typer.Exit(1)
 
     def run_series(self, prepared: Callable[[Progress], Series], count: int, folder: Path) -> None:
         """Makes one material from a series of `count` photos, which `prepared` reads and aligns."""
         with progress() as show, needs_memory():
-            with decoders_muted():
+            with stderr_silenced():
                 series = prepared(show)
             self._check_output(folder, series.captures[0].record["photo"]["sha256"])
             for line in series.warnings:

@@ -6,8 +6,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 from svcap.cli.background import ImportOverlapExecutor
-from svcap.cli.options import ForceOption, NoPreviewsOption, SizeOption, TileableOption, WidthOption, numbers, size_of
-from svcap.cli.terminal import decoders_muted, say
+from svcap.cli.options import (
+    ForceOption,
+    NoPreviewsOption,
+    SizeOption,
+    TileableOption,
+    WidthOption,
+    numbers,
+    parse_size_option,
+)
+from svcap.cli.terminal import say, stderr_silenced
 from svcap.errors import SvcapError
 from svcap.files import real
 
@@ -50,7 +58,7 @@ def command(
     force: ForceOption = False,
 ) -> None:
     """Adjust, heal, crop, turn, tile or grow a material."""
-    box, pixels = None if crop is None else numbers(crop, 4, "--crop"), size_of(size)
+    box, pixels = None if crop is None else numbers(crop, 4, "--crop"), parse_size_option(size)
     if real(output) == real(folder) and not force:
         raise SvcapError(f"{output} is the material being edited; choose another -o, or replace it with --force")
 
@@ -82,7 +90,7 @@ def command(
             width_cm=width_cm,
         )
 
-    with decoders_muted(), ImportOverlapExecutor() as background:
+    with stderr_silenced(), ImportOverlapExecutor() as background:
         editing = background.submit(edited)
         if not no_previews:
             from svcap.network.device import tune_cpu

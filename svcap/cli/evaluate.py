@@ -8,7 +8,7 @@ from rich.table import Table
 from typer import Argument, Option
 
 from svcap.cli.options import Device, DeviceOption, WeightsOption
-from svcap.cli.terminal import complain, out, progress_bar
+from svcap.cli.terminal import out, print_error, progress_bar
 
 HEADINGS = {"normal_corr": "Slope corr.", "normal_stops": "Slope stops", "blank_normal": "Blank", "exposure": "Stops"}
 
@@ -31,7 +31,7 @@ def command(
     sets = find_photo_sets(folders)
     (sources, skipped), model = ([], []) if sets else find_sources(folders), Estimator(weights, device).model
     for line in skipped:
-        complain(line)
+        print_error(line)
     with progress_bar(shown=not as_json) as bar:
         if sets:
             scores = [evaluate_photo_set(model, folder) for folder in bar.track(sets, description="")]

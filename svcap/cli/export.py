@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from svcap.cli.options import ForceOption, SizeOption, WidthOption, size_of
-from svcap.cli.terminal import decoders_muted, say
+from svcap.cli.options import ForceOption, SizeOption, WidthOption, parse_size_option
+from svcap.cli.terminal import say, stderr_silenced
 
 FILE_SUFFIXES = (".glb", ".gltf", ".usd", ".usda", ".usdc", ".usdz", ".mtlx", ".tres", ".png", ".blend")
 
@@ -47,10 +47,10 @@ def command(
         raise typer.BadParameter("must be a .glb file for gltf, and a folder for the others", param_hint="--output")
     if not 0 <= occlusion <= 20:
         raise typer.BadParameter("must be between 0 and 20", param_hint="--occlusion")
-    pixels = size_of(size)
+    pixels = parse_size_option(size)
 
     from svcap.export import export
 
-    with decoders_muted():
+    with stderr_silenced():
         written = export(folder, to, output, force, pixels, int(bits) if bits else None, occlusion, say, width_cm)
     say(str(written))

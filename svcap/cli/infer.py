@@ -19,8 +19,8 @@ from svcap.cli.options import (
     TileableOption,
     WeightsOption,
     numbers,
+    parse_size_option,
     positive,
-    size_of,
 )
 from svcap.photo.listing import folder_names, list_photos
 
@@ -70,7 +70,7 @@ def command(
         raise typer.BadParameter("cannot be combined with --together or --poses", param_hint="--lamp")
     if poses and (corners or not together):
         raise typer.BadParameter("needs --together, and cannot be combined with --corners", param_hint="--poses")
-    pixels, listed = size_of(size), list_photos(photos)
+    pixels, listed = parse_size_option(size), list_photos(photos)
 
     from svcap.cli.reading import ReadAhead
     from svcap.photo.framing.prepare import Framing
@@ -84,8 +84,8 @@ def command(
         from svcap.cli.conversion import Conversion
         from svcap.estimation.infer import METAL, Estimator
         from svcap.network.device import tune_cpu
+        from svcap.photo.series.fixed_camera import prepare_lamp_series
         from svcap.photo.series.handheld import prepare_series
-        from svcap.photo.series.still import prepare_still
 
         tune_cpu()
         conversion = Conversion(Estimator(weights, device, backend), framing, METAL[metal], not no_previews, force)
@@ -94,4 +94,4 @@ def command(
         elif together:
             conversion.run_series(partial(prepare_series, listed, framing, poses), len(listed), output)
         else:
-            conversion.run_series(partial(prepare_still, listed, framing, lights), len(listed), output)
+            conversion.run_series(partial(prepare_lamp_series, listed, framing, lights), len(listed), output)

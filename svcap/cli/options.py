@@ -65,7 +65,7 @@ def numbers(text: str, count: int, option: str) -> list[float]:
     return values
 
 
-def size_of(text: str | None) -> Size | None:
+def parse_size_option(text: str | None) -> Size | None:
     try:
         return None if text is None else parse_size(text)
     except SvcapError as error:

@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from svcap.cli.background import ImportOverlapExecutor
-from svcap.cli.terminal import decoders_muted
+from svcap.cli.terminal import stderr_silenced
 from svcap.photo.decoding.read import read_photo
 from svcap.photo.framing.prepare import Framing, Prepared, photo_previews, prepare
 
@@ -31,7 +31,7 @@ class ReadAhead(ImportOverlapExecutor):
         return self._prefetched.pop().result()
 
     def _read(self, path: Path) -> Read:
-        with decoders_muted():
+        with stderr_silenced():
             photo = read_photo(path)
         prepared = prepare(photo, self._framing)
         return prepared, photo_previews(photo, prepared.capture) if self._previews else {}

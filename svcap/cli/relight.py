@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from svcap.cli.background import ImportOverlapExecutor
 from svcap.cli.options import ForceOption, numbers
-from svcap.cli.terminal import decoders_muted, progress_bar, say
+from svcap.cli.terminal import progress_bar, say, stderr_silenced
 from svcap.errors import SvcapError
 from svcap.files import real, unused_path
 from svcap.outputs import blank_seal, check_file, write_file
@@ -57,12 +57,12 @@ def command(
 
     from svcap.material.material import Material
 
-    with decoders_muted(), ImportOverlapExecutor() as background:
+    with stderr_silenced(), ImportOverlapExecutor() as background:
         loading = background.submit(Material.load, folder)
         from svcap.network.device import tune_cpu
         from svcap.rendering.panorama import read_panorama, rotated, studio
         from svcap.rendering.pictures import encode_pictures
-        from svcap.rendering.relight import Stage, orbiting_lights, point_light, rotating_panorama, white_level
+        from svcap.rendering.relight import Renderer, orbiting_lights, point_light, rotating_panorama, white_level
 
         tune_cpu()
         material, panorama = loading.result(), read_panorama(env) if env else studio()
@@ -85,7 +85,7 @@ def command(
         # Panoramas come in any unit, so expose as a photographer would: for a white card in the sample's place.
         if (white := sum(map(white_level, lights)) / len(lights)) <= 0:
             raise SvcapError(f"{env} sheds no light on the sample")
-        stage = Stage(material, size or (512 if animate else 1024), shape, 2 if position else 1, parallel=True)
+        stage = Renderer(material, size or (512 if animate else 1024), shape, 2 if position else 1, parallel=True)
         frames = [stage.picture(each, 2**exposure / white) for each in bar.track(lights, description="rendering")]
     write_file(output, encode_pictures(frames, output.suffix, blank_seal(source)), source, force, OTHER_SOURCE)
     say(str(output))

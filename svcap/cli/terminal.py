@@ -24,7 +24,7 @@ def say(text: str) -> None:
     out.print(printable(text))
 
 
-def complain(text: str) -> None:
+def print_error(text: str) -> None:
     err.print(printable(f"svcap: {text}"), style="red")
 
 
@@ -51,7 +51,7 @@ def progress(shown: bool = True) -> Iterator[Callable[[str, float], None]]:
 
 
 @contextmanager
-def decoders_muted() -> Iterator[None]:
+def stderr_silenced() -> Iterator[None]:
     """Silences file descriptor 2, to which image libraries print about a damaged file beside our own error."""
     saved_stderr = os.dup(2)
     with open(os.devnull, "w") as devnull:  # noqa: PTH123

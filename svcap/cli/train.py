@@ -1,9 +1,9 @@
 """`svcap train`."""
 
 import os
+import shlex
 from dataclasses import replace
 from importlib.util import find_spec
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +12,7 @@ from typer import Option
 
 from svcap.cli.options import Bfloat16Option, CompileOption, Device, DeviceOption, positive
 from svcap.cli.terminal import say
-from svcap.cli.training import refuse_changes, watch
+from svcap.cli.training import refuse_changes, train_with_progress
 from svcap.errors import SvcapError
 
 
@@ -87,4 +87,11 @@ def command(
         say(line)
     if compiled is None:  # on a GPU it needs Triton, which PyTorch lacks on Windows
         compiled = torch_device.type == "cuda" and find_spec("triton") is not None
-    watch(run, task, minutes, compiled, f"svcap train --resume -o {shlex.quote(str(output))}", lambda terms: f"loss {terms['loss']:.3f}")
+    train_with_progress(
+        run,
+        task,
+        minutes,
+        compiled,
+        f"svcap train --resume -o {shlex.quote(str(output))}",
+        lambda terms: f"loss {terms['loss']:.3f}",
+    )

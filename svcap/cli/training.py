@@ -21,7 +21,7 @@ def refuse_changes(*options: object) -> None:
         )
 
 
-def watch(
+def train_with_progress(
     run: "Run",
     task: "Task",
     minutes: float | None,

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from svcap.cli.background import ImportOverlapExecutor
 from svcap.cli.options import ForceOption
-from svcap.cli.terminal import decoders_muted, say
+from svcap.cli.terminal import say, stderr_silenced
 from svcap.files import real
 
 
@@ -22,7 +22,7 @@ def command(
     from svcap.material.material import Material
     from svcap.material.photos import CROP, PHOTO, SAMPLE, VIEWER, read_photos
 
-    with decoders_muted(), ImportOverlapExecutor() as background:
+    with stderr_silenced(), ImportOverlapExecutor() as background:
         loading = background.submit(Material.load, folder)
         from svcap.network.device import tune_cpu
         from svcap.previews import rendered_previews

@@ -20,8 +20,8 @@ from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError
 from svcap.files import sha256
 from svcap.images.colour import srgb_to_linear
-from svcap.material.edits import same_shape
 from svcap.material.folder import source_of
+from svcap.material.map_files import same_aspect
 from svcap.material.material import Material
 from svcap.material.size import parse_size
 
@@ -92,7 +92,7 @@ def edit(
     applied |= {"crop": box and list(box)}
     applied |= {"heal": None if holes is None else _mask_digest(holes), "tileable": bool(tileable), "size": pixels}
     applied |= {"planks": plank_cm and list(plank_cm), "herringbone": bool(herringbone), "seed": int(seed)}
-    reshaped = isinstance(pixels, tuple) and not same_shape(material.shape[::-1], pixels)
+    reshaped = isinstance(pixels, tuple) and not same_aspect(material.shape[::-1], pixels)
     applied |= {"width_cm": width_cm, "cut": True if reshaped and not (box or tileable or grow or planks) else None}
     applied |= {"where": key_colour if selection is None else _mask_digest(selection)}
     applied = {name: value for name, value in applied.items() if value != NEUTRAL.get(name)}
@@ -176,8 +176,10 @@ def _source_digest(material: Material) -> str | None:
     command that made its input.
     """
     if material.origin:
-        return outputs.digest(outputs.qualified(material.origin, "edited"))
+        return outputs.digest(outputs.derived_source(material.origin, "edited"))
     if earlier := source_of(material.record):  # a digest is two halves, one for each name of its source
         middle = len(earlier) // 2
-        return outputs.digest(outputs.qualified(outputs.either(earlier[:middle], earlier[middle:]), "edited"))
+        return outputs.digest(
+            outputs.derived_source(outputs.either_source(earlier[:middle], earlier[middle:]), "edited")
+        )
     return None

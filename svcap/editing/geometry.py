@@ -12,7 +12,7 @@ from svcap.material.material import Material
 
 # By how many times the image's angle each vector encoding rotates; "axis" is a double-angle encoding.
 ANGLE_MULTIPLIERS = {"normal_gl": 1, "axis": 2}
-ENLARGED = 1.01  # scale factors above this are real enlargements, not rounding of the size
+ENLARGEMENT_THRESHOLD = 1.01  # scale factors above this are real enlargements, not rounding of the size
 
 
 def enlargement_notice(shape: Sequence[int]) -> str:
@@ -117,6 +117,6 @@ def resized(material: Material, pixels: tuple[int, int]) -> Material:
             return _warped(image, matrix, pixels, border)
         return np.atleast_3d(cv2.resize(image, pixels, interpolation=cv2.INTER_AREA))
 
-    if min(x, y) > ENLARGED:
+    if min(x, y) > ENLARGEMENT_THRESHOLD:
         material = replace(material, warnings=(*material.warnings, enlargement_notice(material.shape)))
     return material.with_each(resize)

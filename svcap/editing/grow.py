@@ -14,7 +14,7 @@ from svcap.editing.sizing import as_tile
 from svcap.editing.synthesis.composite import FullSizeMaps, composite
 from svcap.editing.synthesis.guide import MIN_COHERENCE, guide, mean_orientation
 from svcap.editing.synthesis.plan import Canvas, Donors, plan
-from svcap.editing.synthesis.windows import Window, divided
+from svcap.editing.synthesis.windows import Window, split_window
 from svcap.editing.tiling.fields import normalised_high_pass
 from svcap.editing.tiling.layout import SEARCH_SIZE, pattern_features
 from svcap.editing.tiling.periodicity import matching_shifts
@@ -47,7 +47,7 @@ def find_lattice(tile: Material) -> Lattice | None:
         return None
     period = found.period
     correlation = np.fft.irfft2(np.square(np.abs(np.fft.rfft2(pattern, axes=(0, 1)))).sum(2), pattern.shape[:2])
-    padded = Window(0, 0, *correlation.shape).grown(radius := max(round(period / 4), 2))
+    padded = Window(0, 0, *correlation.shape).padded(radius := max(round(period / 4), 2))
     local_max = cv2.dilate(padded.read(correlation), np.ones((2 * radius + 1,) * 2))[radius:-radius, radius:-radius]
     distance = np.hypot(*np.meshgrid(*(np.minimum(np.arange(n), n - np.arange(n)) for n in correlation.shape[::-1])))
     best = correlation[distance > period / 2].max(initial=0)
@@ -88,7 +88,7 @@ def synthesise(tile: Material, shape: Sequence[int], lattice: Lattice | None, se
     max_patch = np.minimum(sides, (height, width))  # no patch may be larger than the sample or the result
     spacing = np.minimum(np.maximum(spacing, np.divide((height, width), MAX_PATCHES)), 0.6 * max_patch).astype(int)
     margin = max(int(min(margin, (max_patch - spacing - 1).min() / 2)), 1)
-    cores = divided(Window(0, 0, height, width), spacing.tolist())
+    cores = split_window(Window(0, 0, height, width), spacing.tolist())
     blank, rng = Canvas.blank((height, width, guides[0].shape[2])), np.random.default_rng(seed)
     patches = plan(blank, Donors(guides, wraps=True, lattice=shifts), cores, margin, rng, 0 if lattice else margin // 2)
 

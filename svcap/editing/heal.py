@@ -9,7 +9,7 @@ import numpy as np
 from svcap.editing.synthesis.composite import FullSizeMaps, composite, downsample_mask
 from svcap.editing.synthesis.guide import guide
 from svcap.editing.synthesis.plan import Canvas, Donors, plan
-from svcap.editing.synthesis.windows import Window, divided
+from svcap.editing.synthesis.windows import Window, split_window
 from svcap.errors import SvcapError
 from svcap.material.material import Material
 
@@ -41,8 +41,8 @@ def _hole_windows(holes: np.ndarray) -> Iterator[Window]:
     """Yields windows that cover the holes. A large hole is split into pieces, ordered from its rim inwards."""
     largest = max(round(MAX_PATCH_FRACTION * min(holes.shape)), 4)
     for left, top, width, height, _ in cv2.connectedComponentsWithStats(holes.view(np.uint8))[2][1:].tolist():
-        pieces = divided(Window(top, left, height, width), (largest, largest))
-        yield from sorted(pieces, key=lambda piece: piece.grown(largest // 2).read(holes).mean())
+        pieces = split_window(Window(top, left, height, width), (largest, largest))
+        yield from sorted(pieces, key=lambda piece: piece.padded(largest // 2).read(holes).mean())
 
 
 def _heal_window(material: Material, pending: np.ndarray, holes: np.ndarray, core: Window, wraps: bool) -> None:
@@ -51,7 +51,7 @@ def _heal_window(material: Material, pending: np.ndarray, holes: np.ndarray, cor
         return
     margin = max(max(core.shape) // 2, 6)
     window = max(core.shape) + 2 * margin
-    area = core.grown(margin + round(SEARCH_RADIUS * window))
+    area = core.padded(margin + round(SEARCH_RADIUS * window))
     if wraps:  # keep the core centred, and do not wrap so far that a pixel appears twice
         overhang = np.maximum(np.subtract(area.shape, material.shape), 0)
         area = Window(*(area.corner + overhang // 2), *(area.shape - overhang))
@@ -63,7 +63,7 @@ def _heal_window(material: Material, pending: np.ndarray, holes: np.ndarray, cor
     full_size = FullSizeMaps(maps, small.shape, unknown)
     gaps, small_free = (downsample_mask(mask, small.shape) for mask in (unknown, free))
 
-    in_guide = core.moved_to(core.corner - area.corner).scaled(1 / full_size.scale).grown(1).clipped(small.shape)
+    in_guide = core.moved_to(core.corner - area.corner).scaled(1 / full_size.scale).padded(1).clipped(small.shape)
     # Penalise sources next to holes too, since alignment at full resolution may still shift a patch that far.
     near = cv2.dilate(gaps * np.float32(0.99), np.ones((5, 5)))
     donors = Donors([small.copy()], flaws=np.max([gaps, near, _blemish_cost(small, gaps)], 0).astype(np.float32))

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 
 from svcap.errors import SvcapError
-from svcap.images.arrays import at_depth, decode_plain, fit_within, to_float, to_integers
+from svcap.images.arrays import decode_pixels, fit_within, to_bit_depth, to_float, to_integers
 from svcap.images.headers import open_header
 from svcap.material.derived import metal_rough
-from svcap.material.edits import read_map, same_shape
 from svcap.material.encodings import REQUIRED, encode
+from svcap.material.map_files import read_map, same_aspect
 from svcap.material.material import Material
 
 Mask = str | PathLike[str] | np.ndarray
@@ -43,7 +43,7 @@ def read_mask(mask: Mask, material: Material) -> np.ndarray:
 
 
 def _check_shape(name: str, image: np.ndarray, shape: tuple[int, int]) -> None:
-    if not same_shape(shape[::-1], image.shape[1::-1]):
+    if not same_aspect(shape[::-1], image.shape[1::-1]):
         mask_size, map_size = ("{1}×{0}".format(*sides) for sides in (image.shape, shape))
         raise SvcapError(f"{name} is {mask_size}, and the maps are {map_size}; paint it over one of them")
 
@@ -57,7 +57,7 @@ def _read_mask_file(path: Path, material: Material) -> np.ndarray:
     """Reads a mask file as (H, W) floats at its own resolution, detecting in which way it was painted."""
     if not path.is_file():
         raise SvcapError(f"there is no mask file {path}")
-    picture = at_depth(read_map(path, "srgb"), np.uint8)
+    picture = to_bit_depth(read_map(path, "srgb"), np.uint8)
     _check_shape(str(path), picture, material.shape)
     paint, alpha = to_float(picture.max(2)), _alpha(path.read_bytes())
     if alpha is not None and alpha.shape == paint.shape and alpha.min() <= 0.5:
@@ -84,7 +84,7 @@ def _read_mask_file(path: Path, material: Material) -> np.ndarray:
 
 def _alpha(data: bytes) -> np.ndarray | None:
     """An image file's opacity as (H, W) floats, from an alpha channel or a PNG's colour key; None if it has none."""
-    layers, image = decode_plain(data), open_header(data)
+    layers, image = decode_pixels(data), open_header(data)
     if layers is not None and layers.shape[2] in (2, 4):
         return to_float(layers[..., -1])
     if layers is None or image is None or not image.has_transparency_data:
@@ -99,7 +99,7 @@ def _paintable_maps(
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Yields the name and 8-bit image of each map that a mask may have been painted on."""
     material = material.with_each(lambda image: fit_within(image, longest)) if longest else material
-    yield from ((name, at_depth(material.stored[name], np.uint8)) for name in REQUIRED if only in (None, name))
+    yield from ((name, to_bit_depth(material.stored[name], np.uint8)) for name in REQUIRED if only in (None, name))
     yield "base colour", encode(metal_rough(material.diffuse, material.specular).base_colour, "srgb")
 
 

@@ -17,7 +17,7 @@ from svcap.editing.sizing import as_tile
 from svcap.editing.synthesis.guide import guide, mean_orientation
 from svcap.errors import SvcapError
 from svcap.images.arrays import to_float, to_integers
-from svcap.images.strips import in_strips
+from svcap.images.strips import assemble_maps
 from svcap.material.encodings import decode, encode, unit
 from svcap.material.material import Material
 from svcap.material.size import Size, pixels_for
@@ -138,7 +138,7 @@ def _render_rows(
             maps[name] = to_integers(axes, np.uint16)
         elif name == "diffuse":
             shade = albedo_gains[plank][..., None] * (1 - JOINT_DARKENING * depth * depth)
-            maps[name] = encode(decode(stored, "srgb") * shade, "srgb", deep=stored.dtype == np.uint16)
+            maps[name] = encode(decode(stored, "srgb") * shade, "srgb", sixteen_bit=stored.dtype == np.uint16)
         elif name.startswith("roughness"):
             roughness = to_float(stored)
             maps[name] = encode(roughness + (JOINT_ROUGHNESS - roughness).clip(0) * depth, "linear")
@@ -179,4 +179,4 @@ def plank_floor(
     bevel = min(max(BEVEL_CM * width / plank_cm[1], 1), width / 4)
     albedo_gains = np.exp(rng.normal(0, TONE_SIGMA, planks)).astype(np.float32)
     render = partial(_render_rows, sheet, floor, bevel, rng.permutation(planks), albedo_gains)
-    return finish_tile(tile, in_strips(floor.shape, render), size)
+    return finish_tile(tile, assemble_maps(floor.shape, render), size)

@@ -5,15 +5,15 @@ import math
 from svcap.editing.geometry import cropped, resized
 from svcap.editing.tiling.periodicity import MAX_STRETCH
 from svcap.editing.tiling.tile import homogenise, make_tileable
-from svcap.material.derived import SEAMLESS, wrap_step
+from svcap.material.derived import MAX_SEAM_RATIO, seam_ratio
 from svcap.material.material import Material
 from svcap.material.size import Size, pixels_for
 
 
 def is_tile(material: Material) -> bool:
     """Whether a material is recorded as tileable and is still seamless; another program may have cropped it."""
-    steps = (wrap_step(material.stored[name]) for name in ("diffuse", "normal"))
-    return bool(material.record.get("tileable")) and sum(steps) / 2 <= SEAMLESS
+    steps = (seam_ratio(material.stored[name]) for name in ("diffuse", "normal"))
+    return bool(material.record.get("tileable")) and sum(steps) / 2 <= MAX_SEAM_RATIO
 
 
 def as_tile(material: Material, even: float = 0) -> Material:

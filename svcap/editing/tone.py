@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svcap.images.arrays import at_depth, to_float, to_integers
+from svcap.images.arrays import to_bit_depth, to_float, to_integers
 from svcap.images.colour import linear_to_srgb
-from svcap.images.strips import by_rows, in_strips
+from svcap.images.strips import assemble_image, assemble_maps
 from svcap.material.derived import MAX_DIELECTRIC, METAL_RANGE, grey, metal_rough, smoothstep
 from svcap.material.encodings import encode, unit
 from svcap.material.material import Material
@@ -139,7 +139,7 @@ def select_by_colour(material: Material, colour: np.ndarray) -> np.ndarray:
     def work(rows: slice) -> np.ndarray:
         return to_integers(1 - smoothstep(distance(material.part(rows).planar()), tolerance / 2, tolerance))
 
-    return by_rows(material.shape, work)
+    return assemble_image(material.shape, work)
 
 
 def _apply(
@@ -157,9 +157,9 @@ def _apply(
             if where is not None:
                 values = (old := part.linear(name)) + (values.clip(-1, 1) - old) * to_float(where[rows])
                 values = unit(values) if encoding == "normal_gl" else values
-            stored[name] = encode(values, encoding, deep=before.dtype == np.uint16)
+            stored[name] = encode(values, encoding, sixteen_bit=before.dtype == np.uint16)
             if where is not None:  # unselected pixels must not change, even by rounding
-                stored[name] = np.where(where[rows] > 0, stored[name], at_depth(before, stored[name].dtype.type))
+                stored[name] = np.where(where[rows] > 0, stored[name], to_bit_depth(before, stored[name].dtype.type))
         return stored
 
-    return replace(material, stored={**material.stored, **in_strips(material.shape, work)})
+    return replace(material, stored={**material.stored, **assemble_maps(material.shape, work)})

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.planes import Observed, offset_log
+from svcap.estimation.planes import PhotoPlanes, offset_log
 from svcap.estimation.shading import Incidence, Shading
 from svcap.estimation.tone_curve import undo_tone
 from svcap.rendering.brdf import Maps, dot
@@ -40,12 +40,12 @@ class Flash(NamedTuple):
         direction, falloff = towards(self.position, points)
         return Incidence(direction, falloff * self.log_vignette(points).exp(), stretch=self.stretch)
 
-    def levelled(self, pixels: Tensor) -> Tensor:
+    def normalised(self, pixels: Tensor) -> Tensor:
         """Linear pixels with the tone curve undone, scaled to the normalised exposure."""
         return (pixels if self.tone is None else undo_tone(pixels, self.tone)) / self.brightness[..., None, None]
 
-    def log_pixels(self, photo: Observed) -> Tensor:
-        return offset_log(self.levelled(photo.pixels))
+    def log_pixels(self, photo: PhotoPlanes) -> Tensor:
+        return offset_log(self.normalised(photo.pixels))
 
 
 def shade(maps: Maps, flash: Flash, points: Tensor) -> Shading:
@@ -65,7 +65,6 @@ def censoring(residual: Tensor, unclipped: Tensor) -> Tensor:
     return torch.maximum(unclipped, residual.detach().sign())
 
 
-def squash(vector: Tensor, knee: float) -> Tensor:
-    """Soft normalisation of (..., C, H, W): the length is |v| / `knee` for short vectors, and tends to 1 for long ones.
-    """
+def soft_normalise(vector: Tensor, knee: float) -> Tensor:
+    """Vectors along axis −3 whose length becomes |v| / `knee` if they are short, and tends to 1 if they are long."""
     return vector * torch.rsqrt(dot(vector, vector) + knee**2)

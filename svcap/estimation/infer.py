@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from svcap.editing.sizing import at_size
-from svcap.errors import SvcapError, naming
+from svcap.errors import SvcapError, error_prefix
 from svcap.estimation.pipeline import estimate
 from svcap.estimation.series.flashes import estimate_together
 from svcap.estimation.series.lamps import estimate_under_lamp
@@ -23,8 +23,8 @@ from svcap.photo.capture import Capture
 from svcap.photo.decoding.read import read_photo
 from svcap.photo.framing.prepare import Framing, prepare
 from svcap.photo.listing import list_photos
+from svcap.photo.series.fixed_camera import prepare_lamp_series
 from svcap.photo.series.handheld import Series, prepare_series
-from svcap.photo.series.still import prepare_still
 from svcap.progress import Progress, quiet
 
 METAL = {"auto": None, "yes": True, "no": False}  # what the user knows
@@ -88,12 +88,12 @@ def infer(
     estimator = Estimator(weights, device, backend) if weights else _shipped(device, backend)
     if lamp or lights:
         paths = list_photos([*map(Path, [photo] if isinstance(photo, str | PathLike) else photo)])
-        series = prepare_still(paths, framing, Path(lights) if lights else None, progress)
+        series = prepare_lamp_series(paths, framing, Path(lights) if lights else None, progress)
         material = _of_series(estimator, series, METAL[metal], progress)
     elif isinstance(photo, str | PathLike):
         if poses:
             raise SvcapError("poses need a list of photos")
-        with naming(photo):
+        with error_prefix(photo):
             material = estimator(prepare(read_photo(Path(photo)), framing).capture, progress, METAL[metal])
     else:
         series = prepare_series(list_photos([*map(Path, photo)]), framing, Path(poses) if poses else None, progress)

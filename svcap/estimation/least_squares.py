@@ -46,13 +46,13 @@ def levenberg_marquardt(
     damping, factors = torch.full_like(cost, schedule.damping), constant((0.3, schedule.damping_growth), cost)
     for _ in range(schedule.iterations):
         step = damped_step(*linearise(theta, kept), damping, theta, bounds)
-        trials = torch.addcmul(theta, scales, step).clamp(*bounds)
+        trials = torch.addcmul(theta, scales, step).clamp(bounds[0], bounds[1])
         trial_costs, trials_kept = evaluate(trials)
         trial_cost, best = trial_costs.min(0)
         trial, trial_kept = (each.take_along_dim(best[None], 0)[0] for each in (trials, trials_kept))
         better, previous = trial_cost < cost, cost
         theta, kept = torch.where(better, trial, theta), torch.where(better, trial_kept, kept)
-        cost, damping = torch.where(better, trial_cost, cost), damping * torch.where(better, *factors)
+        cost, damping = torch.where(better, trial_cost, cost), damping * torch.where(better, factors[0], factors[1])
         # A step that failed badly is no sign of convergence: the next one is damped more.
         if schedule.tolerance and (previous - trial_cost).abs().max() < schedule.tolerance:
             break

@@ -7,8 +7,8 @@ import torch
 
 from svcap.errors import SvcapError
 from svcap.estimation.finish.overview import Overview
+from svcap.estimation.finish.quantise import QuantisedMaps
 from svcap.estimation.finish.steps import Finish, plan_finish
-from svcap.estimation.finish.store import Store
 from svcap.estimation.flash import shade
 from svcap.estimation.metal import Verdict
 from svcap.estimation.prediction import Prediction, predict
@@ -23,7 +23,7 @@ from svcap.progress import Progress, quiet
 from svcap.rendering.filters import grey
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array, to_tensor
-from svcap.rendering.workers import side_by_side
+from svcap.rendering.workers import parallel_map
 
 PAPER_MAX_PIXELS = 2048 * 2048  # its instance norm needs the whole image in memory at once
 
@@ -37,13 +37,13 @@ def estimate(capture: Capture, model: Backend, progress: Progress = quiet, metal
     progress("pyramid", 0)
     scene = Scene.of(capture, model.architecture.size, model.device)
     overview, finish, prediction = run_networks(model, scene, len(scene.sample.grids) - 1, metal, progress)
-    maps, store = overview.sample, Store(scene.sample.whole, model.device)
+    maps, store = overview.sample, QuantisedMaps(scene.sample.whole, model.device)
 
     def write(tile: Grid) -> None:
         store.put(finish(maps(tile), tile), tile)
 
     parts = [tile for tile, _ in tiles(maps.grid, model.device)]
-    with side_by_side(write, parts) as written:
+    with parallel_map(write, parts) as written:
         for count, _ in enumerate(written):
             progress("full size", count / len(parts))
     record = _light_record(overview, finish)

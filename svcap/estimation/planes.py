@@ -45,7 +45,7 @@ class Planes:
         return self.tensor[..., start:stop, :, :]
 
 
-class Observed(Planes):
+class PhotoPlanes(Planes):
     """A photo and its clipping mask."""
 
     @property
@@ -69,7 +69,7 @@ class _MapPlanes(Planes):
         return self._channels(7, 9)
 
 
-class Linear(_MapPlanes):
+class LinearMaps(_MapPlanes):
     """Maps with linear albedos, which can be averaged."""
 
     @property
@@ -83,11 +83,11 @@ class Linear(_MapPlanes):
     def maps(self) -> Maps:
         return Maps(self.diffuse, self.specular, self.roughness, slope_to_normal(self.slope))
 
-    def coded(self) -> "Coded":
-        return Coded.of(offset_log(self.diffuse), offset_log(self.specular), self.roughness, self.slope)
+    def to_log(self) -> "LogMaps":
+        return LogMaps.of(offset_log(self.diffuse), offset_log(self.specular), self.roughness, self.slope)
 
 
-class Coded(_MapPlanes):
+class LogMaps(_MapPlanes):
     """Maps with the albedos under `offset_log`, to which corrections can be added."""
 
     @property
@@ -102,8 +102,8 @@ class Coded(_MapPlanes):
         diffuse, specular, roughness, slope = self.tensor.clamp(*RANGE).split(MAP_CHANNELS, -3)
         return offset_exp(diffuse), offset_exp(specular), roughness.clamp(MIN_ROUGHNESS, 1), slope
 
-    def linear(self) -> Linear:
-        return Linear.of(*self._decoded())
+    def linear(self) -> LinearMaps:
+        return LinearMaps.of(*self._decoded())
 
     def maps(self) -> Maps:
         diffuse, specular, roughness, slope = self._decoded()
@@ -111,6 +111,6 @@ class Coded(_MapPlanes):
 
     def uniform(self) -> Maps:
         """One pixel of a flat material, with each map's median."""
-        median = Coded(self.tensor.flatten(2).median(2).values[..., None, None])
+        median = LogMaps(self.tensor.flatten(2).median(2).values[..., None, None])
         median.slope.zero_()
         return median.maps()

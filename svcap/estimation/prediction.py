@@ -11,11 +11,11 @@ from svcap.estimation.fitting.mixture import fit_mixtures
 from svcap.estimation.fitting.uniform import BARE_METAL, NO_METAL, SOME_METAL, UNKNOWN, Fit, solve_uniform
 from svcap.estimation.flash import Flash
 from svcap.estimation.metal import Verdict, decide, metal_mask, repaint
-from svcap.estimation.planes import Coded, Observed
-from svcap.estimation.pyramid import Field, Pyramid
+from svcap.estimation.planes import LogMaps, PhotoPlanes
+from svcap.estimation.pyramid import GridImage, Pyramid
 from svcap.estimation.scene import Scene
 from svcap.estimation.stages.coarse import Coarse, coarse_inputs, correct_fit
-from svcap.estimation.stages.readings import remainder, summary
+from svcap.estimation.stages.inputs import fit_inputs, remainder
 from svcap.estimation.stages.strength import texture
 from svcap.estimation.stages.structure import StructureStage
 from svcap.estimation.tiled import Estimate, upsample
@@ -29,24 +29,24 @@ from svcap.rendering.grid import Grid
 class Prediction(NamedTuple):
     flash: Flash
     estimate: Estimate  # of the scene
-    metal: Field | float  # each pixel's share of metal, or the one share of all pixels
+    metal: GridImage | float  # each pixel's share of metal, or the one share of all pixels
     could_be_metal: bool  # whether bare metal would explain the photo as well as the non-metal that was chosen
 
 
 class _Networks:
     """The two-stream networks on one fit. Inputs that do not depend on the verdict on metal are computed once.
 
-    `metal_given` is what a pass is told about metal; see `Expectation.metal`.
+    `metal_given` is what a pass is told about metal; see `FitPriors.metal`.
     """
 
-    def __init__(self, model: Backend, photo: Observed, grid: Grid, fit: Fit) -> None:
+    def __init__(self, model: Backend, photo: PhotoPlanes, grid: Grid, fit: Fit) -> None:
         self.model, self.fit, self._grid = model, fit, grid.scaled(0.25)
         self._inputs = coarse_inputs(photo, grid, fit)
         self._mixtures = cache(lambda pyramid: fit_mixtures(pyramid.photo(0), pyramid.grids[0], fit))
 
     def _before_structure(self, pyramid: Pyramid, metal_given: float) -> tuple[Estimate, StructureStage | None]:
         model, fit = self.model, self.fit._replace(metal_given=torch.full_like(self.fit.metal_given, metal_given))
-        coarse = correct_fit(model, self._inputs | summary(fit), fit)
+        coarse = correct_fit(model, self._inputs | fit_inputs(fit), fit)
         estimate = upsample(model, self._on_octave_0(coarse, pyramid), pyramid, 1, fit.flash)
         if not model.architecture.structure:
             return estimate, None
@@ -69,14 +69,14 @@ class _Networks:
         estimate, stage = self._before_structure(pyramid, UNKNOWN)
         assert stage is not None
         log_specular, log_odds = stage.metal(self.model)
-        return decide(log_specular, Field(log_odds, estimate.grid), partial(self.as_paint, pyramid), may_be_metal)
+        return decide(log_specular, GridImage(log_odds, estimate.grid), partial(self.as_paint, pyramid), may_be_metal)
 
     def _on_octave_0(self, coarse: Coarse, pyramid: Pyramid) -> Estimate:
         """The coarse maps on the pyramid's grid, with the texture that resampling blurs restored from the photo."""
         grid, images = pyramid.grids[0], (coarse.maps.tensor, coarse.context, self._inputs["photo"])
-        resampled = Field(torch.cat(images, 1), self._grid).at(grid)
+        resampled = GridImage(torch.cat(images, 1), self._grid).at(grid)
         planes, context, blurred = resampled.split([image.shape[1] for image in images], 1)
-        maps, lost = Coded(planes), self.fit.flash.log_pixels(pyramid.photo(0)) - blurred
+        maps, lost = LogMaps(planes), self.fit.flash.log_pixels(pyramid.photo(0)) - blurred
         maps.log_diffuse.add_(lost, alpha=TEXTURE_SHARE)
         maps.log_specular.add_(grey(lost), alpha=TEXTURE_SHARE)
         return Estimate(maps, torch.zeros_like(texture(maps)), context, grid)
@@ -84,7 +84,7 @@ class _Networks:
     def as_paint(self, pyramid: Pyramid) -> Tensor:
         """The log diffuse that explains each pixel of octave 1, if all have the fit's gloss."""
         shading = self.fit.shading(pyramid.grids[1].points(pyramid.device))
-        return remainder(self.fit.flash.levelled(pyramid.photo(1).pixels), shading)
+        return remainder(self.fit.flash.normalised(pyramid.photo(1).pixels), shading)
 
 
 class _Fitted:
@@ -116,7 +116,7 @@ def first_pass(model: Backend, scene: Scene, metal: bool | None) -> tuple[Flash,
     verdict = Verdict(holds_metal=bool(metal))
     if not metal and log_odds is not None:
         as_paint = partial(networks.as_paint, scene.overview)
-        verdict = decide(estimate.maps.log_specular, Field(log_odds, estimate.grid), as_paint, metal is None)
+        verdict = decide(estimate.maps.log_specular, GridImage(log_odds, estimate.grid), as_paint, metal is None)
     return networks.fit.flash, estimate, verdict
 
 
@@ -140,7 +140,7 @@ def predict(
 
     given = BARE_METAL if metal else SOME_METAL if verdict.holds_metal else NO_METAL
     estimate, log_odds = networks(pyramid, given)
-    mask = Field(metal_mask(log_odds), estimate.grid) if log_odds is not None and given == SOME_METAL else None
+    mask = GridImage(metal_mask(log_odds), estimate.grid) if log_odds is not None and given == SOME_METAL else None
     if verdict.paint:
         repaint(estimate.maps, networks.as_paint(pyramid), verdict.paint.at(estimate.grid))
     for octave in range(2, last + 1):

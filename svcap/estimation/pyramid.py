@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.planes import Observed
+from svcap.estimation.planes import PhotoPlanes
 from svcap.photo.capture import Capture, Surround
 from svcap.photo.series.spill import SpilledImage
 from svcap.rendering.filters import halve
@@ -29,12 +29,12 @@ def tiles(grid: Grid, device: torch.device, margin: int = 0, smaller: int = 1) -
     for row in range(0, grid.height, side):
         for column in range(0, grid.width, side):
 
-            def grown(by: int, row: int = row, column: int = column) -> Grid:
+            def padded(by: int, row: int = row, column: int = column) -> Grid:
                 top, left = max(row - by, 0), max(column - by, 0)
                 bottom, right = min(row + side + by, grid.height), min(column + side + by, grid.width)
                 return grid.crop(top, left, bottom - top, right - left)
 
-            yield grown(0), grown(margin)
+            yield padded(0), padded(margin)
 
 
 def _bilinear_weights(first: float, step: float, count: int, size: int, device: torch.device) -> Tensor:
@@ -54,7 +54,7 @@ def resample(image: Tensor, source: Grid, target: Grid) -> Tensor:
     return down @ image[..., *source.window(near)] @ across.T
 
 
-class Field(NamedTuple):
+class GridImage(NamedTuple):
     """A small image with its place on the sample, so that it can be read on any grid."""
 
     values: Tensor  # (1, C, H, W)
@@ -82,8 +82,7 @@ class Pyramid:
         whole: Grid | None = None,
         most_stored: int = STORED_PIXELS,
     ) -> None:
-        """`whole` is where the pixels lie, if they do not span [-1, 1]. Octaves of up to `most_stored` pixels are kept.
-        """
+        """`whole` places pixels that do not span [-1, 1]. Octaves of up to `most_stored` pixels are kept."""
         self.device = device
         self._pixels, self._clipped = (
             image if isinstance(image, SpilledImage) else torch.from_numpy(image).to(device)
@@ -121,16 +120,16 @@ class Pyramid:
     def _full_size(self, part: Grid) -> Tensor:
         return torch.cat([self._planes(self._pixels, part), self._planes(self._clipped, part) / 255], 1)
 
-    def photo(self, octave: int, part: Grid | None = None) -> Observed:
+    def photo(self, octave: int, part: Grid | None = None) -> PhotoPlanes:
         """One octave, or a part of it."""
         part = part or self.grids[octave]
         if octave < len(self._reduced):
-            return Observed(self._reduced[octave][..., *self.grids[octave].window(part)])
+            return PhotoPlanes(self._reduced[octave][..., *self.grids[octave].window(part)])
         if octave == len(self.grids) - 1:
-            return Observed(self._full_size(part))
+            return PhotoPlanes(self._full_size(part))
         return self.photo(octave + 1, part.scaled(2)).map(halve)
 
-    def resampled(self, target: Grid) -> Observed:
+    def resampled(self, target: Grid) -> PhotoPlanes:
         """The photo on any grid, from the coarsest octave that is fine enough."""
         octave = next((n for n, grid in enumerate(self.grids) if grid.dx <= target.dx * 1.001), len(self.grids) - 1)
         return self.photo(octave).map(lambda image: resample(image, self.grids[octave], target))

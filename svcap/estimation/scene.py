@@ -10,7 +10,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from svcap.estimation.fitting.uniform import UNKNOWN, Expectation
+from svcap.estimation.fitting.uniform import UNKNOWN, FitPriors
 from svcap.estimation.flash import Flash
 from svcap.estimation.pyramid import Pyramid
 from svcap.images.arrays import to_integers
@@ -46,15 +46,15 @@ class Scene:
         small = capture.overview()
         left, top, right, bottom = small.box
         centre, scale = ((left + right) / 2, (top + bottom) / 2), max(right - left, top - bottom) / 2
-        sample = Pyramid(capture, coarsest, device, Grid.whole(*capture.pixels.shape[:2]).seen_from(*centre, scale))
+        sample = Pyramid(capture, coarsest, device, Grid.whole(*capture.pixels.shape[:2]).in_frame(*centre, scale))
         if small.pixels is capture.pixels:
             return cls(capture, sample, sample, sample)
         grid = Grid.over(small.box, *small.pixels.shape[:2])
-        overview = Pyramid(small, coarsest, device, grid.seen_from(*centre, scale))
+        overview = Pyramid(small, coarsest, device, grid.in_frame(*centre, scale))
         around = _extended(sample, small, overview, coarsest) if capture.surround else sample
         return cls(capture, sample, around, overview, centre, scale)
 
-    def expectation(self) -> Expectation:
+    def expectation(self) -> FitPriors:
         """What the capture says about the camera, in the scene's coordinates, on the CPU."""
         capture = self.capture
         places = torch.tensor([[capture.camera], [[*capture.aim, 0]]], dtype=torch.float32, device="cpu")
@@ -64,12 +64,12 @@ class Scene:
         # then in view, and gives the flash's position.
         posed = capture.posed and capture.surround is None
         measured = torch.full_like(told, posed).bool()
-        return Expectation(camera, aim[:, :2], measured, told, capture.vignette, capture.linear)
+        return FitPriors(camera, aim[:, :2], measured, told, capture.vignette, capture.linear)
 
     def sample_grid(self, grid: Grid) -> Grid:
         """The same pixels, in the sample's own coordinates."""
         x, y = self._centre
-        return grid.seen_from(-x / self._scale, -y / self._scale, 1 / self._scale)
+        return grid.in_frame(-x / self._scale, -y / self._scale, 1 / self._scale)
 
     def on_the_sample(self, flash: Flash) -> Flash:
         """The same flash, in the sample's own coordinates."""

@@ -20,7 +20,7 @@ from svcap.rendering.brdf import (
 from svcap.rendering.filters import grey
 from svcap.rendering.tensors import constant
 
-LEAST_COS = 0.1  # interreflections keep steep faces from going black
+MIN_COS = 0.1  # interreflections keep steep faces from going black
 
 
 class Lobes(NamedTuple):
@@ -41,10 +41,11 @@ class FlatSurface(NamedTuple):
     strength: Tensor
 
     def lobes(self, alpha2: Tensor) -> Lobes:
-        return _retro_lobes(*self, alpha2)
+        return retro_lobes(*self, alpha2)
 
 
-def _retro_lobes(cos: Tensor, gloss_cos: Tensor, strength: Tensor, alpha2: Tensor) -> Lobes:
+def retro_lobes(cos: Tensor, gloss_cos: Tensor, strength: Tensor | float, alpha2: Tensor) -> Lobes:
+    """The lobes under a light at the lens. The arguments before `alpha2` are as in `FlatSurface`."""
     return Lobes(cos * strength, retro_lobe(gloss_cos, alpha2) * strength)
 
 
@@ -92,7 +93,7 @@ class Incidence(NamedTuple):
         alpha2, cos_i = roughness_to_alpha2(maps.roughness), _cos(maps.normal, self.wi)
         if self.view is None:
             cos_h = self.gloss_cos(cos_i, self.wi[..., :2, :, :] - maps.normal[..., :2, :, :])
-            (matte, gloss), fresnel = _retro_lobes(cos_i, cos_h, self.strength, alpha2), maps.specular
+            (matte, gloss), fresnel = retro_lobes(cos_i, cos_h, self.strength, alpha2), maps.specular
         else:
             cos_h, matte = _cos(maps.normal, self.view.half), cos_i * self.strength
             gloss = specular_lobe(cos_i, _cos(maps.normal, self.view.wo), cos_h, alpha2) * (math.pi * matte)
@@ -104,7 +105,7 @@ class Incidence(NamedTuple):
 def _cos(normal: Tensor, w: Tensor) -> Tensor:
     """A clamped dot product, without the temporary of all three channels that `dot` makes."""
     (nx, ny, nz), (x, y, z) = normal.split(1, -3), w.split(1, -3)
-    return torch.addcmul(torch.addcmul(nx * x, ny, y), nz, z).clamp(LEAST_COS, 1)
+    return torch.addcmul(torch.addcmul(nx * x, ny, y), nz, z).clamp(MIN_COS, 1)
 
 
 class Shading(NamedTuple):
@@ -141,7 +142,7 @@ class Shading(NamedTuple):
         """
         alpha2, view = roughness_to_alpha2(self.maps.roughness), self.incidence.view
         of_cos_i = self._cos_by_slope(self.incidence.wi, self.cos_i)
-        of_irradiance = of_cos_i * ((self.cos_i - LEAST_COS).sign() / self.cos_i)
+        of_irradiance = of_cos_i * ((self.cos_i - MIN_COS).sign() / self.cos_i)
         if view is None:
             return of_irradiance, of_cos_i * retro_lobe_log_derivative(self.cos_h, alpha2)
         return of_irradiance, self._cos_by_slope(view.half, self.cos_h) * ggx_log_derivative(self.cos_h, alpha2)

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from svcap.estimation.flash import Flash
-from svcap.estimation.planes import Coded, Observed
+from svcap.estimation.planes import LogMaps, PhotoPlanes
 from svcap.estimation.pyramid import Pyramid, tiles
 from svcap.estimation.stages.strength import with_texture
-from svcap.estimation.stages.upsample import lift, needs_context, reach
+from svcap.estimation.stages.upsample import needs_context, receptive_radius, upsample_maps
 from svcap.network.models import Backend
 from svcap.network.precision import computing_in, fast_cpu_precision
 from svcap.rendering.filters import double
 from svcap.rendering.grid import Grid
-from svcap.rendering.workers import side_by_side
+from svcap.rendering.workers import parallel_map
 
 STORED_PIXELS = 1_200_000  # the most in an octave that is held whole; finer ones are computed a tile at a time
 
@@ -23,7 +23,7 @@ STORED_PIXELS = 1_200_000  # the most in an octave that is held whole; finer one
 class Estimate(NamedTuple):
     """The networks' output on one octave, or on a part of it."""
 
-    maps: Coded
+    maps: LogMaps
     missing_detail: Tensor  # what would bring its `texture` to full strength; see `svcap.estimation.stages.strength`
     context: Tensor | None  # None once no later network reads it
     grid: Grid
@@ -36,21 +36,21 @@ class Estimate(NamedTuple):
         context = context if context is None else context[..., rows, columns]
         return Estimate(maps, self.missing_detail[..., rows, columns], context, own)
 
-    def at_full_strength(self) -> Coded:
+    def at_full_strength(self) -> LogMaps:
         """A copy of the maps with their missing detail added."""
         return with_texture(self.maps, self.missing_detail)
 
 
-def level(model: Backend, grid: Grid) -> float:
+def octaves_above_coarse(model: Backend, grid: Grid) -> float:
     """How many octaves finer `grid` is than the coarse network's input."""
     return math.log2(2 / grid.dx / model.architecture.size)
 
 
 def upsample(model: Backend, below: Estimate, pyramid: Pyramid, octave: int, flash: Flash) -> Estimate:
     """Upsample the estimate `below` to the next finer `octave` of the pyramid."""
-    grid, octaves = below.grid.scaled(2), level(model, below.grid)
+    grid, octaves = below.grid.scaled(2), octaves_above_coarse(model, below.grid)
     photo, points = pyramid.photo(octave, grid), below.grid.points(model.device)
-    maps, band = lift(model, below.maps, below.context, photo, flash, points, octaves)
+    maps, band = upsample_maps(model, below.maps, below.context, photo, flash, points, octaves)
     missing = double(below.missing_detail)
     if band:
         missing += band.missing_detail()
@@ -70,32 +70,34 @@ class MapPyramid:
             self._stored_octave += 1
         self.grid = photo.grids[top]
 
-    def __call__(self, part: Grid) -> Coded:
+    def __call__(self, part: Grid) -> LogMaps:
         """Maps at full strength on a window of `grid`."""
         # Reduced precision is used only above the stored octave. The finish compares that octave with the photo, and
         # would amplify its rounding errors.
         with computing_in(fast_cpu_precision(self._model.device), self._model.device):
             return self._estimate(self._top, part).at_full_strength()
 
-    def stored(self) -> tuple[Coded, Observed, Grid]:
+    def stored(self) -> tuple[LogMaps, PhotoPlanes, Grid]:
         """The maps at full strength, the photo and their grid, on the finest octave that is held whole."""
         return self._stored.at_full_strength(), self._photo.photo(self._stored_octave), self._stored.grid
 
     def add_to_stored(self, change: Tensor) -> None:
-        self._stored = self._stored._replace(maps=Coded(self._stored.maps.tensor + change))
+        self._stored = self._stored._replace(maps=LogMaps(self._stored.maps.tensor + change))
 
     @torch.no_grad()  # gradient mode is per thread
     def _estimate(self, octave: int, part: Grid) -> Estimate:
         if octave == self._stored_octave:
             return self._stored.part(part)
         coarser = self._photo.grids[octave - 1]
-        needed = coarser.covering(part, reach(self._model.architecture, level(self._model, coarser)))
+        needed = coarser.covering(
+            part, receptive_radius(self._model.architecture, octaves_above_coarse(self._model, coarser))
+        )
         return upsample(self._model, self._estimate(octave - 1, needed), self._photo, octave, self._flash).part(part)
 
     def _whole(self, octave: int) -> Estimate:
         grid = self._photo.grids[octave]
         parts = [tile for tile, _ in tiles(grid, self._photo.device)]
-        with side_by_side(lambda tile: self._estimate(octave, tile), parts) as results:
+        with parallel_map(lambda tile: self._estimate(octave, tile), parts) as results:
             estimates = list(results)
 
         def joined(images: list[Tensor]) -> Tensor:
@@ -105,6 +107,6 @@ class MapPyramid:
             return whole
 
         contexts = [each.context for each in estimates if each.context is not None]
-        maps = Coded(joined([each.maps.tensor for each in estimates]))
+        maps = LogMaps(joined([each.maps.tensor for each in estimates]))
         missing = joined([each.missing_detail for each in estimates])
         return Estimate(maps, missing, joined(contexts) if contexts else None, grid)

@@ -9,7 +9,7 @@ import numpy as np
 from svcap.export.textures import Textures
 from svcap.images.arrays import encode_image, encode_jpeg, media_type
 from svcap.images.colour import linear_to_srgb
-from svcap.images.strips import side_by_side
+from svcap.images.strips import parallel_map
 
 GENERATOR = "svcap"
 FLOAT, UNSIGNED_INT = 5126, 5125
@@ -50,7 +50,7 @@ def _encode_within_budget(images: list[np.ndarray]) -> list[bytes]:
             return encode_jpeg(arrays[index], step) if step and large[index] else encode_image(arrays[index])
 
         max_workers = max(MAX_PARALLEL_PIXELS // arrays[0][..., 0].size, 1)
-        return list(side_by_side(encode_one, range(len(arrays)), max_workers))
+        return list(parallel_map(encode_one, range(len(arrays)), max_workers))
 
     for step in (None, *JPEG_STEPS[:-1]):
         predicted_too_large = (

@@ -108,7 +108,7 @@ def add(output: Path, target: str, textures: Textures, origin: str, files: Files
             )
             new.files = before | {name: sha256(data) for name, data in files.items()}
         if not force:
-            outputs.check(folder, files, new.source, outputs.Earlier(new.source, unmodified), OTHER_SOURCE)
+            outputs.check(folder, files, new.source, outputs.PreviousOutput(new.source, unmodified), OTHER_SOURCE)
         for export in others:  # whose files `force` may have replaced
             export.files = {name: digest for name, digest in export.files.items() if name not in files}
         record = Record(format=1, **new.model_dump(exclude_unset=True), others=[e for e in others if e.files])

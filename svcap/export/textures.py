@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from anyascii import anyascii
 
-from svcap.images.arrays import at_depth, encode_image, to_float, to_integers
+from svcap.images.arrays import encode_image, to_bit_depth, to_float, to_integers
 from svcap.images.png import encode_rows
-from svcap.images.strips import by_rows, in_strips
+from svcap.images.strips import assemble_image, assemble_maps
 from svcap.material import derived
 from svcap.material.encodings import encode
 from svcap.material.height import height
@@ -28,7 +28,7 @@ def identifier(text: str) -> str:
 
 
 def _merge_channels(channels: Sequence[np.ndarray], dtype: type[np.unsignedinteger], rows: slice) -> np.ndarray:
-    parts = [at_depth(each[rows], dtype) for each in channels]
+    parts = [to_bit_depth(each[rows], dtype) for each in channels]
     return cv2.merge(parts) if len(parts) > 1 else parts[0]
 
 
@@ -53,8 +53,8 @@ class Textures:
     def packed(self, *channels: np.ndarray, prefer_16_bits: bool = False) -> np.ndarray:
         """Pack maps into the channels of one image. Its depth is `bits` if that is set, or else as preferred."""
         if len(channels) == 1:
-            return at_depth(channels[0], self._dtype(prefer_16_bits))
-        return by_rows(self.material.shape, partial(_merge_channels, channels, self._dtype(prefer_16_bits)))
+            return to_bit_depth(channels[0], self._dtype(prefer_16_bits))
+        return assemble_image(self.material.shape, partial(_merge_channels, channels, self._dtype(prefer_16_bits)))
 
     def png(self, *channels: np.ndarray, prefer_16_bits: bool = False) -> bytes:
         return encode_rows(len(channels[0]), partial(_merge_channels, channels, self._dtype(prefer_16_bits)))
@@ -64,7 +64,9 @@ class Textures:
         stored = self.material.stored[name]
         if self.material.encodings[name] == "srgb":
             return self.packed(*[stored] * (3 // stored.shape[2]))
-        return by_rows(stored.shape, lambda rows: encode(self.material.rows(name, rows), "srgb", self.bits == 16))
+        return assemble_image(
+            stored.shape, lambda rows: encode(self.material.rows(name, rows), "srgb", self.bits == 16)
+        )
 
     @cached_property
     def _metal_rough(self) -> dict[str, np.ndarray]:
@@ -73,18 +75,18 @@ class Textures:
                 *(self.material.rows(name, rows) for name in ("diffuse", "specular"))
             )
             return {
-                "base": encode(base, "srgb", deep=self.bits == 16),
+                "base": encode(base, "srgb", sixteen_bit=self.bits == 16),
                 "metallic": to_integers(metallic, self._dtype()),
                 "level": to_integers(dielectric / derived.MAX_DIELECTRIC, np.uint16),
             }
 
-        return in_strips(self.material.shape, work)
+        return assemble_maps(self.material.shape, work)
 
     @cached_property
     def _wraps(self) -> bool:
         return (
             bool(self.material.record.get("tileable", True))
-            and derived.wrap_step(self.material.stored["normal"]) <= derived.SEAMLESS
+            and derived.seam_ratio(self.material.stored["normal"]) <= derived.MAX_SEAM_RATIO
         )
 
     @cached_property
@@ -115,7 +117,7 @@ class Textures:
     def from_specular_level(self, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """A map of `convert` applied to the specular level. Its input and output both run from 0 to 1."""
         table = to_integers(convert(np.linspace(0, 1, 1 << 16)), self._dtype())
-        return by_rows(self.material.shape, lambda rows: table.take(self.specular_level[rows]))
+        return assemble_image(self.material.shape, lambda rows: table.take(self.specular_level[rows]))
 
     @cached_property
     def occlusion(self) -> np.ndarray:
@@ -144,21 +146,21 @@ class Textures:
 
         def work(rows: slice) -> np.ndarray:
             if are_unit:
-                part = at_depth(stored[rows], dtype).copy()
+                part = to_bit_depth(stored[rows], dtype).copy()
             else:
                 part = to_integers(self.material.rows("normal", rows) * 0.5 + 0.5, dtype)
             if green_sign < 0:
                 part[..., 1] = ~part[..., 1]
             return part
 
-        return stored if are_unit and (green_sign, dtype) == (1, stored.dtype) else by_rows(stored.shape, work)
+        return stored if are_unit and (green_sign, dtype) == (1, stored.dtype) else assemble_image(stored.shape, work)
 
     def _normals_are_unit(self) -> bool:
         def errors(rows: slice) -> np.ndarray:
             vectors = to_float(self.material.stored["normal"][rows]) - 0.5
             return np.abs(cv2.transform(vectors * vectors, np.full((1, 3), 4.0)) - 1).max(1) / 2
 
-        return by_rows(self.material.shape, errors).max() < UNIT_LENGTH_TOLERANCE
+        return assemble_image(self.material.shape, errors).max() < UNIT_LENGTH_TOLERANCE
 
     def normal_png(self, green_sign: int = 1, prefer_16_bits: bool = True) -> bytes:
         return encode_image(self.normal(green_sign, prefer_16_bits))

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from svcap.errors import SvcapError, naming
+from svcap.errors import SvcapError, error_prefix
 from svcap.images import hdr, png
 from svcap.images.strips import interleaved
 
@@ -24,17 +24,17 @@ def read_stored(path: Path) -> np.ndarray:
 
 def decode_stored(data: bytes, path: Path) -> np.ndarray:
     """Decode a file's bytes as `read_stored` does. The format is found from the bytes; `path` is for messages."""
-    with naming(path):
+    with error_prefix(path):
         if data.startswith(hdr.EXR_MAGIC):
             image = hdr.decode_exr(data)
         else:
-            image = hdr.decode_radiance(data) if data.startswith(hdr.RADIANCE_MAGIC) else decode_plain(data)
+            image = hdr.decode_radiance(data) if data.startswith(hdr.RADIANCE_MAGIC) else decode_pixels(data)
     if image is None:
         raise SvcapError(f"{path} is damaged, or not an image")
     return np.ascontiguousarray(image[..., : 3 if image.shape[2] > 2 else 1])
 
 
-def decode_plain(data: bytes) -> np.ndarray | None:
+def decode_pixels(data: bytes) -> np.ndarray | None:
     """Decode to grey or RGB with any alpha, (H, W, C), ignoring colour profile and orientation. None if damaged."""
     if data.startswith(TIFF_MAGIC):
         return _decode_tiff(data)
@@ -90,7 +90,7 @@ def to_integers(values: np.ndarray, dtype: type[np.unsignedinteger] = np.uint8) 
     return interleaved((values.clip(0, 1) * np.iinfo(dtype).max + 0.5).astype(dtype))
 
 
-def at_depth(stored: np.ndarray, dtype: type[np.unsignedinteger]) -> np.ndarray:
+def to_bit_depth(stored: np.ndarray, dtype: type[np.unsignedinteger]) -> np.ndarray:
     """Convert an (H, W, C) image between uint8 and uint16, rescaling its values."""
     if stored.dtype == dtype:
         return stored

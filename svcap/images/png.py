@@ -12,7 +12,7 @@ from itertools import takewhile
 import numpy as np
 from isal import isal_zlib
 
-from svcap.images.strips import row_strips, side_by_side
+from svcap.images.strips import parallel_map, row_strips
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 HEADER = struct.Struct(">IIBB3s")  # width, height, bits, colour type; compression, filtering and interlacing
@@ -46,7 +46,7 @@ def encode_rows(height: int, get_rows: Callable[[slice], np.ndarray]) -> bytes:
     header = HEADER.pack(width, height, 8 * first.itemsize, COLOUR_TYPES[channels], b"")
     file, checksum = io.BytesIO(), isal_zlib.adler32(b"")
     file.write(SIGNATURE + chunk(b"IHDR", header) + chunk(b"IDAT", ZLIB_HEADER))
-    for strip, strip_checksum, length in side_by_side(deflate, row_strips((height, width), PIXELS_PER_STRIP)):
+    for strip, strip_checksum, length in parallel_map(deflate, row_strips((height, width), PIXELS_PER_STRIP)):
         file.write(strip)
         checksum = _adler32_combine(checksum, strip_checksum, length)
     file.write(chunk(b"IDAT", EMPTY_LAST_BLOCK + checksum.to_bytes(4)) + chunk(b"IEND"))

@@ -18,7 +18,7 @@ def row_strips(shape: tuple[int, ...], pixels: int = PIXELS_PER_STRIP) -> list[s
     return [slice(top, min(top + step, shape[0])) for top in range(0, shape[0], step)]
 
 
-def side_by_side(
+def parallel_map(
     work: Callable[[Item], Result], items: Iterable[Item], max_workers: int | None = None
 ) -> Iterator[Result]:
     """A parallel `map`, on as many threads as OpenCV uses, since it respects a container's CPU quota.
@@ -29,7 +29,7 @@ def side_by_side(
         yield from pool.map(work, items)
 
 
-def in_strips(shape: tuple[int, ...], work: Callable[[slice], Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+def assemble_maps(shape: tuple[int, ...], work: Callable[[slice], Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
     """Assemble named images of that height and width from strips, which `work` computes in parallel for row slices."""
     first, *rest = row_strips(shape)
     parts = work(first)
@@ -40,13 +40,13 @@ def in_strips(shape: tuple[int, ...], work: Callable[[slice], Mapping[str, np.nd
             whole[name][rows] = part
 
     put(first, parts)
-    list(side_by_side(lambda rows: put(rows, work(rows)), rest))
+    list(parallel_map(lambda rows: put(rows, work(rows)), rest))
     return whole
 
 
-def by_rows(shape: tuple[int, ...], work: Callable[[slice], np.ndarray]) -> np.ndarray:
+def assemble_image(shape: tuple[int, ...], work: Callable[[slice], np.ndarray]) -> np.ndarray:
     """Assemble one image of that height and width from strips, which `work` computes in parallel for row slices."""
-    return in_strips(shape, lambda rows: {"": work(rows)})[""]
+    return assemble_maps(shape, lambda rows: {"": work(rows)})[""]
 
 
 def padded_rows(image: np.ndarray, rows: slice, margin: int, wraps: bool) -> np.ndarray:

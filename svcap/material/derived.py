@@ -7,7 +7,7 @@ import numpy as np
 
 MAX_DIELECTRIC = 0.08  # the F0 at which a renderer's "specular level" input reaches 1
 METAL_RANGE = (0.1, 0.22)  # the F0 over which metallic may rise from 0 to 1, however dark the diffuse colour
-SEAMLESS = 1.3  # the largest `wrap_step` of an image that tiles without a seam
+MAX_SEAM_RATIO = 1.3  # the largest `seam_ratio` of an image that tiles without a seam
 
 
 class MetalRough(NamedTuple):
@@ -47,7 +47,7 @@ def metal_rough(diffuse: np.ndarray, specular: np.ndarray) -> MetalRough:
     return MetalRough((diffuse + surplus).clip(0, 1), metallic, dielectric)
 
 
-def line_steps(image: np.ndarray, axis: int) -> np.ndarray:
+def line_differences(image: np.ndarray, axis: int) -> np.ndarray:
     """The mean absolute difference of each row (column, for axis 1) from the one before, over the image's average.
 
     The first is compared with the last.
@@ -60,12 +60,12 @@ def line_steps(image: np.ndarray, axis: int) -> np.ndarray:
     return steps / (steps.mean() + 1e-9)
 
 
-def wrap_step(image: np.ndarray) -> float:
+def seam_ratio(image: np.ndarray) -> float:
     """The strength of the seam in a tiled image: the difference across its edges over that between adjacent pixels.
 
     The worse axis counts.
     """
-    return max(float(line_steps(image, axis)[0]) for axis in (0, 1))
+    return max(float(line_differences(image, axis)[0]) for axis in (0, 1))
 
 
 def slopes(normal: np.ndarray) -> np.ndarray:

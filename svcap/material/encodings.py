@@ -13,12 +13,12 @@ ANISOTROPIC = {"roughness_2": "linear", "tangent": "axis"}
 KNOWN = frozenset((REQUIRED | ANISOTROPIC).values())
 
 
-def encode(values: np.ndarray, encoding: str, deep: bool = False) -> np.ndarray:
-    """Quantise linear (H, W, C) floats for storage: "srgb" to 8 bits, or 16 if `deep`, and other encodings to 16."""
+def encode(values: np.ndarray, encoding: str, sixteen_bit: bool = False) -> np.ndarray:
+    """Quantise linear (H, W, C) floats for storage: to 16 bits, except "srgb" without `sixteen_bit`, which gets 8."""
     if encoding == "srgb":
-        if deep:
+        if sixteen_bit:
             return to_integers(linear_to_srgb(values), np.uint16)
-        return srgb_bytes().take(to_integers(values, np.uint16))
+        return linear16_to_srgb8().take(to_integers(values, np.uint16))
     if encoding == "axis":  # a direction without sign is stored at twice its angle, so that it can be averaged
         doubled = 2 * np.arctan2(values[..., 1], values[..., 0])
         values = np.stack([np.cos(doubled), np.sin(doubled), np.zeros_like(doubled)], -1)
@@ -26,7 +26,7 @@ def encode(values: np.ndarray, encoding: str, deep: bool = False) -> np.ndarray:
 
 
 @cache
-def srgb_bytes() -> np.ndarray:
+def linear16_to_srgb8() -> np.ndarray:
     """A look-up table from 16-bit linear to 8-bit sRGB. Even the darkest sRGB step spans twenty entries."""
     return to_integers(linear_to_srgb(np.linspace(0, 1, 1 << 16)))
 

@@ -12,7 +12,7 @@ from svcap import outputs
 from svcap.errors import SvcapError
 from svcap.files import file_sha256, real, recover, sha256, unchanged, write_folder, writing
 from svcap.images.arrays import encode_image
-from svcap.images.strips import side_by_side
+from svcap.images.strips import parallel_map
 from svcap.material.encodings import ANISOTROPIC, KNOWN, REQUIRED
 
 FORMAT = 1
@@ -33,8 +33,8 @@ def place(folder: Path, record: Mapping[str, Any]) -> str:
 
 def _source_id(folder: Path, record: Mapping[str, Any], maps: Iterable[Path]) -> str:
     """A material's source ID, which matches by path, to survive edits, or by the maps' hashes, to survive a move."""
-    contents = " ".join(side_by_side(file_sha256, [*maps]))
-    return outputs.either(place(folder, record), f"{real(folder).name} {record.get('size_cm')} {contents}")
+    contents = " ".join(parallel_map(file_sha256, [*maps]))
+    return outputs.either_source(place(folder, record), f"{real(folder).name} {record.get('size_cm')} {contents}")
 
 
 def _photo_hash(record: Mapping[str, Any]) -> str | None:
@@ -70,7 +70,8 @@ class Contents(NamedTuple):
 
 def read(folder: Path) -> Contents:
     """Read one of svcap's material folders, or another tool's PBR texture set."""
-    from svcap.material import edits, sets
+    from svcap.material import map_files as edits
+    from svcap.material import sets
 
     if not folder.is_dir():
         raise SvcapError(f"{folder} is not a material folder")
@@ -94,7 +95,7 @@ def read(folder: Path) -> Contents:
         return name, image[..., :1] if name in ("roughness", "roughness_2", "validity") else image
 
     # The normal map takes as long as the others together, so it starts first.
-    maps = dict(side_by_side(read_map, sorted(manifest["maps"], key=lambda entry: entry["name"] != "normal")))
+    maps = dict(parallel_map(read_map, sorted(manifest["maps"], key=lambda entry: entry["name"] != "normal")))
     stored = edits.match_sizes({name: maps[name] for name in paths}, paths)
     record = {key: value for key, value in manifest.items() if key not in STRUCTURAL_KEYS}
     written, now = manifest.get("pixels"), list(stored["diffuse"].shape[1::-1])
@@ -113,18 +114,18 @@ def _map_entries(encodings: Mapping[str, str]) -> list[dict[str, str]]:
     return [{"name": name, "file": f"{name}.png", "encoding": encoding} for name, encoding in encodings.items()]
 
 
-def _previous_output(folder: Path) -> outputs.Earlier:
+def _previous_output(folder: Path) -> outputs.PreviousOutput:
     """The source of the material in a folder, and which of its files are unmodified."""
     if (manifest := _read_manifest(folder)) is None:
-        return outputs.Earlier()
+        return outputs.PreviousOutput()
     names = unchanged(folder, manifest["files"])
     with suppress(ValueError):
         unvalidated = json.loads((folder / MANIFEST).read_bytes())
         names |= {MANIFEST} if unvalidated.get("checksum") == _checksum(unvalidated) else set()
-    return outputs.Earlier(source_of(manifest), names)
+    return outputs.PreviousOutput(source_of(manifest), names)
 
 
-def check_replaceable(folder: Path, source: str | None, names: Iterable[str] = ()) -> outputs.Earlier:
+def check_replaceable(folder: Path, source: str | None, names: Iterable[str] = ()) -> outputs.PreviousOutput:
     """Raise if writing the maps, the manifest and `names` would replace anything but `source`'s unmodified output."""
     outputs.prepare_folder(folder)
     previous, maps = _previous_output(folder), [entry["file"] for entry in _map_entries(REQUIRED)]
@@ -144,7 +145,7 @@ def write(
     files = {entry["file"]: encode_image(stored[entry["name"]]) for entry in entries}
     files |= {f"previews/{name}": data for name, data in previews.items()}
     manifest = {"format": FORMAT, "maps": entries, "pixels": stored["diffuse"].shape[1::-1], **record}
-    manifest["files"] = dict(zip(files, side_by_side(sha256, files.values()), strict=True))
+    manifest["files"] = dict(zip(files, parallel_map(sha256, files.values()), strict=True))
     files[MANIFEST] = _serialise(manifest | {"checksum": _checksum(manifest)})
     with writing(folder):
         previous = _previous_output_or_empty(folder) if force else check_replaceable(folder, source_of(record), files)
@@ -183,9 +184,9 @@ def has_own_maps(folder: Path) -> bool:
     return (manifest := _read_manifest(folder)) is not None and bool(manifest["files"].keys() & MAP_FILES)
 
 
-def _previous_output_or_empty(folder: Path) -> outputs.Earlier:
+def _previous_output_or_empty(folder: Path) -> outputs.PreviousOutput:
     outputs.prepare_folder(folder)
     try:
         return _previous_output(folder)
     except SvcapError:
-        return outputs.Earlier()
+        return outputs.PreviousOutput()

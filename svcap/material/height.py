@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy import fft
 
-from svcap.images.strips import row_strips, side_by_side
+from svcap.images.strips import parallel_map, row_strips
 from svcap.material.derived import frequencies, slopes
 from svcap.material.material import Material
 
@@ -50,7 +50,7 @@ def _divergence(shape: tuple[int, int], get_slopes: Callable[[slice], np.ndarray
         divergence[rows] = _central_differences(x, wraps) + (y[:-2] - y[2:]) / 2
         return x.sum(0), y[1:-1].sum(1)
 
-    columns, rows = zip(*side_by_side(work, row_strips(shape)), strict=True)
+    columns, rows = zip(*parallel_map(work, row_strips(shape)), strict=True)
     if not wraps:  # a mean slope has no divergence where it wraps
         divergence -= _central_differences(_linear_fit(np.sum(columns, 0, float) / shape[0]), wraps)
         divergence += _central_differences(_linear_fit(np.concatenate(rows) / shape[1]), wraps).T

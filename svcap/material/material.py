@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from svcap.images.arrays import fit_within
-from svcap.images.strips import by_rows, planar, side_by_side
+from svcap.images.strips import assemble_image, parallel_map, planar
 from svcap.material import encodings, folder
 
 
@@ -93,7 +93,9 @@ class Material:
         def mean(rows: slice) -> np.ndarray:
             return encodings.encode(np.sqrt(self.rows("roughness", rows) * self.rows("roughness_2", rows)), "linear")
 
-        four = {name: self.stored[name] for name in encodings.REQUIRED} | {"roughness": by_rows(self.shape, mean)}
+        four = {name: self.stored[name] for name in encodings.REQUIRED} | {
+            "roughness": assemble_image(self.shape, mean)
+        }
         return replace(self, stored=four, encodings=dict(encodings.REQUIRED))
 
     def resized(self, longest: int) -> Self:
@@ -102,7 +104,7 @@ class Material:
 
     def with_each(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
         """A copy with `change` applied to every stored map, in parallel."""
-        return replace(self, stored=dict(zip(self.stored, side_by_side(change, self.stored.values()), strict=True)))
+        return replace(self, stored=dict(zip(self.stored, parallel_map(change, self.stored.values()), strict=True)))
 
     def save(self, path: str | PathLike[str], *, previews: Mapping[str, bytes] = {}, force: bool = False) -> None:
         """Write a material folder, whole or not at all. `previews` are ready-made files, by name.

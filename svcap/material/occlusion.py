@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from svcap.images.arrays import to_integers
-from svcap.images.strips import by_rows, padded_rows, side_by_side
+from svcap.images.strips import assemble_image, padded_rows, parallel_map
 
 MAX_RADIUS = 0.25  # of the horizon search, as a fraction of the longer side
 DIRECTIONS = [(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1) if down or right]
@@ -52,7 +52,7 @@ def _far_horizons(surface: np.ndarray, factor: int, wraps: bool, height_scale: f
     radius = round(MAX_RADIUS * max(small.shape))
     strip = _Strip(small, slice(0, len(small)), radius, wraps, height_scale * max(small.shape) / max(surface.shape))
     return list(
-        side_by_side(lambda to: strip.horizon(*to, _distances(FAR_START, radius), np.zeros_like(small)), DIRECTIONS)
+        parallel_map(lambda to: strip.horizon(*to, _distances(FAR_START, radius), np.zeros_like(small)), DIRECTIONS)
     )
 
 
@@ -81,7 +81,7 @@ def occlusion(surface: np.ndarray, wraps: bool, height_scale: float = 1) -> np.n
             visibility += (1 + tilt * horizon) / (1 + horizon * horizon) - tilt * cv2.phase(horizon, one)
         return to_integers(visibility / (len(DIRECTIONS) * np.sqrt(1 + x * x + y * y)), np.uint16)[..., None]
 
-    return by_rows(surface.shape, work)
+    return assemble_image(surface.shape, work)
 
 
 def _upsampled_rows(small: np.ndarray, rows: slice, shape: tuple[int, ...]) -> np.ndarray:

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from svcap.images.arrays import decode_plain, fit_within
+from svcap.images.arrays import decode_pixels, fit_within
 
 PHOTO, CROP, SAMPLE, VIEWER = "photo.jpg", "crop.jpg", "sample.jpg", "viewer.html"
 EMBEDDED_PHOTO = re.compile(rb'"pictures": \{"photo": "data:image/jpeg;base64,((?:[A-Za-z0-9+/=]{4})++)"')
@@ -47,7 +47,7 @@ def _jpeg(picture: np.ndarray) -> bytes:
     return file.getvalue()
 
 
-def was_cut(edits: Sequence[Mapping[str, Any]]) -> bool:
+def removed_content(edits: Sequence[Mapping[str, Any]]) -> bool:
     """Whether any of a record's edits removed part of what the photo shows."""
     return any(each.keys() & REMOVING_EDITS or each.get("rotate", 0) % 90 for each in edits)
 
@@ -57,7 +57,7 @@ def read_photos(folder: Path, record: Mapping[str, Any]) -> dict[str, bytes]:
 
     In older folders the sample's photo is only inside viewer.html, and the frame is not yet blurred outside the crop.
     """
-    if was_cut(record.get("edits", [])):
+    if removed_content(record.get("edits", [])):
         return {}
     paths = {name: folder / "previews" / name for name in (PHOTO, CROP, SAMPLE, VIEWER)}
     photos = {name: path.read_bytes() for name, path in paths.items() if name != VIEWER and path.is_file()}
@@ -70,7 +70,7 @@ def read_photos(folder: Path, record: Mapping[str, Any]) -> dict[str, bytes]:
     if sharp := [
         photos.pop(name) for name in (PHOTO, CROP) if name in photos and BLURRED_COMMENT not in photos[name][:1024]
     ]:
-        picture, capture = decode_plain(sharp[0]), record.get("capture") or {}
+        picture, capture = decode_pixels(sharp[0]), record.get("capture") or {}
         if picture is not None and capture.get("photo_pixels"):
             photos |= frame_previews(picture, capture)
     return photos

@@ -10,9 +10,9 @@ import numpy as np
 
 from svcap.errors import SvcapError
 from svcap.images.arrays import fit_within, to_float
-from svcap.images.strips import in_strips, planar, side_by_side
-from svcap.material.edits import match_sizes, read_map
+from svcap.images.strips import assemble_maps, parallel_map, planar
 from svcap.material.encodings import decode, encode
+from svcap.material.map_files import match_sizes, read_map
 
 DIELECTRIC = 0.04  # reflectance at normal incidence of a non-metal
 SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".exr", ".webp", ".bmp", ".tga", ".avif", ".hdr"}
@@ -108,7 +108,7 @@ def read_set(files: Mapping[str, Path], longest: int | None = None) -> tuple[dic
             raise SvcapError(f"{files[role]} is grey, so it is not a {'normal' if role == normal else 'packed'} map")
         return fit_within(image, longest) if longest else image
 
-    maps, notes = match_sizes(dict(zip(roles, side_by_side(read, roles), strict=True)), files), []
+    maps, notes = match_sizes(dict(zip(roles, parallel_map(read, roles), strict=True)), files), []
     green_down = normal == "normal_dx"
     if normal == "normal":
         correlation = _curl_correlation(maps[normal])
@@ -141,7 +141,7 @@ def _from_metal_rough(base_colour: np.ndarray, metallic: np.ndarray | None) -> d
         maps = {"diffuse": colour * (1 - metalness), "specular": DIELECTRIC * (1 - metalness) + colour * metalness}
         return {name: encode(values, "srgb", deep) for name, values in maps.items()}
 
-    return in_strips(shape, work)
+    return assemble_maps(shape, work)
 
 
 def _curl_correlation(normal: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from pydantic import Field, PositiveFloat, field_validator
 from torch import Tensor
 
 from svcap.documents import Document, Format1
-from svcap.errors import SvcapError, naming
+from svcap.errors import SvcapError, error_prefix
 from svcap.files import real, sha256
 from svcap.images.arrays import encode_image, to_integers
 from svcap.images.colour import linear_to_srgb
@@ -111,7 +111,7 @@ def read_view(folder: Path, count: int, resample: Callable[[np.ndarray], np.ndar
     paths, images, shapes, clipped = list_view(folder, count), [], [], []
     hashes: list[str | None] = []
     for path in paths:
-        with naming(path):
+        with error_prefix(path):
             photo = read_photo(path, as_shot=True)
         shapes.append("{1}×{0}".format(*photo.pixels.shape))
         if shapes[-1] != shapes[0]:

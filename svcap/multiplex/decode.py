@@ -24,7 +24,7 @@ from svcap.network.device import tune_cpu
 from svcap.photo.framing.rectify import SQUARE, homography, order_corners, warp
 from svcap.progress import Progress, quiet, tracked
 from svcap.rendering.grid import Grid
-from svcap.rendering.workers import side_by_side
+from svcap.rendering.workers import parallel_map
 
 MAX_DEFAULT_SIZE = 512  # pixels along the maps' longer side
 
@@ -64,7 +64,7 @@ class Plane:
         return self.centre + Grid.whole(*self.shape).points().permute(1, 2, 0) * max(self.half_size) @ self.frame
 
 
-class Decoding:
+class ViewDecoder:
     """One view, read, calibrated and checked, from which `material` computes the maps.
 
     A `flat` sample is rectified. For any other, the maps keep the camera's pixels and frame.
@@ -113,7 +113,7 @@ class Decoding:
             )
 
         chunks = self.lit.flatten().nonzero()[:, 0].split(self.solver.batch_size)
-        with side_by_side(fit, chunks) as fitted:
+        with parallel_map(fit, chunks) as fitted:
             for chunk in tracked(chunks, "fitting", progress):
                 texels[chunk] = next(fitted)
         texels[self.view.clipped.flatten(), -1] = 0

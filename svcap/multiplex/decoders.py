@@ -20,7 +20,7 @@ DROPOUT = 0.1
 
 
 @dataclass(frozen=True)
-class Design:
+class NetworkConfig:
     """The hyperparameters that, with the rig, decide a network's shape. The defaults are the shipped weights'."""
 
     pattern_block: int = 4  # the spacing of the patterns' knots, in emitters
@@ -133,7 +133,7 @@ class Decoded(NamedTuple):
 class Network(nn.Module):
     """The autoencoder of Kang et al.: a rig's light patterns, and the decoders of photos taken under them."""
 
-    def __init__(self, rig: Rig, design: Design) -> None:
+    def __init__(self, rig: Rig, design: NetworkConfig) -> None:
         super().__init__()
         self.rig, self.design, self.coarse_rig, width = rig, design, rig.coarsened(DIFFUSE_BLOCK), design.width
         self.emitters, self.coarse_emitters = EmitterTable(rig.emitters), EmitterTable(self.coarse_rig.emitters)

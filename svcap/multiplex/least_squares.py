@@ -72,9 +72,7 @@ def _evaluate(problem: Problem, theta: Tensor, jacobian: Tensor | None) -> tuple
     return residuals, compute_jacobian() if jacobian is None else jacobian
 
 
-def _step(
-    residuals: Tensor, jacobian: Tensor, damping: Tensor, theta: Tensor, bounds: Tensor
-) -> tuple[Tensor, Tensor]:
+def _step(residuals: Tensor, jacobian: Tensor, damping: Tensor, theta: Tensor, bounds: Tensor) -> tuple[Tensor, Tensor]:
     """The step, (B, P), and about how much it should lower the cost, (B, 1)."""
     hessian, descent = jacobian @ jacobian.mT, -(residuals[:, None] @ jacobian.mT)[:, 0]
     eye = torch.eye(theta.shape[1], device=theta.device)

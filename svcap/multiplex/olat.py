@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 
-from svcap.errors import SvcapError, naming
+from svcap.errors import SvcapError, error_prefix
 from svcap.images.arrays import fit_within
 from svcap.multiplex.capture import manifest_file, photo_files
 from svcap.multiplex.decoders import Network
@@ -52,8 +52,8 @@ def sum_photos(network: Network, photos: list[Path], size: int, progress: Progre
     """A capture's files, summed from the `photos_by_emitter` after reducing them to at most `size` pixels a side."""
     sums, first = torch.zeros(0), None
     for path, levels in zip(tracked(photos, "adding", progress), network.encoder.patterns().T, strict=True):
-        with naming(path):
-            pixels = read_photo(path, as_shot=True).turned_as(1).pixels  # unrotated, as the .lp file assumes
+        with error_prefix(path):
+            pixels = read_photo(path, as_shot=True).with_orientation(1).pixels  # unrotated, as the .lp file assumes
         if (sides := "{1}×{0}".format(*pixels.shape)) != (first := first or sides):
             raise SvcapError(f"the photos differ in size: {path.name} is {sides}, and {photos[0].name} {first}")
         image = torch.from_numpy(fit_within(pixels, size))

@@ -14,7 +14,7 @@ def _painted_metal(c: Canvas, paint: np.ndarray, metal_mask: Field, brush_angle:
     paint_roughness = c.between(0.3, 0.45) + 0.03 * c.noise(5)
     along = paint_roughness + (c.between(0.5, 0.6) + 0.02 * c.noise(12) - paint_roughness) * metal_mask
     across = paint_roughness + (c.between(0.24, 0.3) + 0.01 * c.noise(12) - paint_roughness) * metal_mask
-    normal = np.dstack([height_to_slope(c.relief(c.noise(6), 0.04)), c.constant(1)])
+    normal = np.dstack([height_to_slope(c.with_rms_slope(c.noise(6), 0.04)), c.constant(1)])
     normal /= np.linalg.norm(normal, axis=2, keepdims=True)
     specular = mix(np.full(3, 0.04, np.float32), metal_colour(c), metal_mask)
     tangent = np.dstack([-np.sin(brush_angle), np.cos(brush_angle), c.constant(0)])  # grooves scatter light across them
@@ -37,5 +37,7 @@ def enamel(seed: int, size: int = 512) -> Material:
     for frequency in (4, 9):
         paint = mix(paint, c.colour(darkest=0.35), smoothstep(c.noise(frequency, 3, 0.5), 0.1, 0.5))
     paint = mix(paint, c.colour(darkest=0.3), c.blur(c.motifs(), 0.002)) * np.exp(0.15 * c.noise(25, 3, 0.5))[..., None]
-    bands = smoothstep(np.sin(2 * np.pi * (c.v * c.count(3, 5) + c.between(0, 1)) + 0.4 * c.noise(2)), 0.78, 0.86)
+    bands = smoothstep(
+        np.sin(2 * np.pi * (c.v * c.log_uniform_int(3, 5) + c.between(0, 1)) + 0.4 * c.noise(2)), 0.78, 0.86
+    )
     return _painted_metal(c, paint.clip(0.02, 0.9), bands, c.constant(0))

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from svcap.errors import SvcapError
-from svcap.multiplex.decoders import Design, Network, ResidualMLP
+from svcap.multiplex.decoders import Network, NetworkConfig, ResidualMLP
 from svcap.multiplex.encoder import Encoder
 from svcap.multiplex.evaluate import evaluate
 from svcap.multiplex.lumitexel import ShadingTerms, chunks, diffuse_lumitexel, lumitexel, sample_emitters
@@ -33,11 +33,11 @@ TRAINING_SEEDS = (1 << 31, 1 << 32)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe(Settings):
+class PatternConfig(Settings):
     """The configuration of a pattern-training run."""
 
     rig: dict[str, Any] = field(default_factory=dict)  # as `Rig.to_json` gives it
-    design: Design = field(default_factory=Design)
+    design: NetworkConfig = field(default_factory=NetworkConfig)
     batch: int = 1024
     echoes: int = 16  # data echoing: how often a lumitexel is used on average, each time with new albedos and noise
     learning_rate: float = 4e-3
@@ -56,16 +56,22 @@ class Recipe(Settings):
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        return replace(cls(**fields), design=Design(**fields["design"]), loss_weights=tuple(fields["loss_weights"]))
+        return replace(
+            cls(**fields), design=NetworkConfig(**fields["design"]), loss_weights=tuple(fields["loss_weights"])
+        )
 
 
 PRESETS = {
-    "small": Recipe(),
-    "tiny": Recipe(
-        design=Design(width=64, trunk_blocks=1, normal_blocks=2), batch=512, echoes=1, learning_rate=0.01, minutes=1
+    "small": PatternConfig(),
+    "tiny": PatternConfig(
+        design=NetworkConfig(width=64, trunk_blocks=1, normal_blocks=2),
+        batch=512,
+        echoes=1,
+        learning_rate=0.01,
+        minutes=1,
     ),
-    "paper": Recipe(
-        design=Design(1, 1024, 4, 3, 0),
+    "paper": PatternConfig(
+        design=NetworkConfig(1, 1024, 4, 3, 0),
         batch=256,
         echoes=1,
         learning_rate=5e-4,
@@ -149,7 +155,7 @@ def seed_torch(*entropy: int) -> None:
 class PatternTraining(Task):
     """The task of training patterns and decoders. Batches come from a pool of examples that each step partly renews."""
 
-    def __init__(self, recipe: Recipe, device: torch.device, init: Path | None = None) -> None:
+    def __init__(self, recipe: PatternConfig, device: torch.device, init: Path | None = None) -> None:
         self.settings = self.recipe = recipe
         self.device, rig = parallel.join(device), Rig.from_json(recipe.rig)
         tune_cpu()
@@ -173,13 +179,15 @@ class PatternTraining(Task):
         trainable = {name: p for name, p in self.trained.named_parameters() if p.requires_grad}
         hidden = {name for name, p in trainable.items() if p.shape == (recipe.design.width,) * 2}
         precision = recipe.precision(self.device)
-        self.optimisers = {"loss": Optimiser(trainable, hidden, weight_decay=0.02, longest=1, precision=precision)}
+        self.optimisers = {
+            "loss": Optimiser(trainable, hidden, weight_decay=0.02, max_grad_norm=1, precision=precision)
+        }
         self._lifetime = 4 * recipe.echoes if recipe.echoes > 1 else 1  # the steps that a lumitexel stays in the pool
 
     def _set_patterns(self, signed: Tensor) -> None:
         self.patterns.data.copy_(F.normalize(signed.detach()) * signed.shape[1] ** 0.5)
 
-    def fresh(self, number: int) -> Examples:
+    def new_examples(self, number: int) -> Examples:
         """Generate this process's `number`th set of examples, which depends only on that number and the seed."""
         seed_torch(self.recipe.seed, 0, number, parallel.RANK)
         count = -(-self.recipe.batch // (self.recipe.echoes * parallel.WORLD))
@@ -187,14 +195,14 @@ class PatternTraining(Task):
 
     def prepare(self, step: int) -> None:
         numbers = sorted(range(step, step + self._lifetime), key=lambda number: number % self._lifetime)
-        self._pool = Examples(*map(torch.stack, zip(*map(self.fresh, numbers), strict=True)))
+        self._pool = Examples(*map(torch.stack, zip(*map(self.new_examples, numbers), strict=True)))
 
     def learning_rate(self, step: int, progress: float) -> float:
         return self.recipe.learning_rate * min((step + 1) / 50, 1, (1 - progress) / 0.8)
 
     def losses(self, step: int, progress: float) -> dict[str, Tensor]:
         recipe, newest = self.recipe, step + self._lifetime - 1
-        for pooled, new in zip(self._pool, self.fresh(newest), strict=True):
+        for pooled, new in zip(self._pool, self.new_examples(newest), strict=True):
             pooled[newest % self._lifetime] = new
         seed_torch(recipe.seed, 1, step, parallel.RANK)
         pool = [values.flatten(0, 1) for values in self._pool]

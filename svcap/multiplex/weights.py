@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from svcap.errors import SvcapError
-from svcap.multiplex.decoders import Design, Network
+from svcap.multiplex.decoders import Network, NetworkConfig
 from svcap.multiplex.rig import PRESETS, Rig
 from svcap.network.weights import pack_tensors, read_tensors, shipped
 from svcap.outputs import blank_seal, write_file
@@ -27,7 +27,7 @@ def read_network(path: Path) -> tuple[Network, dict]:
     if header["multiplex_format"] != FORMAT:
         raise SvcapError(f"{path} is not in multiplex weights format {FORMAT}; a newer svcap may read it")
     try:
-        network = Network(Rig.from_json(header["rig"]), Design(**header["design"]))
+        network = Network(Rig.from_json(header["rig"]), NetworkConfig(**header["design"]))
         network.load_state_dict(tensors)
     except (KeyError, TypeError, ValueError, RuntimeError):
         raise SvcapError(f"{path} is damaged: its tensors do not match its header") from None

@@ -32,7 +32,7 @@ class Port(NamedTuple):
 
 
 MAP_NAMES = ("diffuse", "specular", "roughness", "normal")
-LIFTERS = ("relief", "detail")
+UPSAMPLERS = ("relief", "detail")
 STRUCTURE = Streams(
     stem=48,
     stream=(32, 64, 64, 96, 96, 128, 128, 80, 48),
@@ -73,7 +73,7 @@ class Architecture:
             return {"paper": Port({"photo": ("photo", 1)}, {name: name for name in MAP_NAMES})}
         inputs = {"summary": ("summary", 0), "image": ("image", 1)}
         ports = {"coarse": Port(inputs, {name: name for name in (*MAP_NAMES, "overall")})}
-        for name in LIFTERS:
+        for name in UPSAMPLERS:
             inputs = {f"{name}_fine": (f"{name}_fine", 2), f"{name}_coarse": (f"{name}_coarse", 1)}
             ports[name] = Port(inputs, {name: name})
         if self.structure:

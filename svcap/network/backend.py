@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 
 from svcap.errors import SvcapError, needs_extra
-from svcap.network.architecture import LIFTERS
+from svcap.network.architecture import UPSAMPLERS
 from svcap.network.device import choose_device
 from svcap.network.models import Backend
 from svcap.network.weights import load_weights, shipped
@@ -23,7 +23,7 @@ def load_model(weights: Path | None, backend: str = "auto", device: str = "auto"
     if not is_onnx and backend != "onnx":
         model = load_weights(weights or shipped()).to(where)
         if where.type == "cuda":
-            model.compute_in(torch.float16, LIFTERS)  # where nearly all the work is
+            model.compute_in(torch.float16, UPSAMPLERS)  # where nearly all the work is
         return model
 
     if where.type == "mps":

@@ -11,7 +11,7 @@ def dilations(blocks: int) -> list[int]:
     return [1 + index % 2 for index in range(blocks)]
 
 
-def reach(blocks: int) -> int:
+def receptive_radius(blocks: int) -> int:
     """The radius of the network's receptive field, in coarse pixels."""
     return sum(dilations(blocks)) + blocks
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from svcap.errors import SvcapError
-from svcap.network.architecture import LIFTERS, MAP_NAMES, Architecture
+from svcap.network.architecture import MAP_NAMES, UPSAMPLERS, Architecture
 from svcap.network.models import Model
 from svcap.network.weights import load_weights, read_tensors
 
@@ -36,8 +36,8 @@ def _channels(architecture: Architecture) -> dict[str, tuple[int, list[object]]]
     branches |= {"st": streams.stream} if architecture.st_branch else {}
     pooled: list[object] = [(branch, n) for branch, widths in branches.items() for n in range(widths[-1])]
     read = {"two_stream.stem.conv": labels("summary") + labels("image"), "overall.0": pooled + labels("summary")}
-    read |= {f"{name}.stem": labels(f"{name}_fine", 4) + labels(f"{name}_coarse") for name in LIFTERS}
-    written = {"head": labels("overall")} | {f"{name}.head": labels(name, 4) for name in LIFTERS}
+    read |= {f"{name}.stem": labels(f"{name}_fine", 4) + labels(f"{name}_coarse") for name in UPSAMPLERS}
+    written = {"head": labels("overall")} | {f"{name}.head": labels(name, 4) for name in UPSAMPLERS}
     prefixes = {"two_stream": ""}
     if architecture.structure:
         read["structure.stem.conv"] = labels("structure_fine", 4) + labels("structure_coarse")

@@ -15,9 +15,7 @@ class _Conv(nn.Conv2d):
             super().reset_parameters()
 
 
-def conv(
-    inputs: int, outputs: int, stride: int = 1, dilation: int = 1, kernel: int = 3, gain: float = 1
-) -> nn.Conv2d:
+def conv(inputs: int, outputs: int, stride: int = 1, dilation: int = 1, kernel: int = 3, gain: float = 1) -> nn.Conv2d:
     """A convolution that keeps the size (before its stride), and at first scales its input's deviation by `gain`."""
     layer = _Conv(inputs, outputs, kernel, stride, dilation * (kernel // 2), dilation)
     if not layer.weight.is_meta:

@@ -6,7 +6,7 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from svcap.network.architecture import LIFTERS, MAP_NAMES, Architecture
+from svcap.network.architecture import MAP_NAMES, UPSAMPLERS, Architecture
 from svcap.network.detail import DetailNetwork
 from svcap.network.layers import space_to_depth, spatial_mean
 from svcap.network.precision import computing_in
@@ -27,7 +27,7 @@ class Backend(Protocol):
     def device(self) -> torch.device: ...
 
     def run(self, network: str, *inputs: Tensor, only: str | None = None) -> dict[str, Tensor]:
-        """Inputs and outputs are those of the network's `Port`, in float32. If `only` one is wanted, the rest may lack."""
+        """Inputs and outputs are those of the network's `Port`, in float32. Given `only`, others may be omitted."""
 
 
 def evaluate(model: Backend, network: str, values: Mapping[str, Tensor], only: str | None = None) -> dict[str, Tensor]:
@@ -84,7 +84,7 @@ class GuidedModel(Model):
             nn.Linear(self.two_stream.fused_width + widths["summary"], 64), nn.SiLU(), nn.Linear(64, 64), nn.SiLU()
         )
         self.head = nn.Linear(64, widths["overall"])
-        relief, detail = ((widths[f"{name}_fine"], widths[f"{name}_coarse"], widths[name]) for name in LIFTERS)
+        relief, detail = ((widths[f"{name}_fine"], widths[f"{name}_coarse"], widths[name]) for name in UPSAMPLERS)
         self.relief = DetailNetwork(*relief, architecture.relief_width, architecture.relief_blocks)
         self.detail = DetailNetwork(*detail, architecture.detail_width, architecture.detail_blocks)
         if architecture.structure:

@@ -30,12 +30,12 @@ class Capture:
     posed: bool = False  # whether the camera's x and y were measured, or only its distance
     aim: tuple[float, float] = (0, 0)  # where the camera's axis meets the sample's plane
     surround: Surround | None = None
-    unresized: Surround | None = None  # if `pixels` were resized, the `overview` from before that
+    original_overview: Surround | None = None  # if `pixels` were resized, the `overview` from before that
     exposure: float | None = None  # linear value of a white matte surface straight below the flash, if measured
     vignette: float | None = None  # strength of the radial falloff, if measured; see `svcap.estimation.flash.Flash`
-    seen: np.ndarray | None = None  # low-resolution mask of the sample: 1 inside the photo's frame; None if all is
+    coverage: np.ndarray | None = None  # low-resolution mask of the sample: 1 inside the photo's frame; None if all is
     resolution: float = 1  # the source photo's resolution on the sample, relative to that of `pixels`
-    light_gathered: float | None = None  # exposure time × ISO / f-number², if known
+    exif_exposure: float | None = None  # exposure time × ISO / f-number², if known
     raw: bool = False  # whether it came from a RAW file, and so has no tone curve
     record: dict[str, Any] = field(default_factory=dict)  # the crop, camera and source photo, for material.json
 
@@ -46,7 +46,7 @@ class Capture:
 
     def overview(self) -> Surround:
         """A low-resolution image of the sample and any surround, independent of the output size."""
-        if known := self.surround or self.unresized:
+        if known := self.surround or self.original_overview:
             return known
         y, x = np.divide(self.pixels.shape[:2], max(self.pixels.shape[:2])).tolist()
         images = np.asarray(self.pixels, np.float32), np.asarray(self.clipped)

@@ -90,13 +90,13 @@ def resize(image: Tensor, shape: tuple[int, int]) -> Tensor:
 def blur_matrix(size: int, sigma: float, device: torch.device) -> Tensor:
     """The (size, size) matrix of a 1-D Gaussian blur of `sigma` pixels, with rows that sum to 1."""
     at = torch.arange(size, device=device)
-    distance = (at[:, None] - at) / sigma
+    logits = (at[:, None] - at).square() * (-0.5 / sigma**2)
     # Cut the tails: they would be subnormal numbers, which are slow.
-    weights = torch.exp(-0.5 * distance.square().clamp(max=25)) * (distance.abs() < 4)
-    return weights / weights.sum(1, keepdim=True)
+    return F.threshold(logits, -8, -torch.inf).softmax(1)
 
 
 def blur(image: Tensor, sigma: float) -> Tensor:
     """Gaussian blur, renormalised at the edges. Two matrix products: the fastest way up to a few hundred pixels."""
-    down, across = (blur_matrix(size, sigma, image.device) for size in image.shape[-2:])
-    return down @ image @ across.T
+    height, width = image.shape[-2:]
+    down = blur_matrix(height, sigma, image.device)
+    return down @ image @ (down if width == height else blur_matrix(width, sigma, image.device)).T

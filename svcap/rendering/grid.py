@@ -46,7 +46,7 @@ class Grid:
     def bottom(self) -> float:
         return self.top - self.height * self.dy
 
-    def seen_from(self, x: float, y: float, unit: float) -> Self:
+    def in_frame(self, x: float, y: float, unit: float) -> Self:
         """The same pixels, in coordinates whose origin is at (x, y) and whose unit of length is `unit`."""
         return replace(
             self, left=(self.left - x) / unit, top=(self.top - y) / unit, dx=self.dx / unit, dy=self.dy / unit

@@ -18,7 +18,7 @@ from svcap.rendering.panorama import Environment, directions, rotated
 from svcap.rendering.point import render_point, towards
 from svcap.rendering.shapes import EYE, SHAPES, Surface
 from svcap.rendering.tensors import to_array
-from svcap.rendering.workers import side_by_side
+from svcap.rendering.workers import parallel_map
 
 BACKGROUND = 0.03  # linear radiance around a sphere
 STRIP_PIXELS = 1 << 16  # few enough to stay in the CPU's cache
@@ -65,7 +65,7 @@ def white_level(light: Light) -> float:
     return float(light(Surface(Maps(one, one * 0, one[:1], torch.tensor([0.0, 0, 1]).view(3, 1, 1)), one * 0)).mean())
 
 
-class Stage:
+class Renderer:
     """Renders a material on a shape, as images with `size` pixels on the longer side.
 
     Larger maps are shaded at up to `supersampling` times that size and then reduced, which keeps the glints of fine
@@ -88,13 +88,13 @@ class Stage:
 
     def radiance(self, light: Light) -> Tensor:
         strips = [self.surface.rows(rows) for rows in row_strips(self.surface.points.shape[1:], STRIP_PIXELS)]
-        with side_by_side(light, strips) if self._parallel else nullcontext(map(light, strips)) as parts:
+        with parallel_map(light, strips) if self._parallel else nullcontext(map(light, strips)) as parts:
             return torch.cat(list(parts), 1)
 
     def picture(self, light: Light, gain: float = 1) -> np.ndarray:
         return self.to_srgb(self.radiance(light).mul_(gain))
 
-    def metered(self, light: Light, level: float) -> np.ndarray:
+    def render_auto_exposed(self, light: Light, level: float) -> np.ndarray:
         """Renders with auto-exposure, so that the median pixel's brightest channel has the linear value `level`."""
         radiance = self.radiance(light)
         return self.to_srgb(radiance.mul_(level / (radiance[:, ::3, ::3].amax(0).median() + 1e-6)))

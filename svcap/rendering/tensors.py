@@ -14,7 +14,7 @@ from svcap.rendering.brdf import Anisotropy, Maps
 
 @cache
 @torch.inference_mode(False)  # a tensor first cached in inference mode would be unusable by autograd
-def _uploaded(values: tuple[Any, ...], device: torch.device) -> Tensor:
+def _cached_constant(values: tuple[Any, ...], device: torch.device) -> Tensor:
     return torch.tensor(values, dtype=torch.float32, device=device)
 
 
@@ -22,7 +22,7 @@ def constant(values: tuple[Any, ...], like: Tensor) -> Tensor:
     """A cached float32 tensor on the device of `like`; do not modify it. Caching avoids uploads, which stall a GPU."""
     if torch.compiler.is_compiling():
         return torch.tensor(values, dtype=torch.float32, device=like.device)
-    return _uploaded(values, like.device)
+    return _cached_constant(values, like.device)
 
 
 def to_tensor(image: np.ndarray) -> Tensor:

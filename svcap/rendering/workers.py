@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 
 @contextmanager
-def side_by_side(work: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Iterator[Result]]:
+def parallel_map(work: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Iterator[Result]]:
     """Maps `work` over `batches` on a thread pool, in order.
 
     Meanwhile torch's threads are divided among the workers.

@@ -13,9 +13,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.fitting.mixture import Mixtures, fit_mixtures
-from svcap.estimation.fitting.uniform import BARE_METAL, NO_METAL, SOME_METAL, UNKNOWN, Expectation, Fit, fit_uniform
+from svcap.estimation.fitting.uniform import BARE_METAL, NO_METAL, SOME_METAL, UNKNOWN, Fit, FitPriors, fit_uniform
 from svcap.estimation.flash import Flash
-from svcap.estimation.planes import Linear, Observed
+from svcap.estimation.planes import LinearMaps, PhotoPlanes
 from svcap.estimation.stages.coarse import coarse_inputs
 from svcap.material.derived import METAL_RANGE
 from svcap.network.architecture import Architecture
@@ -23,7 +23,7 @@ from svcap.rendering.brdf import dot
 from svcap.rendering.filters import grey, halve, ramp
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import constant
-from svcap.training.synthesis.camera import Lighting, Pose, local_tone, meter
+from svcap.training.synthesis.camera import Lighting, Pose, auto_exposure, local_tone
 from svcap.training.synthesis.library import Assets
 from svcap.training.synthesis.processing import Processing
 from svcap.training.synthesis.sampler import Sampler
@@ -38,8 +38,8 @@ MIN_TEXELS = 0.45  # per pixel; a texture with fewer has no detail to teach at t
 class LabelledPhoto(NamedTuple):
     """A photo and its ground-truth maps."""
 
-    photo: Observed
-    truth: Linear  # the albedos are multiplied by the photo's exposure gain
+    photo: PhotoPlanes
+    truth: LinearMaps  # the albedos are multiplied by the photo's exposure gain
 
 
 class RenderedPhotos(NamedTuple):
@@ -50,7 +50,7 @@ class RenderedPhotos(NamedTuple):
     has_detail: Tensor  # (B, 1, 1, 1): 1 where the texture has enough texels for the windows' resolution
     gain: Tensor  # (B, 1, 1, 1): the exposure gain
     flash: Tensor  # (B, 3): the true position, midway between the flash and the lens
-    expected: Expectation  # what estimation is told: a noisy pose, and perhaps a metal hint
+    expected: FitPriors  # what estimation is told: a noisy pose, and perhaps a metal hint
 
 
 def render_photos(assets: Assets, uniforms: Tensor, noise: Tensor, windows: Tensor) -> RenderedPhotos:
@@ -71,7 +71,7 @@ def render_photos(assets: Assets, uniforms: Tensor, noise: Tensor, windows: Tens
     # than the sample, so the gain is randomised to keep the photo's level a weak cue for albedo.
     albedo = truth.diffuse.mean((1, 2, 3), keepdim=True) + 0.03
     level = sampler.log_uniform(0.12, 0.36) * (albedo / 0.2) ** sampler.between(0.1, 0.6)
-    gain = meter(light, level.clamp(max=0.65)) * sampler.sometimes(0.4, sampler.log_uniform(0.22, 1.3), 1.0)
+    gain = auto_exposure(light, level.clamp(max=0.65)) * sampler.sometimes(0.4, sampler.log_uniform(0.22, 1.3), 1.0)
     tone = gain * local_tone(light * gain, sampler.sometimes(0.5, sampler.between(0, 0.25)) * (processing.shoulder > 0))
     uv = torch.stack([windows[:, 0], -windows[:, 1]], -1).flatten(0, 1).expand(len(tone), -1, -1, -1)
     fine_tone = F.grid_sample(tone, uv, padding_mode="border", align_corners=False).unflatten(2, (len(windows), -1))
@@ -80,8 +80,8 @@ def render_photos(assets: Assets, uniforms: Tensor, noise: Tensor, windows: Tens
     fine_noise = noise[:, : windows.shape[-2], : windows.shape[-1]]
     fine_photo = processing.downscaled(sampler.chance(0.3)).develop(fine_light * fine_tone.movedim(2, 0), fine_noise)
 
-    def exposed(maps: Linear) -> Linear:  # the flash's tint cannot be told from the material's colour
-        return Linear.of(maps.diffuse * (gain * lighting.tint), maps.specular * gain, maps.roughness, maps.slope)
+    def exposed(maps: LinearMaps) -> LinearMaps:  # the flash's tint cannot be told from the material's colour
+        return LinearMaps.of(maps.diffuse * (gain * lighting.tint), maps.specular * gain, maps.roughness, maps.slope)
 
     measured = (pose.camera[:, :2] + sampler.normal(0.06, 2).flatten(1)) * pose.known
     camera = torch.cat([measured, pose.camera[:, 2:] * sampler.normal(0.025).exp().flatten(1)], 1)
@@ -96,7 +96,7 @@ def render_photos(assets: Assets, uniforms: Tensor, noise: Tensor, windows: Tens
         (swatch.density * (grid.dx / 2) > MIN_TEXELS).float(),
         gain,
         (lighting.camera + lighting.light) / 2,
-        Expectation(camera, aim, pose.known, metal_hint),
+        FitPriors(camera, aim, pose.known, metal_hint),
     )
 
 
@@ -105,7 +105,7 @@ def is_metal(specular: Tensor) -> Tensor:
     return ramp(grey(specular), *METAL_RANGE)
 
 
-def halve_truth(truth: Linear, fraction: float = 1) -> Linear:
+def halve_truth(truth: LinearMaps, fraction: float = 1) -> LinearMaps:
     """Downsample maps by two, moving the slope variance that is averaged away into roughness.
 
     α² is itself a variance of slope, so the given fraction of the lost variance is added to it.
@@ -113,7 +113,7 @@ def halve_truth(truth: Linear, fraction: float = 1) -> Linear:
     mean = truth.map(halve)
     lost = halve(dot(truth.slope, truth.slope)) - dot(mean.slope, mean.slope)
     variance = halve(truth.roughness.square().square()) + lost * fraction
-    return Linear.of(mean.diffuse, mean.specular, variance.clamp(1e-6, 1).sqrt().sqrt(), mean.slope)
+    return LinearMaps.of(mean.diffuse, mean.specular, variance.clamp(1e-6, 1).sqrt().sqrt(), mean.slope)
 
 
 class Precomputed(NamedTuple):
@@ -121,7 +121,7 @@ class Precomputed(NamedTuple):
 
     rendered: RenderedPhotos
     half: LabelledPhoto  # at half the photos' size
-    quarter: Linear  # the ground truth at a quarter of their size, which is the coarse network's
+    quarter: LinearMaps  # the ground truth at a quarter of their size, which is the coarse network's
     fit: Fit
     mixtures: Mixtures | None  # None without a structure network
     inputs: dict[str, Tensor]  # of the coarse network
@@ -174,8 +174,8 @@ SYMMETRIES = [Symmetry(*choice) for choice in product((False, True), repeat=3)]
 class Crop(NamedTuple):
     """A square part of the sample, at twice the resolution of the previous level."""
 
-    photo: Observed
-    truth: Linear  # at the normalised exposure
+    photo: PhotoPlanes
+    truth: LinearMaps  # at the normalised exposure
     points: Tensor  # (3, H, W): where the pixels lie on the sample
     parent_indices: Tensor  # (2, H / 2): the rows and the columns that it covers in the previous level
 
@@ -184,9 +184,9 @@ class Batch(NamedTuple):
     """The inputs and targets of one training step."""
 
     inputs: dict[str, Tensor]  # of the coarse network
-    truth: Linear  # at the coarse network's size and the normalised exposure
+    truth: LinearMaps  # at the coarse network's size and the normalised exposure
     crops: tuple[Crop, ...]  # at 2, 4 and 8 times that resolution
-    fine_photo: Observed  # the first crop's region of the photo, at twice that crop's resolution
+    fine_photo: PhotoPlanes  # the first crop's region of the photo, at twice that crop's resolution
     fit: Fit
     mixtures: Mixtures | None  # None without a structure network
     flash: Tensor  # as in `RenderedPhotos`
@@ -214,14 +214,14 @@ def make_batch(photos: Precomputed, window: int, corner: np.ndarray, symmetry: S
     def cropped(image: Tensor, origin: np.ndarray, side: int) -> Tensor:
         return symmetry.transform_image(image[..., origin[0] : origin[0] + side, origin[1] : origin[1] + side])
 
-    def normalised(planes: Tensor) -> Linear:
-        maps = Linear(planes)
+    def normalised(planes: Tensor) -> LinearMaps:
+        maps = LinearMaps(planes)
         slope = symmetry.transform_vectors(maps.slope)
-        return Linear.of(maps.diffuse / brightness, maps.specular / brightness, maps.roughness, slope)
+        return LinearMaps.of(maps.diffuse / brightness, maps.specular / brightness, maps.roughness, slope)
 
     corners, crops, parent_corner = nested_corners(corner, crop, size), [], np.zeros(2, int)
     windows = rendered.windows
-    finest = LabelledPhoto(Observed(windows.photo.tensor[window]), Linear(windows.truth.tensor[window]))
+    finest = LabelledPhoto(PhotoPlanes(windows.photo.tensor[window]), LinearMaps(windows.truth.tensor[window]))
     for octave, (level, origin) in enumerate(zip((photos.half, rendered.whole, finest), corners, strict=True), 1):
         side = size << octave
         row, column = transformed = symmetry.transform_corner(origin, side - crop)
@@ -229,14 +229,14 @@ def make_batch(photos: Precomputed, window: int, corner: np.ndarray, symmetry: S
         starts = transformed // 2 - parent_corner
         parent_indices = torch.stack([torch.arange(start, start + crop // 2, device=device) for start in starts])
         points = Grid.whole(side, side).crop(row, column, crop, crop).points(device)
-        crops.append(Crop(Observed(photo), normalised(truth), points, parent_indices))
+        crops.append(Crop(PhotoPlanes(photo), normalised(truth), points, parent_indices))
         parent_corner = transformed
     inputs = {name: symmetry.transform_image(image) for name, image in photos.inputs.items()}
     return Batch(
         inputs | {name: symmetry.transform_vectors(inputs[name]) for name in VECTOR_INPUTS},
         normalised(symmetry.transform_image(photos.quarter.tensor)),
         tuple(crops),
-        Observed(cropped(rendered.whole.photo.tensor, 2 * corners[0], 2 * crop)),
+        PhotoPlanes(cropped(rendered.whole.photo.tensor, 2 * corners[0], 2 * crop)),
         photos.fit._replace(flash=symmetry.transform_flash(flash)),
         photos.mixtures,
         symmetry.transform_vectors(rendered.flash),

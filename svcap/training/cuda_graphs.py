@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from svcap.estimation.planes import Linear, Observed
+from svcap.estimation.planes import LinearMaps, PhotoPlanes
 
 WARM_UP_CALLS = 2  # eager calls before capture, in which constants are uploaded and kernels compiled and tuned
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # This lets pytree find the tensors inside these dataclasses.
-for planes in (Linear, Observed):
+for planes in (LinearMaps, PhotoPlanes):
     torch.export.register_dataclass(planes)
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from svcap.estimation.planes import Coded, Linear, Observed
+from svcap.estimation.planes import LinearMaps, LogMaps, PhotoPlanes
 from svcap.estimation.stages.strength import texture, with_texture
-from svcap.estimation.stages.upsample import TRAINED_OCTAVES, lift
+from svcap.estimation.stages.upsample import TRAINED_OCTAVES, upsample_maps
 from svcap.network.models import GuidedModel
 from svcap.rendering.filters import blur, double, finest, halve
 from svcap.training.batches import halve_truth
@@ -33,8 +33,8 @@ RESOLVED_SHARE = 0.5
 class Octave(NamedTuple):
     """The input and target at one resolution, for B windows."""
 
-    photo: Observed
-    target: Linear
+    photo: PhotoPlanes
+    target: LinearMaps
     points: Tensor
 
 
@@ -70,9 +70,9 @@ class DetailTraining(PhotoTask):
         views, missing = random_views(sampler, VIEWS), torch.zeros_like(texture(maps))
         terms: dict[str, Tensor] = {}
         for (photo, target, points), weight in zip(octaves, OCTAVE_WEIGHTS, strict=True):
-            maps, band = lift(self.model, maps, None, photo, flash, halve(points), TRAINED_OCTAVES)
+            maps, band = upsample_maps(self.model, maps, None, photo, flash, halve(points), TRAINED_OCTAVES)
             assert band is not None
-            true, map_terms = target.coded(), self._map_losses(maps, target, flash.position, points, *views)
+            true, map_terms = target.to_log(), self._map_losses(maps, target, flash.position, points, *views)
             losses = {name: map_terms[name] for name in MAP_TERMS}
             # Score the detail as inference outputs it, after the predicted gains. Only `strength_loss` trains those.
             missing = double(missing) + band._replace(log_gain=band.log_gain.detach()).missing_detail()
@@ -82,7 +82,7 @@ class DetailTraining(PhotoTask):
         return {"loss": weighted_sum(terms, DETAIL_WEIGHTS)} | terms
 
 
-def split_octaves(window: Window, sampler: Sampler) -> tuple[Coded, list[Octave]]:
+def split_octaves(window: Window, sampler: Sampler) -> tuple[LogMaps, list[Octave]]:
     """Build degraded maps at an eighth of the windows' size, and the three octaves above them, coarsest first."""
     photo, truth, flash, points = window
     exact: list[Octave] = []
@@ -91,8 +91,8 @@ def split_octaves(window: Window, sampler: Sampler) -> tuple[Coded, list[Octave]
         photo, truth, points = photo.map(halve), halve_truth(truth, RESOLVED_SHARE), halve(points)
     start = degrade(truth, photo, flash, points, sampler)
     # A small receptive field cannot correct its input's low-frequency errors, so add them to the targets too.
-    error, octaves = blur(start.tensor - truth.coded().tensor, LOW_FREQUENCY_SIGMA), []
+    error, octaves = blur(start.tensor - truth.to_log().tensor, LOW_FREQUENCY_SIGMA), []
     for octave in exact:
         error = double(error)
-        octaves.append(octave._replace(target=Coded(octave.target.coded().tensor + error).linear()))
+        octaves.append(octave._replace(target=LogMaps(octave.target.to_log().tensor + error).linear()))
     return start, octaves

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from svcap.estimation.pipeline import estimate
-from svcap.estimation.planes import Linear
+from svcap.estimation.planes import LinearMaps
 from svcap.images.arrays import fit_within, to_integers
 from svcap.images.colour import linear_to_srgb
 from svcap.network.models import Backend
@@ -19,7 +19,7 @@ from svcap.rendering.grid import Grid
 from svcap.rendering.point import render_point
 from svcap.rendering.tensors import material_to_maps, to_array
 from svcap.training.losses import slope_correlation
-from svcap.training.synthesis.camera import PAPER_DISTANCE, meter
+from svcap.training.synthesis.camera import PAPER_DISTANCE, auto_exposure
 from svcap.training.synthesis.processing import Processing
 from svcap.training.texture import Texture
 
@@ -48,14 +48,14 @@ def evaluate(model: Backend, texture: Texture, seed: int | tuple[int, int], size
     rng = np.random.default_rng(seed)
     side = min(texture.planes.shape[1:])
     truth, grid = (
-        Linear(resize(texture.planes[None, :, :side, :side].float(), (size, size))[0]).maps(),
+        LinearMaps(resize(texture.planes[None, :, :side, :side].float(), (size, size))[0]).maps(),
         Grid.whole(size, size),
     )
     paper_model = model.architecture.kind == "paper"  # that model is trained at one distance and exposure
     distance = PAPER_DISTANCE if paper_model else math.exp(rng.uniform(math.log(1.6), math.log(5)))
     camera = torch.tensor([*rng.normal(0, 0.18, 2), distance]).float()
     radiance = render_point(truth, grid.points(), camera, camera)
-    gain = 1 if paper_model else float(meter(radiance, math.exp(rng.uniform(math.log(0.12), math.log(0.4)))))
+    gain = 1 if paper_model else float(auto_exposure(radiance, math.exp(rng.uniform(math.log(0.12), math.log(0.4)))))
     photo = Processing().develop(radiance * gain, torch.zeros(()))
     material = estimate(Capture(to_array(photo.pixels), to_integers(to_array(photo.clipped)), (0, 0, distance)), model)
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from svcap.estimation.stages.coarse import correct_fit
 from svcap.estimation.stages.strength import texture
 from svcap.estimation.stages.structure import StructureStage, split_bands
-from svcap.estimation.stages.upsample import lift
+from svcap.estimation.stages.upsample import upsample_maps
 from svcap.images.colour import linear_to_srgb
 from svcap.network.models import GuidedModel
 from svcap.network.precision import computing_in
@@ -30,7 +30,7 @@ from svcap.training.synthesis.sampler import UNIFORMS_PER_SAMPLE, Sampler, sampl
 from svcap.training.task import Gradients
 from svcap.training.teacher import DistillationHeads, Teacher
 
-ROUND = 16  # sets of photos in rotation, and so the steps between two uses of one set
+PHOTO_SETS_IN_ROTATION = 16  # sets of photos in rotation, and so the steps between two uses of one set
 VIEWS = 2  # random light and view pairs in each level's rendering loss
 WARM_UP_STEPS = 60
 WEIGHT_DECAY = 0.03
@@ -58,7 +58,9 @@ def make_optimiser(
 ) -> Optimiser:
     """The guided model's optimiser: Muon for the hidden layers' weights, and Adam for heads and biases."""
     hidden = {name for name, parameter in parameters.items() if parameter.ndim > 1 and "head." not in name}
-    return Optimiser(parameters, hidden, lr_multipliers, weight_decay=WEIGHT_DECAY, longest=1, precision=precision)
+    return Optimiser(
+        parameters, hidden, lr_multipliers, weight_decay=WEIGHT_DECAY, max_grad_norm=1, precision=precision
+    )
 
 
 class GuidedTraining(PhotoTask):
@@ -106,7 +108,7 @@ class GuidedTraining(PhotoTask):
         self._wrap_in_graphs()
 
     def prepare(self, step: int) -> None:
-        assets = self.library.advance_to(step // (ROUND * self.config.echoes) * ROUND)
+        assets = self.library.advance_to(step // (PHOTO_SETS_IN_ROTATION * self.config.echoes) * PHOTO_SETS_IN_ROTATION)
         if self.teacher and self.distillation and step == 0:  # calibrate on the same photos in every process
             rng = np.random.default_rng(self.config.seed)
             uniforms = upload(rng.random((CALIBRATION_PHOTOS, UNIFORMS_PER_SAMPLE), np.float32), self.device)
@@ -128,13 +130,13 @@ class GuidedTraining(PhotoTask):
         return self._make_photos(uniforms, self._noise(rng), windows), corners, symmetries
 
     def batch(self, step: int) -> Batch:
-        """The batch for a step. Steps cycle through `ROUND` sets of photos `echoes` times, then move on to new sets."""
-        cycle, offset = divmod(step, ROUND * self.config.echoes)
-        echo, first = offset // ROUND, cycle * ROUND
+        """The batch for a step. Steps cycle `echoes` times through a rotation of photo sets, then take new sets."""
+        cycle, offset = divmod(step, PHOTO_SETS_IN_ROTATION * self.config.echoes)
+        echo, first = offset // PHOTO_SETS_IN_ROTATION, cycle * PHOTO_SETS_IN_ROTATION
         self._photo_cache = {index: photos for index, photos in self._photo_cache.items() if index >= first}
-        for index in range(first, first + min(offset + 1, ROUND)):
+        for index in range(first, first + min(offset + 1, PHOTO_SETS_IN_ROTATION)):
             self._photo_cache[index] = self._photo_cache.get(index) or self.photos(index)
-        photos, corners, symmetries = self._photo_cache[first + offset % ROUND]
+        photos, corners, symmetries = self._photo_cache[first + offset % PHOTO_SETS_IN_ROTATION]
         return make_batch(photos, echo, corners[echo], SYMMETRIES[symmetries[echo]])
 
     def learning_rate(self, step: int, progress: float) -> float:
@@ -149,7 +151,7 @@ class GuidedTraining(PhotoTask):
     def losses(self, step: int, progress: float) -> dict[str, Tensor]:
         return self._terms(*self._step_inputs(step))
 
-    def own_gradients(self, step: int, progress: float) -> Gradients:
+    def local_gradients(self, step: int, progress: float) -> Gradients:
         return self._compute_gradients(*self._step_inputs(step))
 
     def terms(self, batch: Batch, uniforms: Tensor, distillation_weight: Tensor) -> dict[str, Tensor]:
@@ -161,13 +163,15 @@ class GuidedTraining(PhotoTask):
         strengths: list[Tensor] = []
         terms = {"exposure": (log_exposure - batch.log_exposure).abs().mean()}
         for octave, crop in enumerate(batch.crops):
-            select, truth = partial(_select, crop.parent_indices), crop.truth.coded()
+            select, truth = partial(_select, crop.parent_indices), crop.truth.to_log()
             context = select(context)
-            maps, band = lift(model, maps.map(select), context, crop.photo, flash, halve(crop.points), octave)
+            maps, band = upsample_maps(model, maps.map(select), context, crop.photo, flash, halve(crop.points), octave)
             context = double(context)
             weight = batch.has_detail.flatten() if crop is batch.crops[-1] else 1
             if octave == 0 and batch.mixtures:
-                found = StructureStage(maps, context, batch.fine_photo, batch.fit, batch.mixtures, crop.points).run(model)
+                found = StructureStage(maps, context, batch.fine_photo, batch.fit, batch.mixtures, crop.points).run(
+                    model
+                )
                 maps, context = found.maps, found.context
                 bands = zip(found.bands, split_bands(truth), STRENGTH_SCALES, strict=True)
                 strengths += [strength_loss(*each) for each in bands]  # torch 2.11 cannot compile a `map` here

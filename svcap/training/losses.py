@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.planes import OFFSET, Coded, Linear, offset_log
-from svcap.estimation.shading import lobes
+from svcap.estimation.planes import OFFSET, LinearMaps, LogMaps, offset_log
+from svcap.estimation.shading import retro_lobes
 from svcap.estimation.stages.strength import LOG_GAINS, Band, texture
 from svcap.rendering.brdf import Maps, dot, reflect, roughness_to_alpha2, slope_to_normal
 from svcap.rendering.filters import blur, grey, halve
@@ -58,7 +58,7 @@ def random_views(sampler: Sampler, count: int) -> tuple[Tensor, Tensor]:
 def render_colocated(maps: Maps, direction: Tensor) -> Tensor:
     """Render the maps with the light and the camera both in `direction`, without distance falloff."""
     cos = dot(maps.normal, direction).clamp(min=0)
-    return lobes(cos, roughness_to_alpha2(maps.roughness)).radiance(maps.diffuse, maps.specular)
+    return retro_lobes(cos, cos, 1, roughness_to_alpha2(maps.roughness)).radiance(maps.diffuse, maps.specular)
 
 
 def tone_map(radiance: Tensor) -> Tensor:
@@ -90,18 +90,20 @@ def _l1(a: Tensor, b: Tensor) -> Tensor:
     return each.mean(0) if each.ndim > 1 else each
 
 
-def _block_means(maps: Coded) -> Tensor:
+def _block_means(maps: LogMaps) -> Tensor:
     """Means of 8×8 blocks of log diffuse, log specular and roughness, each scaled by how visible its errors are."""
     return F.avg_pool2d(torch.cat([maps.log_diffuse, 0.6 * grey(maps.log_specular), 4 * maps.roughness], 1), 8)
 
 
-def _block_deviations(maps: Coded) -> Tensor:
+def _block_deviations(maps: LogMaps) -> Tensor:
     """The maps' low-frequency variation: their block means, minus the mean over the image."""
     blocks = _block_means(maps)
     return blocks - blocks.mean((2, 3), keepdim=True)
 
 
-def map_losses(coded: Coded, truth: Linear, flash: Tensor, points: Tensor, wi: Tensor, wo: Tensor) -> dict[str, Tensor]:
+def map_losses(
+    coded: LogMaps, truth: LinearMaps, flash: Tensor, points: Tensor, wi: Tensor, wo: Tensor
+) -> dict[str, Tensor]:
     """The unweighted loss terms of predicted maps, each (B,). Both sets of maps are at the normalised exposure.
 
     `flash` is the true position, (B, 3). `wi` and `wo` are directions from `random_views`.
@@ -117,7 +119,7 @@ def map_losses(coded: Coded, truth: Linear, flash: Tensor, points: Tensor, wi: T
         "specular": _l1(coded.log_specular, offset_log(true.specular)),
         "roughness": _l1(coded.roughness, true.roughness),
         # While a map has a global offset, L1's gradient has one sign everywhere and misses a baked-in highlight.
-        "blotch": _l1(_block_deviations(coded), _block_deviations(truth.coded())),
+        "blotch": _l1(_block_deviations(coded), _block_deviations(truth.to_log())),
         # L2, as L1 favours a flat map under uncertainty; relative, so that faint relief counts too.
         "normal": rms(ours.normal - true.normal) / (rms(true.normal) + 0.04),
         # The "normal" term has little gradient for a faint or poor estimate. Correlation ignores amplitude.
@@ -130,7 +132,7 @@ def map_losses(coded: Coded, truth: Linear, flash: Tensor, points: Tensor, wi: T
     }
 
 
-def consistency_loss(ours: Coded, true: Coded) -> Tensor:
+def consistency_loss(ours: LogMaps, true: LogMaps) -> Tensor:
     """The difference in low-frequency error between samples 2k and 2k + 1, which are two photos of one swatch.
 
     It penalises maps that depend on where the flash was, but not an error that both share, such as in overall albedo.
@@ -140,7 +142,7 @@ def consistency_loss(ours: Coded, true: Coded) -> Tensor:
     return (error[: 2 * pairs : 2] - error[1::2]).abs().mean((1, 2, 3)).sum() / max(pairs, 1)
 
 
-def detail_losses(ours: Coded, true: Coded) -> dict[str, Tensor]:
+def detail_losses(ours: LogMaps, true: LogMaps) -> dict[str, Tensor]:
     """One minus the correlation of each map's finest detail with the truth, and the error in mean slope; each (B,)."""
     a, b = (torch.cat([texture(maps), grey(maps.log_specular)], 1) for maps in (ours, true))
     a, b = (image - blur(image, DETAIL_SIGMA) for image in (a, b))

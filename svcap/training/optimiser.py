@@ -46,10 +46,15 @@ class Optimiser:
         *,
         betas: tuple[float, float] = (0.9, 0.99),
         weight_decay: float = 0,  # decoupled, and only for Muon's parameters
-        longest: float = torch.inf,  # the gradient is clipped to this L2 norm
+        max_grad_norm: float = torch.inf,  # the gradient is clipped to this L2 norm
         precision: torch.dtype | None = None,
     ) -> None:
-        self.betas, self.weight_decay, self.longest, self.precision = betas, weight_decay, longest, precision
+        self.betas, self.weight_decay, self.max_grad_norm, self.precision = (
+            betas,
+            weight_decay,
+            max_grad_norm,
+            precision,
+        )
         by_shape = defaultdict(list)
         for name in (name for name in parameters if name in hidden):
             by_shape[parameters[name].flatten(1).shape].append(name)
@@ -96,7 +101,9 @@ class Optimiser:
     def _step(self, gradient: Tensor, rate: Tensor) -> None:
         norm = gradient.norm()
         finite = norm.isfinite().float()
-        gradient = gradient.nan_to_num(0, 0, 0) * (self.longest / (norm + 1e-6)).clamp(max=1).nan_to_num(0) * finite
+        gradient = (
+            gradient.nan_to_num(0, 0, 0) * (self.max_grad_norm / (norm + 1e-6)).clamp(max=1).nan_to_num(0) * finite
+        )
         self.steps += finite
         self.skipped += 1 - finite
 

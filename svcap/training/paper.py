@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.errors import SvcapError
-from svcap.estimation.planes import Linear
+from svcap.estimation.planes import LinearMaps
 from svcap.images.colour import linear_to_srgb
 from svcap.network.models import Model, highlight_mask
 from svcap.network.precision import computing_in
@@ -45,11 +45,11 @@ def render_loss(ours: Maps, truth: Maps, sampler: Sampler) -> Tensor:
     return F.l1_loss(torch.log(reflect(ours, wi, wo) + 0.1), torch.log(reflect(truth, wi, wo) + 0.1))
 
 
-def render_examples(assets: Assets, uniforms: Tensor, noise: Tensor) -> tuple[Tensor, Linear]:
+def render_examples(assets: Assets, uniforms: Tensor, noise: Tensor) -> tuple[Tensor, LinearMaps]:
     """Render linear photos like the paper's data, at one distance and nearly one exposure, with their true maps."""
     sampler, points = Sampler(uniforms), Grid.whole(*noise.shape[1:]).points(noise.device)
     ones = noise.new_ones(len(uniforms), 9, 1, 1)
-    truth = Linear(
+    truth = LinearMaps(
         diagonal_layer(place_texture(assets, sampler, len(noise[0]), magnified=0)[0], ones, 0 * ones).sample(points)
     )
     camera = F.pad(sampler.between(-0.6, 0.6, 2).flatten(1), (0, 1), value=PAPER_DISTANCE)
@@ -70,7 +70,7 @@ def augmented_strip(job: tuple[Source, int, np.ndarray]) -> tuple[Tensor, Tensor
     photo, planes = (image[:, row : row + size, column : column + size] for image in (photo, texture.planes))
     if flip < 0.5:
         photo, planes = photo.flip(2), planes.flip(2)
-        Linear(planes).slope[0].neg_()
+        LinearMaps(planes).slope[0].neg_()
     return photo.half(), planes
 
 
@@ -117,7 +117,7 @@ class PaperTraining(PhotoTask):
                 source = self.sources[order(sample // count)[sample % count]]
                 yield source, self.config.architecture.size, np.random.default_rng([seed, 3, sample]).random(3)
 
-    def batch(self, step: int) -> tuple[Tensor, Linear]:
+    def batch(self, step: int) -> tuple[Tensor, LinearMaps]:
         """The linear photos, (B, 3, H, W), and the true maps for a step."""
         config, rng = self.config, np.random.default_rng([self.config.seed, 0, step])
         if not self.from_strips:
@@ -129,7 +129,7 @@ class PaperTraining(PhotoTask):
         photo, planes = (
             torch.stack(each).to(self.device, non_blocking=True).float() for each in zip(*strips, strict=True)
         )
-        return photo, Linear(planes)
+        return photo, LinearMaps(planes)
 
     def losses(self, step: int, progress: float) -> dict[str, Tensor]:
         uniforms = sample_uniforms(np.random.default_rng([self.config.seed, 1, step]), self.config.batch, self.device)

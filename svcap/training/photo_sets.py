@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.errors import SvcapError, naming
+from svcap.errors import SvcapError, error_prefix
 from svcap.estimation.pipeline import estimate
 from svcap.images.arrays import read_stored, to_float
 from svcap.images.colour import linear_to_srgb
@@ -85,7 +85,7 @@ def evaluate_photo_set(model: Backend, folder: Path) -> dict[str, float]:
     paths, positions, normal = _read(folder)
     photos: list[Tensor] = []
     for path in paths:
-        with naming(path):
+        with error_prefix(path):
             photo = read_photo(path)
         if not photos:
             capture = Capture(photo.pixels, photo.clipped, (0, 0, float(positions[0, 2])))

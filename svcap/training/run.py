@@ -49,7 +49,7 @@ class Run:
         if any(path != self.teacher for path in visible):
             raise SvcapError(f"{self.folder} is not empty; choose another -o")
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         """Delete the checkpoint and the log, so that a new run can use the folder."""
         for path in (self.checkpoint, self.folder / "log.jsonl"):
             path.unlink(missing_ok=True)

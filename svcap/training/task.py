@@ -52,13 +52,13 @@ class Task(ABC):
         gradients = {name: each.gradient(terms[name]) for name, each in self.optimisers.items() if name in terms}
         return dict(zip(terms, values, strict=True)), gradients
 
-    def own_gradients(self, step: int, progress: float) -> Gradients:
+    def local_gradients(self, step: int, progress: float) -> Gradients:
         """The loss terms and gradients of this process's share of the batch."""
         return self.differentiate(self.losses(step, progress))
 
     def gradients(self, step: int, progress: float) -> Gradients:
         """This process's loss terms, and the gradients averaged over all processes. No checkpointed state changes."""
-        terms, gradients = self.own_gradients(step, progress)
+        terms, gradients = self.local_gradients(step, progress)
         return terms, {name: parallel.average(gradient) for name, gradient in gradients.items()}
 
     def update(self, gradients: dict[str, Tensor], rate: float) -> None:

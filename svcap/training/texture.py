@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from svcap.estimation.planes import Linear
+from svcap.estimation.planes import LinearMaps
 from svcap.material.sets import DIELECTRIC
 from svcap.rendering.brdf import Maps
 from svcap.rendering.filters import gradient, grey
@@ -30,7 +30,7 @@ STATS_CHANNELS = (3, 1, 1, 2, 1)
 class Texture:
     """The maps of one material, as images."""
 
-    planes: Tensor  # (9, H, W) in float16, as in `Linear`
+    planes: Tensor  # (9, H, W) in float16, as in `LinearMaps`
     tileable: bool
 
     @classmethod
@@ -45,11 +45,11 @@ class Texture:
         return cls.from_arrays(colour * (1 - metal), specular, roughness, slope, tileable=True)
 
     def maps(self) -> Maps:
-        return Linear(self.planes.float()).maps()
+        return LinearMaps(self.planes.float()).maps()
 
     def stats(self) -> Tensor:
         """The fields of `TextureStats`, concatenated into one vector."""
-        maps = Linear(self.planes[None, :, ::2, ::2].float())
+        maps = LinearMaps(self.planes[None, :, ::2, ::2].float())
         x, y = gradient(grey(maps.diffuse + maps.specular))[0]
         grain = torch.stack([(x * x - y * y).mean(), 2 * (x * y).mean()]) / ((x * x + y * y).mean() + 1e-8)
         means = maps.diffuse.mean((0, 2, 3)), maps.roughness.mean(), maps.slope.square().mean().sqrt()

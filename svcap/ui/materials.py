@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import svcap
 from svcap.editing.edit import GEOMETRIC_EDITS
-from svcap.errors import naming
+from svcap.errors import error_prefix
 from svcap.images.arrays import encode_image, fit_within
 from svcap.material import folder
 from svcap.material.decisions import COULD_BE_METAL
@@ -101,7 +101,7 @@ def _load_source(recipe: Recipe, progress: Progress) -> Source:
         material = svcap.infer(first if single_photo else recipe.paths, progress=progress, **recipe.infer)
     notes = [str(each.message) for each in caught if each.category is UserWarning]
     notes += [COULD_BE_METAL] if material.record["exposure"].get("could_be_metal") else []
-    with naming(first):
+    with error_prefix(first):
         photo = read_photo(first, as_shot=not single_photo)
         whole = encode_image(encode(fit_within(photo.pixels, WORKING_SIZE), "srgb"), ".jpg")
         if not single_photo:  # `corners` refer to the first photo, but a series' record may describe another

@@ -13,7 +13,7 @@ from svcap.export import export
 from svcap.files import real, sha256, write_atomically
 from svcap.material.decisions import Decisions
 from svcap.material.folder import check_replaceable, is_material, source_of
-from svcap.material.photos import SAMPLE, was_cut
+from svcap.material.photos import SAMPLE, removed_content
 from svcap.material.sets import find_set
 from svcap.photo.listing import list_photos, natural_order
 from svcap.previews import rendered_previews
@@ -128,7 +128,7 @@ class Session:
             raise SvcapError(f"{folder} is the material being edited; choose another -o, or replace it with --force")
         material = self._materials.full(recipe)
         self.progress = "writing", 1
-        photos = {} if was_cut(material.record.get("edits", [])) else self._materials.source(recipe).photos
+        photos = {} if removed_content(material.record.get("edits", [])) else self._materials.source(recipe).photos
         previews = photos | rendered_previews(material, photos)
         if real(folder) in self._written:  # this session may replace what it saved, unless that was modified
             with suppress(SvcapError):

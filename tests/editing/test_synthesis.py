@@ -11,7 +11,7 @@ from svcap import Material, SvcapError, edit
 from svcap.editing.synthesis.cut import minimum_cut
 from svcap.editing.synthesis.guide import mean_orientation
 from svcap.editing.synthesis.windows import Window
-from svcap.material.derived import slopes, wrap_step
+from svcap.material.derived import seam_ratio, slopes
 from svcap.material.height import height
 
 CELL = 40
@@ -82,7 +82,7 @@ def assert_whole_cells(tile):
 
 def assert_seamless(tile):
     assert tile.record["tileable"]
-    assert max(wrap_step(tile.stored[name]) for name in ("diffuse", "normal")) <= 1.3
+    assert max(seam_ratio(tile.stored[name]) for name in ("diffuse", "normal")) <= 1.3
 
 
 def slope_agreement(tile):

@@ -7,7 +7,7 @@ from support import as_material, procedural, uniform
 
 from svcap import Material
 from svcap.editing.tiling.tile import make_tileable
-from svcap.material.derived import slopes, wrap_step
+from svcap.material.derived import seam_ratio, slopes
 from svcap.material.height import height
 
 
@@ -18,7 +18,7 @@ def patch(kind, seed=1):
     )
 
 
-def line_steps(image, axis):
+def line_differences(image, axis):
     image = image.astype(np.float32).swapaxes(0, axis)
     return np.abs(image - np.roll(image, 1, 0)).mean((1, 2))
 
@@ -27,7 +27,7 @@ def line_steps(image, axis):
 def test_every_map_wraps_and_the_normals_are_those_of_the_height(kind):
     tile = make_tileable(patch(kind))
     assert min(np.divide(tile.shape, (300, 390))) > 0.5
-    assert max(map(wrap_step, tile.stored.values())) <= 1.3
+    assert max(map(seam_ratio, tile.stored.values())) <= 1.3
     surface = height(tile, wraps=True)
     from_height = np.dstack(
         [np.roll(surface, 1, 1) - np.roll(surface, -1, 1), np.roll(surface, -1, 0) - np.roll(surface, 1, 0)]
@@ -42,7 +42,10 @@ def test_the_cut_leaves_no_line_and_no_faded_band_even_across_a_gradient():
     source = as_material(maps)
     tile = make_tileable(source)
     for axis in (0, 1):
-        usual, steps = line_steps(source.stored["diffuse"], axis)[1:], line_steps(tile.stored["diffuse"], axis)
+        usual, steps = (
+            line_differences(source.stored["diffuse"], axis)[1:],
+            line_differences(tile.stored["diffuse"], axis),
+        )
         assert 0.9 * usual.min() < steps.min() <= steps.max() < 1.1 * usual.max()
 
 
@@ -65,7 +68,7 @@ def test_the_command_keeps_the_real_scale(svcap, photo, tmp_path):
     assert svcap("infer", photo, "-o", tmp_path / "m", "--tileable", "--width-cm", 12.8).exit_code == 0
     tile = Material.load(tmp_path / "m")
     assert tile.record["size_cm"] == pytest.approx(np.divide(tile.shape[::-1], 10))
-    assert max(map(wrap_step, tile.stored.values())) <= 1.3
+    assert max(map(seam_ratio, tile.stored.values())) <= 1.3
     assert (tmp_path / "m/previews/tiled.jpg").exists()
 
 
@@ -165,7 +168,7 @@ def test_infer_edit_and_export_give_tiles_of_the_exact_size(svcap, photo, tmp_pa
     for name, expected in {"a": shape, "b": shape, "c": (60, 40)}.items():
         tile = Material.load(tmp_path / name)
         assert tile.shape == expected
-        assert max(map(wrap_step, tile.stored.values())) <= 1.3
+        assert max(map(seam_ratio, tile.stored.values())) <= 1.3
 
 
 def test_a_single_size_is_the_tiles_longer_side():

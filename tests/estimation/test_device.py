@@ -12,11 +12,11 @@ from svcap.estimation.infer import Estimator
 from svcap.estimation.series import calibration, gloss
 from svcap.network import device
 from svcap.photo.framing.prepare import Framing
+from svcap.photo.series.fixed_camera import prepare_lamp_series
 from svcap.photo.series.handheld import prepare_series
-from svcap.photo.series.still import prepare_still
 from svcap.rendering.grid import Grid
 from svcap.rendering.point import render_point
-from svcap.rendering.tensors import _uploaded, to_array
+from svcap.rendering.tensors import _cached_constant, to_array
 
 READS = {"__bool__", "__float__", "__int__", "__index__", "item", "tolist", "cpu", "nonzero"}
 UPLOADS = {"tensor", "new_tensor", "as_tensor"}
@@ -47,7 +47,7 @@ def capture(monkeypatch):
 def test_no_tensor_is_made_on_the_default_device(estimator, capture):
     """Here the CPU stands for the GPU, and `meta` for the host: to mix the two is an error."""
     expected = estimator(capture)
-    _uploaded.cache_clear()
+    _cached_constant.cache_clear()
     with torch.device("meta"):
         assert largest_difference(estimator(capture), expected) == 0
 
@@ -82,7 +82,7 @@ def test_a_series_needs_no_kernel_that_apples_gpu_lacks(estimator, tmp_path, mon
     photos = [save_photo(tmp_path / f"{n}.jpg", to_array(light) * 3) for n, light in enumerate(lit)]
     flashes = [save_photo(tmp_path / f"flash{x}.jpg", photograph(maps, (x, 0, 3)).pixels) for x in (0, 0.5)]
     with Operations() as operations:
-        estimator.together(prepare_still(photos, Framing(crop="none")))
+        estimator.together(prepare_lamp_series(photos, Framing(crop="none")))
         estimator.together(prepare_series(flashes, Framing(crop="none")))
     assert "addcmul" in operations.names
     assert not operations.names & NOT_ON_MPS

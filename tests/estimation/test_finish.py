@@ -11,7 +11,7 @@ from support import frame, metallic, photograph, procedural, stops, uniform
 from svcap.estimation import prediction
 from svcap.estimation.finish.exposure import DIELECTRIC_SPECULAR, Gloss, estimate_exposure
 from svcap.estimation.finish.steps import Finish
-from svcap.estimation.planes import Linear
+from svcap.estimation.planes import LinearMaps
 from svcap.material.derived import METAL_RANGE
 from svcap.photo.framing.prepare import Framing, prepare
 from svcap.rendering.brdf import slope_to_normal
@@ -133,16 +133,16 @@ def test_no_later_step_gives_a_bare_metal_diffuse(estimator):
 
 @pytest.mark.parametrize(("metal", "keep_tint"), [(0.0, True), (0.0, False), (1.0, False)])
 def test_any_maps_are_finished_as_physical_ones(metal, keep_tint):
-    maps = Linear(torch.rand(1, 9, 16, 16) * 3)
+    maps = LinearMaps(torch.rand(1, 9, 16, 16) * 3)
     exposure = estimate_exposure(maps, metal, 0.2, Gloss(0.5))._replace(scale=1)
-    finished = Finish(exposure, metal, (), keep_tint)(maps.coded(), Grid.whole(16, 16))
+    finished = Finish(exposure, metal, (), keep_tint)(maps.to_log(), Grid.whole(16, 16))
     assert finished.diffuse.min() >= 0 and (finished.diffuse + finished.specular).max() <= 1 + 1e-6
     assert metal != 0 or (finished.specular.mean(1) if keep_tint else finished.specular).max() < METAL_RANGE[0]
     assert metal != 1 or not finished.diffuse.any()
 
 
 def test_exposure_goes_from_the_gloss_to_the_photos_level_as_the_gloss_grows_unsure():
-    maps = Linear(torch.tensor([0.2] * 3 + [0.2] * 3 + [0.5, 0, 0]).view(1, 9, 1, 1))
+    maps = LinearMaps(torch.tensor([0.2] * 3 + [0.2] * 3 + [0.5, 0, 0]).view(1, 9, 1, 1))
     sure, unsure = (estimate_exposure(maps, 0.0, 0.4, Gloss(sigma)) for sigma in (0, 100))
     assert 0.2 / sure.scale == pytest.approx(DIELECTRIC_SPECULAR, rel=0.35)
     assert 0.2 / unsure.scale == pytest.approx(0.4, rel=0.01)

@@ -5,9 +5,9 @@ import torch
 from support import develop, photograph, procedural, uniform
 
 from svcap.estimation.fitting.mixture import fit_mixtures
-from svcap.estimation.fitting.uniform import Expectation, fit_uniform
+from svcap.estimation.fitting.uniform import FitPriors, fit_uniform
 from svcap.estimation.flash import Flash, shade
-from svcap.estimation.planes import Observed
+from svcap.estimation.planes import PhotoPlanes
 from svcap.estimation.radial import radial_trend
 from svcap.estimation.tone_curve import apply_tone, undo_tone
 from svcap.rendering.brdf import Maps, slope_to_normal
@@ -20,9 +20,9 @@ def fit(capture, expected=None):
     photo = torch.cat([to_tensor(capture.pixels), to_tensor(capture.clipped) / 255])[None]
     position, known = torch.tensor([expected or capture.camera]).float(), torch.tensor([[expected is not None]])
     return fit_uniform(
-        Observed(photo),
+        PhotoPlanes(photo),
         Grid.whole(*photo.shape[2:]),
-        Expectation(position, torch.zeros(1, 2), known, torch.zeros(1, 1)),
+        FitPriors(position, torch.zeros(1, 2), known, torch.zeros(1, 1)),
     )
 
 
@@ -54,7 +54,7 @@ def test_the_cone_is_found_around_the_cameras_axis():
     light = Lighting(camera, camera, aim, 3.0).radiance(
         uniform((96, 96), 0.6, roughness=0.5), Grid.whole(96, 96).points()
     )
-    known = Expectation(camera[None], aim[None], torch.tensor([[True]]), torch.zeros(1, 1))
+    known = FitPriors(camera[None], aim[None], torch.tensor([[True]]), torch.zeros(1, 1))
     result = fit_uniform(develop(light[None]), Grid.whole(96, 96), known)
     assert float(result.flash.vignette) == pytest.approx(3, abs=0.3)
     assert (result.diffuse[0] * result.flash.brightness[0]).tolist() == pytest.approx([0.6] * 3, rel=0.1)
@@ -69,7 +69,7 @@ def dark_wood(tone=PHONE_TONE, linear=False, **lighting):
     camera, grid = torch.tensor([0.1, 0.0, 3.5]), Grid.whole(96, 96)
     maps = uniform((96, 96), (0.09, 0.04, 0.02), roughness=0.33)
     light = Lighting(camera, camera, vignette=2.0, **lighting).radiance(maps, grid.points()) * 1.1
-    known = Expectation(camera[None], torch.zeros(1, 2), torch.tensor([[True]]), torch.zeros(1, 1), linear=linear)
+    known = FitPriors(camera[None], torch.zeros(1, 2), torch.tensor([[True]]), torch.zeros(1, 1), linear=linear)
     return fit_uniform(develop(apply_tone(light, tone)[None], noise=0.004), grid, known)
 
 
@@ -103,7 +103,7 @@ def test_a_mixture_gives_foil_and_paper_each_their_own_gloss():
     maps.diffuse[:, :, foil], maps.specular[:, :, foil] = 0, torch.tensor([0.9, 0.7, 0.3]).view(3, 1, 1)
     capture, grid = photograph(maps, (0, 0, 3), gain=0.15), Grid.whole(64, 64)
     photo, uniformly = (
-        Observed.of(to_tensor(capture.pixels)[None], to_tensor(capture.clipped)[None] / 255),
+        PhotoPlanes.of(to_tensor(capture.pixels)[None], to_tensor(capture.clipped)[None] / 255),
         fit(capture),
     )
     mixtures, flash, two = fit_mixtures(photo, grid, uniformly), uniformly.flash, slice(2)

@@ -10,12 +10,12 @@ from support import procedural, save_photo, uniform
 import svcap as package
 from svcap import Material, SvcapError
 from svcap.estimation.series import calibration
-from svcap.estimation.series.directions import Relief, checked, falloff
+from svcap.estimation.series.directions import ShadingCovariance, checked, falloff
 from svcap.estimation.series.views import Views
 from svcap.material.derived import metal_rough
 from svcap.photo.framing.prepare import Framing
-from svcap.photo.series import still
-from svcap.photo.series.still import prepare_still
+from svcap.photo.series import fixed_camera as still
+from svcap.photo.series.fixed_camera import prepare_lamp_series
 from svcap.rendering.brdf import slope_to_normal
 from svcap.rendering.filters import gradient
 from svcap.rendering.grid import Grid
@@ -69,9 +69,9 @@ def degrees_off(directions, truth):
 
 
 def directions_found(photos, lights=None):
-    series = prepare_still(photos, WHOLE, lights)
+    series = prepare_lamp_series(photos, WHOLE, lights)
     views = Views(series, 64, torch.device("cpu"))
-    directions, notes, warnings = checked(series.lamps, falloff(views, 0), Relief.of(views, 0, series.lamps))
+    directions, notes, warnings = checked(series.lamps, falloff(views, 0), ShadingCovariance.of(views, 0, series.lamps))
     return directions, next(iter(warnings + notes), None)
 
 
@@ -109,14 +109,14 @@ def test_a_torch_aimed_at_the_far_edge_does_not_invert_the_relief(studio, lit, t
     beams = [np.exp(-1.2 * (x * lamp[0] + y * lamp[1]) / np.hypot(*lamp[:2]))[..., None] for lamp in LAMPS]
     photos = [snap(tmp_path / f"{n}.jpg", light * beam) for n, (light, beam) in enumerate(zip(lit, beams, strict=True))]
     lights = write_lights(tmp_path / "dirs.lp", photos, LAMPS) if in_a_file else None
-    material, notes, warnings = estimator.together(prepare_still(photos, WHOLE, lights))
+    material, notes, warnings = estimator.together(prepare_lamp_series(photos, WHOLE, lights))
     assert agreement(material.normal, studio.normal)[0] > 0.9
     assert not warnings
     assert "--relief -1" in notes[0]
 
 
 def test_starting_at_the_bottom_inverts_the_relief_and_the_printed_edit_restores_it(studio, photos, estimator, hasty):
-    material, notes, _ = estimator.together(prepare_still(photos[4:] + photos[:4], WHOLE))
+    material, notes, _ = estimator.together(prepare_lamp_series(photos[4:] + photos[:4], WHOLE))
     assert "edit --relief -1" in notes[0]
     assert agreement(package.edit(material, relief=-1).normal, studio.normal)[0] > 0.93
 
@@ -151,7 +151,7 @@ def test_small_shifts_are_undone_and_large_ones_and_strangers_named(studio, phot
     turned.rotate(90, expand=True).save(tmp_path / "5.jpg", exif=turned.getexif(), quality=95)
     photo = save_photo(tmp_path / "blue.jpg", to_array(procedural("wood", 1, 128).diffuse)[16:112, :, ::-1])
     moved[5], moved[7] = tmp_path / "5.jpg", photo
-    series = prepare_still(moved, WHOLE)
+    series = prepare_lamp_series(moved, WHOLE)
     stranger, large = series.warnings
     assert f"{photo} is left out" in stranger
     assert "6.jpg is aligned, but the camera moved" in large
@@ -161,20 +161,20 @@ def test_small_shifts_are_undone_and_large_ones_and_strangers_named(studio, phot
 def test_a_photo_without_the_lamp_takes_out_the_room(studio, lit, estimator, tmp_path, hasty):
     room = studio.light((0.5, 1, 6)) * [0.5, 0.4, 0.3] * np.linspace(0.7, 1.3, 128)[:, None]
     photos = [save_photo(tmp_path / f"{n}.jpg", np.float32(light + room)) for n, light in enumerate(lit)]
-    series = prepare_still([save_photo(tmp_path / "dark.jpg", np.float32(room)), *photos], WHOLE)
+    series = prepare_lamp_series([save_photo(tmp_path / "dark.jpg", np.float32(room)), *photos], WHOLE)
     assert "dark.jpg has no lamp" in series.notes[-1]
     without, taken_out = (
         agreement(estimator.together(each).material.normal, studio.normal)[1]
-        for each in (series._replace(room=None), series)
+        for each in (series._replace(ambient=None), series)
     )
     assert abs(taken_out - 1) < min(0.2, abs(without - 1) / 2)
-    assert "is black" in prepare_still([*photos, snap(tmp_path / "dark.jpg", 0 * room, 1)], WHOLE).notes[-1]
+    assert "is black" in prepare_lamp_series([*photos, snap(tmp_path / "dark.jpg", 0 * room, 1)], WHOLE).notes[-1]
 
 
 @pytest.mark.parametrize("exif", [1, None])
 def test_a_flash_photo_is_known_with_or_without_exif(studio, photos, tmp_path, exif):
     flash = snap(tmp_path / "flash.jpg", studio.light(studio.camera), flash=exif)
-    series = prepare_still([*photos[:3], flash, *photos[3:]], WHOLE)
+    series = prepare_lamp_series([*photos[:3], flash, *photos[3:]], WHOLE)
     assert "flash.jpg has the flash" in series.notes[-1]
     assert series.lamps.names == [photo.name for photo in photos]
 
@@ -208,7 +208,7 @@ def test_the_sheet_gives_crop_size_and_albedo_under_a_tilted_camera(tmp_path, ha
 
 def test_numbered_photos_in_a_shells_order_are_taken_by_number(lit, tmp_path):
     photos = [snap(tmp_path / f"{n + 6}.jpg", light) for n, light in enumerate(lit)]
-    assert prepare_still(sorted(photos), WHOLE).lamps.names == [photo.name for photo in photos]
+    assert prepare_lamp_series(sorted(photos), WHOLE).lamps.names == [photo.name for photo in photos]
 
 
 def test_bad_input_is_one_line_and_writes_nothing(photos, svcap, tmp_path):
@@ -241,7 +241,7 @@ def dome(studio, tmp_path_factory):
 
 
 def test_low_lamps_leave_the_depth_and_the_colour(studio, dome, estimator):
-    material, _, warnings = estimator.together(prepare_still(dome[0], WHOLE, dome[1]))
+    material, _, warnings = estimator.together(prepare_lamp_series(dome[0], WHOLE, dome[1]))
     correlation, strength = agreement(material.normal, studio.normal)
     assert not warnings
     assert correlation > 0.95
@@ -252,9 +252,9 @@ def test_low_lamps_leave_the_depth_and_the_colour(studio, dome, estimator):
 
 def test_a_series_in_a_temporary_file_gives_the_same_maps(studio, photos, estimator, tmp_path, monkeypatch, hasty):
     moved = [snap(tmp_path / f"{n}.jpg", studio.light(LAMPS[n], (1.5 * (-1) ** n, n % 3))) for n in range(8)]
-    expected = estimator.together(prepare_still(moved, WHOLE)).material
+    expected = estimator.together(prepare_lamp_series(moved, WHOLE)).material
     monkeypatch.setattr(still, "PIXELS_IN_MEMORY", 0)
-    series = prepare_still(moved, WHOLE)
+    series = prepare_lamp_series(moved, WHOLE)
     assert not any(isinstance(capture.pixels, np.ndarray) for capture in series.captures)
     assert np.array_equal(estimator.together(series).material.normal, expected.normal)
 
@@ -274,8 +274,11 @@ def tagged(photo, folder, orientation):
 @pytest.mark.parametrize("orientation", range(2, 9))
 def test_a_files_axes_are_the_stored_pixels_whatever_the_tags(photos, tmp_path, orientation):
     lights = write_lights(tmp_path / "dirs.lp", photos, LAMPS)
-    plain, turned = prepare_still(photos, WHOLE, lights), [tagged(photo, tmp_path, orientation) for photo in photos]
-    one = prepare_still([turned[0], *photos[1:]], WHOLE, lights)
+    plain, turned = (
+        prepare_lamp_series(photos, WHOLE, lights),
+        [tagged(photo, tmp_path, orientation) for photo in photos],
+    )
+    one = prepare_lamp_series([turned[0], *photos[1:]], WHOLE, lights)
     assert one.lamps.directions == pytest.approx(plain.lamps.directions)
     assert np.abs(one.captures[0].pixels - plain.captures[0].pixels).max() < 0.05
     assert directions_found(turned, lights)[1] is None
@@ -283,7 +286,7 @@ def test_a_files_axes_are_the_stored_pixels_whatever_the_tags(photos, tmp_path, 
 
 def test_corners_are_in_the_first_photo_as_it_is_shown(photos, tmp_path):
     upside_down = [tagged(photos[0], tmp_path, 3), *photos[1:]]
-    series = prepare_still(upside_down, Framing(corners=[8, 8, 60, 8, 60, 40, 8, 40]))
+    series = prepare_lamp_series(upside_down, Framing(corners=[8, 8, 60, 8, 60, 40, 8, 40]))
     assert sorted(series.captures[0].record["capture"]["corners"]) == [[68, 56], [68, 88], [120, 56], [120, 88]]
 
 
@@ -292,4 +295,4 @@ def test_a_lamp_photo_with_a_bright_middle_is_not_taken_for_the_flash(studio, li
     y, x = np.mgrid[0.75:-0.75:96j, -1:1:128j]
     even = lit[0] / cv2.GaussianBlur(lit[0], (0, 0), 12) * np.exp(-0.8 * (x * x + y * y))[..., None]
     photos = [snap(tmp_path / f"{n}.jpg", light, flash=exif) for n, light in enumerate([even, *lit[2::2]])]
-    assert len(prepare_still(photos, WHOLE).lamps.names) == 4
+    assert len(prepare_lamp_series(photos, WHOLE).lamps.names) == 4

@@ -11,7 +11,7 @@ from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array
 from svcap.training.evaluate import evaluate, mean_scores
 from svcap.training.procedural import RECIPES, generate
-from svcap.training.synthesis.camera import Lighting, meter
+from svcap.training.synthesis.camera import Lighting, auto_exposure
 
 # As measured. Better weights bring their own figures; a worse figure needs a reason.
 ERRORS = {"diffuse": 0.0264, "specular": 0.0278, "roughness": 0.0558, "normal": 0.0257, "render": 0.0450}
@@ -44,7 +44,7 @@ def found_to_be_metal(estimator, kind, count, metal, or_hinted=False):
         where = (maps.specular.mean(0) > METAL_RANGE[1]).numpy() == metal
         if where.mean() > 0.03:
             light = Lighting(camera, camera, vignette=1.5).radiance(maps, Grid.whole(256, 256).points())
-            photo = develop(light * meter(light, 0.2), noise=0.004, shoulder=0.3)
+            photo = develop(light * auto_exposure(light, 0.2), noise=0.004, shoulder=0.3)
             material = estimator(Capture(to_array(photo.pixels), to_integers(to_array(photo.clipped)), (0, 0, 2.5)))
             hinted = or_hinted and material.record["exposure"]["could_be_metal"]
             found.append(hinted or metal_rough(material.diffuse, material.specular).metallic[where].mean() > 0.5)

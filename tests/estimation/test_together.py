@@ -15,12 +15,12 @@ from svcap import Material
 from svcap.estimation import prediction, pyramid
 from svcap.estimation.flash import Flash
 from svcap.estimation.metal import Verdict
-from svcap.estimation.planes import Coded, Linear
+from svcap.estimation.planes import LinearMaps, LogMaps
 from svcap.estimation.series import calibration, flashes, prior, solver
 from svcap.estimation.series.gloss import appearance, fit_gloss
 from svcap.estimation.series.lamp_gloss import plain
 from svcap.estimation.series.per_pixel import Problem
-from svcap.estimation.series.views import Seen, Views
+from svcap.estimation.series.views import Observations, Views
 from svcap.estimation.series.warp import find_warp
 from svcap.material.derived import metal_rough
 from svcap.photo.framing.prepare import Framing
@@ -105,7 +105,7 @@ def test_a_photo_without_flash_takes_out_the_rooms_light(tmp_path, estimator):
 
     def blotchiness(paths):
         material = estimator.together(series := prepare_series(paths, Framing(size=96))).material
-        assert (series.room is not None) == (dark in paths)
+        assert (series.ambient is not None) == (dark in paths)
         return np.log(
             cv2.blur(material.diffuse.mean(2), (9, 9)) / cv2.blur(floor.truth(material)[0].mean(2), (9, 9))
         ).std()
@@ -116,7 +116,7 @@ def test_a_photo_without_flash_takes_out_the_rooms_light(tmp_path, estimator):
 def test_a_photo_without_flash_or_exif_is_known_by_its_even_light(rectified, tmp_path):
     maps, photos = rectified
     dark = save_photo(tmp_path / "dark.jpg", to_array(maps.diffuse) * 2, focal=46)
-    assert prepare_series(photos, Framing()).room is None
+    assert prepare_series(photos, Framing()).ambient is None
     assert "dark.jpg has no flash" in prepare_series([*photos, dark], Framing()).notes[-1]
 
 
@@ -198,11 +198,13 @@ def test_gloss_is_pooled_over_pixels_of_one_colour():
     places = torch.tensor([[-0.8, y, 2] for y in (-0.7, -0.2, 0.2, 0.7)])  # no highlight reaches the right half
     incidence = Flash(places, places[:, :2], *torch.zeros(3, 1, 1)).incidence(grid.points())
     photos = incidence.shade(maps).radiance
-    start = Linear.of(maps.diffuse, maps.specular, torch.full((1, 48, 48), 0.4), torch.zeros(2, 48, 48)).coded()
-    problem = Problem(Coded(start.tensor[None]), Seen.of(photos, 0 * photos, torch.ones(4, 1, 48, 48)), incidence, 4)
+    start = LinearMaps.of(maps.diffuse, maps.specular, torch.full((1, 48, 48), 0.4), torch.zeros(2, 48, 48)).to_log()
+    problem = Problem(
+        LogMaps(start.tensor[None]), Observations.of(photos, 0 * photos, torch.ones(4, 1, 48, 48)), incidence, 4
+    )
     looks = appearance(problem, problem.prior)
     with torch.no_grad():
-        far = Coded(start.tensor + fit_gloss(problem, problem.prior, looks)(looks)).roughness[0, 0, :, 36:]
+        far = LogMaps(start.tensor + fit_gloss(problem, problem.prior, looks)(looks)).roughness[0, 0, :, 36:]
     assert far[:, glazed[36:]].mean() == pytest.approx(0.25, abs=0.06)
     assert far[:, ~glazed[36:]].mean() == pytest.approx(0.55, abs=0.06)
 

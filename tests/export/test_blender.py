@@ -12,7 +12,7 @@ from support import as_material, bumpy
 from svcap.images.arrays import read_stored
 from svcap.images.colour import linear_to_srgb
 from svcap.material.height import height
-from svcap.rendering.relight import Stage, point_light
+from svcap.rendering.relight import Renderer, point_light
 
 BLENDER = os.environ.get("SVCAP_BPY")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not BLENDER, reason="SVCAP_BPY must name a Python that has bpy")]
@@ -39,7 +39,7 @@ def test_cycles_renders_the_export_as_svcap_does(svcap, material, tmp_path, targ
     theirs = linear_to_srgb(read_stored(tmp_path / "cycles.exr"))
 
     def error(shown):
-        return np.sqrt(np.mean((Stage(shown, 128).picture(point_light(light)) / 255 - theirs) ** 2))
+        return np.sqrt(np.mean((Renderer(shown, 128).picture(point_light(light)) / 255 - theirs) ** 2))
 
     maps = bumpy()
     flipped = [
@@ -55,7 +55,7 @@ def test_the_script_builds_the_material_at_its_real_size_and_height(svcap, mater
     svcap("export", tmp_path / "m", "--to", "blender", "-o", tmp_path / "out")
     printed = blender(tmp_path / "out/material.py", tmp_path / "cycles.exr", -0.8, -0.6, 2)
     assert json.loads(printed.split("SIZE")[1].splitlines()[0]) == pytest.approx([0.2, 0.15, 0], abs=1e-4)
-    ours = Stage(material, 128).picture(point_light((-0.8, -0.6, 2))) / 255
+    ours = Renderer(material, 128).picture(point_light((-0.8, -0.6, 2))) / 255
     inside = np.s_[3:-3, 3:-3]  # displaced, the sample's edges move in the picture
     error = np.sqrt(np.mean((ours - linear_to_srgb(read_stored(tmp_path / "cycles.exr")))[inside] ** 2))
     displaced = read_stored(tmp_path / "cycles-position.exr")[..., 2] - 10

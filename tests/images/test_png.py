@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from svcap.images import png
-from svcap.images.arrays import decode_plain
+from svcap.images.arrays import decode_pixels
 
 
 def noise(shape, dtype):
@@ -46,7 +46,7 @@ def test_other_programs_files_are_left_to_opencv():
     image = noise((40, 50, 3), np.uint8)
     data = imagecodecs.png_encode(image)
     assert png.decode_fast(data) is None
-    assert np.array_equal(decode_plain(data), image)
+    assert np.array_equal(decode_pixels(data), image)
 
 
 def test_damage_is_noticed():

@@ -12,12 +12,12 @@ from svcap import Material
 from svcap.files import write_folder
 from svcap.images.colour import linear_to_srgb, srgb_to_linear
 from svcap.multiplex.capture import manifest_file, photo_files, read_manifest
-from svcap.multiplex.decode import Decoding
+from svcap.multiplex.decode import ViewDecoder
 from svcap.multiplex.samples import brushed_metal
 from svcap.multiplex.shape.pose import Pose
 from svcap.multiplex.simulate import expose_photos, rgb_radiance, simulate_flat
 from svcap.multiplex.weights import find_network
-from svcap.rendering.relight import Stage, point_light
+from svcap.rendering.relight import Renderer, point_light
 
 SIZE = 40
 LIGHTS = [(1.5, 0.3, 2), (-1, 1, 2.5), (0.2, -0.4, 3), (-1.5, -1.5, 1.5), (0, 2, 1.5)]
@@ -29,7 +29,7 @@ def errors(ours, truth):
     cos = np.abs((ours.linear("tangent") * truth.linear("tangent")).sum(2))
     angle = np.degrees(np.arccos(cos.clip(0, 1)))[truth.specular.mean(2) > 0.2].mean()
     a, b = (
-        np.array([Stage(m, max(ours.shape)).picture(point_light(at)) / 255 for at in LIGHTS]) for m in (ours, truth)
+        np.array([Renderer(m, max(ours.shape)).picture(point_light(at)) / 255 for at in LIGHTS]) for m in (ours, truth)
     )
     return angle, np.sqrt(np.mean((a - b) ** 2))
 
@@ -71,7 +71,7 @@ def decode(svcap, capture, tmp_path):
 def test_brushed_metal_from_mitsuba_tilted_and_turned(cube, tmp_path):
     tilt = torch.tensor(cv2.Rodrigues(np.array([0.3, 0.1, 0.25]))[0]).float()
     manifest = by_mitsuba(cube, brushed_metal(1), tmp_path / "c", 128, Pose(tilt, torch.zeros(3)))
-    material = Decoding(cube, tmp_path / "c", manifest, size=SIZE).material()
+    material = ViewDecoder(cube, tmp_path / "c", manifest, size=SIZE).material()
     assert material.record["size_cm"] == pytest.approx([10, 10], rel=0.01)
     assert np.abs(material.normal[..., :2].mean((0, 1))).max() < 0.01
     angle, relight = errors(material, brushed_metal(1))
@@ -109,7 +109,11 @@ def test_the_result_relights_and_exports(svcap, decode, tmp_path):
 
 
 def test_the_maps_do_not_depend_on_the_number_of_threads(cube, original):
-    decoding, threads, normals = Decoding(cube, original, read_manifest(original), size=16), torch.get_num_threads(), []
+    decoding, threads, normals = (
+        ViewDecoder(cube, original, read_manifest(original), size=16),
+        torch.get_num_threads(),
+        [],
+    )
     decoding.solver.batch_size = 90
     try:
         for count in (1, 3):
@@ -216,6 +220,6 @@ def test_brushed_metal_at_full_size(rig, tmp_path):
     """Prints the tangent's error in degrees, and the relighting error."""
     network, truth = find_network(rig, None)[0], brushed_metal(1)
     manifest = by_mitsuba(network, truth, tmp_path / "c", 512)
-    angle, relight = errors(Decoding(network, tmp_path / "c", manifest, size=128).material(), truth)
+    angle, relight = errors(ViewDecoder(network, tmp_path / "c", manifest, size=128).material(), truth)
     print(f"\n{rig}: tangent {angle:.1f}°, relighting {relight:.4f}")
     assert rig == "screen" or (angle < 10 and relight < 0.04)

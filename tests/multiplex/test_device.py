@@ -7,15 +7,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from svcap import Material
-from svcap.multiplex.decoders import Design, Network
+from svcap.multiplex.decoders import Network, NetworkConfig
 from svcap.multiplex.reflectance import Solver
 from svcap.multiplex.rig import cube, dome, screen
 from svcap.multiplex.shape.stereo import decode_points
 
 NETWORKS = {
-    "cube": lambda: Network(cube(), Design(width=16)),
-    "screen, with the paper's output": lambda: Network(screen(), Design(width=16, lobes=0)),
-    "dome": lambda: Network(dome((torch.randn(20, 3).abs()).tolist()), Design(width=16)),
+    "cube": lambda: Network(cube(), NetworkConfig(width=16)),
+    "screen, with the paper's output": lambda: Network(screen(), NetworkConfig(width=16, lobes=0)),
+    "dome": lambda: Network(dome((torch.randn(20, 3).abs()).tolist()), NetworkConfig(width=16)),
 }
 
 

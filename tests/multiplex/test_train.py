@@ -6,7 +6,7 @@ import torch
 from support import contents, needs_cuda
 
 from svcap.multiplex import train
-from svcap.multiplex.decoders import Design, Network
+from svcap.multiplex.decoders import Network, NetworkConfig
 from svcap.multiplex.evaluate import evaluate
 from svcap.multiplex.rig import cube
 from svcap.multiplex.weights import read_network
@@ -15,13 +15,15 @@ from svcap.training import loop
 from svcap.training.run import Run
 
 RIG = cube().coarsened(8)
-SMALL = train.Recipe(rig=RIG.to_json(), design=Design(2, 32, 1, 1), batch=64, echoes=4, learning_rate=0.01)
+SMALL = train.PatternConfig(
+    rig=RIG.to_json(), design=NetworkConfig(2, 32, 1, 1), batch=64, echoes=4, learning_rate=0.01
+)
 
 
 def reports_of(path, device="cpu", init=None, **options):
     task = train.PatternTraining(replace(SMALL, **options), torch.device(device), init)
     run = Run(path.with_suffix(".run"), path)
-    run.forget()
+    run.reset()
     return loop.train(run, task)
 
 

@@ -9,7 +9,7 @@ from support import TINY, TINY_PAPER, largest_difference, needs_cuda, photograph
 from svcap.errors import SvcapError
 from svcap.estimation.infer import Estimator
 from svcap.files import sha256
-from svcap.network.architecture import LIFTERS
+from svcap.network.architecture import UPSAMPLERS
 from svcap.network.models import build
 from svcap.network.onnx_runtime import OnnxModel, has_cuda
 from svcap.network.precision import fast_cpu_precision
@@ -52,7 +52,7 @@ def test_on_streamed_octaves_only_bfloat16_costs_accuracy(estimator, capture, mo
 
 def test_half_precision_as_on_a_gpu_costs_no_accuracy(estimator):
     half = Estimator(device="cpu")
-    half.model.compute_in(torch.float16, LIFTERS)
+    half.model.compute_in(torch.float16, UPSAMPLERS)
     small = photograph(procedural("tiles", 1, 300), gain=1.5)
     assert 0 < largest_difference(estimator(small), half(small)) < 2.01 / 255
 

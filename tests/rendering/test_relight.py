@@ -12,7 +12,7 @@ from support import SHARED, as_material, bumpy, needs_shared, uniform
 from svcap.images.colour import linear_to_srgb
 from svcap.rendering import shapes
 from svcap.rendering.panorama import HEIGHT, directions, read_panorama, studio
-from svcap.rendering.relight import BACKGROUND, Stage, panorama_light, white_level
+from svcap.rendering.relight import BACKGROUND, Renderer, panorama_light, white_level
 from svcap.rendering.tensors import to_array
 
 mi.set_variant("scalar_rgb")
@@ -69,7 +69,7 @@ def mitsuba_scene(panorama, shape, roughness, size):
 def ours(panorama, shape, roughness, size):
     """Radiance, exposed as `svcap relight` does, that gain, and the pixels that the shape covers wholly."""
     stage, light = (
-        Stage(as_material(uniform((8, 8), DIFFUSE, SPECULAR, roughness)), size, shape),
+        Renderer(as_material(uniform((8, 8), DIFFUSE, SPECULAR, roughness)), size, shape),
         panorama_light(panorama, shape),
     )
     gain, coverage = 1 / white_level(light), stage.surface.coverage
@@ -95,12 +95,12 @@ def test_each_shape_matches_mitsuba_in_the_studio(shape):
 
 def test_bumps_bend_with_the_shape_and_a_sphere_has_a_background():
     material, flat = as_material(bumpy((128, 128))), as_material(uniform((128, 128)))
-    bent, base = (Stage(m, 128, "sphere").surface.maps.normal for m in (material, flat))
+    bent, base = (Renderer(m, 128, "sphere").surface.maps.normal for m in (material, flat))
     assert float((bent * base).sum(0).min()) == pytest.approx(material.normal[..., 2].min(), abs=0.01)
     assert bent[:2, 60, 68].tolist() == pytest.approx(
         (base[:2, 60, 68] + torch.tensor(material.normal[61, 67, :2])).tolist(), abs=0.06
     )
-    assert Stage(flat, 64, "sphere").picture(panorama_light(studio(), "sphere"))[0, 0, 0] == round(
+    assert Renderer(flat, 64, "sphere").picture(panorama_light(studio(), "sphere"))[0, 0, 0] == round(
         255 * linear_to_srgb(np.float32(BACKGROUND))
     )
 

@@ -15,7 +15,7 @@ from svcap.material.derived import metal_rough
 from svcap.material.encodings import ANISOTROPIC, encode
 from svcap.previews import rendered_previews
 from svcap.rendering.panorama import studio
-from svcap.rendering.relight import Stage, panorama_light, point_light, white_level
+from svcap.rendering.relight import Renderer, panorama_light, point_light, white_level
 from svcap.rendering.shapes import SPHERE_RADIUS
 from svcap.rendering.viewer import page as viewer
 
@@ -170,10 +170,10 @@ def command(page):
 def test_dragging_and_keys_move_the_light_and_give_the_python_renderers_pixels(page):
     for across, down, light in ((0.75, 0.25, (0.5, 0.375, 2)), (0.1, 0.9, (-0.8, -0.6, 2))):
         drag_to(page, across, down)
-        assert rmse(shown(page), Stage(MATERIAL, 128).picture(point_light(light), GAIN)) < 1.5
+        assert rmse(shown(page), Renderer(MATERIAL, 128).picture(point_light(light), GAIN)) < 1.5
     for key in ["ArrowRight"] * 3 + ["ArrowUp"] * 9:
         page.keyboard.press(key)
-    assert rmse(shown(page), Stage(MATERIAL, 128).picture(point_light(LIGHT), GAIN)) < 1.5
+    assert rmse(shown(page), Renderer(MATERIAL, 128).picture(point_light(LIGHT), GAIN)) < 1.5
 
 
 @pytest.mark.parametrize("name", ["diffuse", "specular", "roughness", "normal"])
@@ -195,7 +195,7 @@ def test_shapes_and_the_studio_match_relight(page, shape, light):
     above_the_sphere = (*LIGHT[:2], LIGHT[2] + SPHERE_RADIUS)
     source = point_light(above_the_sphere) if light == "Point" else panorama_light(studio(), shape)
     gain = GAIN * (LIGHT[2] / above_the_sphere[2]) ** 2 if light == "Point" else GAIN / white_level(source)
-    expected = Stage(MATERIAL, 256 if shape == "sphere" else 128, shape).picture(source, gain)
+    expected = Renderer(MATERIAL, 256 if shape == "sphere" else 128, shape).picture(source, gain)
     assert rmse(shown(page, expected.shape[:2]), expected) < 2
 
 
@@ -232,7 +232,7 @@ def test_the_sliders_show_what_their_command_makes(page, svcap, folder, settings
     assert {f"--{name}".replace("_", "-") for name in settings} == set(arguments[4::2])
     assert svcap(*arguments, "--no-previews").exit_code == 0
     edited = Material.load(arguments[3])
-    assert rmse(shown(page, edited.shape), Stage(edited, max(edited.shape)).picture(point_light(LIGHT), GAIN)) < 2
+    assert rmse(shown(page, edited.shape), Renderer(edited, max(edited.shape)).picture(point_light(LIGHT), GAIN)) < 2
 
 
 def test_three_by_three_is_nine_copies(page):
@@ -277,7 +277,7 @@ def test_a_brushed_material_is_shown_brushed(view):
     tangent = np.broadcast_to(np.float32([0.8, 0.6, 0]), (96, 128, 3))
     brushed = MATERIAL.with_maps(ANISOTROPIC, roughness_2=MATERIAL.roughness / 2, tangent=tangent)
     page = view(brushed)
-    assert rmse(shown(page, (96, 128)), Stage(brushed, 128).picture(point_light(LIGHT), GAIN)) < 1.5
+    assert rmse(shown(page, (96, 128)), Renderer(brushed, 128).picture(point_light(LIGHT), GAIN)) < 1.5
 
 
 def test_it_fits_a_phone_and_zooms_by_pinching(phone):
@@ -357,7 +357,7 @@ def test_the_light_is_marked_stays_in_sight_and_can_be_reset(page):
     first, box = shown(page), page.locator("canvas").bounding_box()
     for _ in range(20):  # with no click on the picture
         page.keyboard.press("ArrowRight")
-    assert rmse(shown(page), Stage(MATERIAL, 128).picture(point_light((1, 0.3, 2)), GAIN)) < 1.5
+    assert rmse(shown(page), Renderer(MATERIAL, 128).picture(point_light((1, 0.3, 2)), GAIN)) < 1.5
     assert page.locator("#marker").bounding_box()["x"] == pytest.approx(box["x"] + box["width"] - 16, abs=1)
     page.get_by_text("Reset light").click()
     assert np.array_equal(shown(page), first)

@@ -5,7 +5,7 @@ from safetensors.torch import load_file
 from support import TINY
 
 from svcap.estimation.flash import shade
-from svcap.estimation.planes import Coded
+from svcap.estimation.planes import LogMaps
 from svcap.network.models import build
 from svcap.network.weights import shipped
 from svcap.training.config import Config
@@ -27,7 +27,7 @@ def window():
 
 def test_a_window_is_a_photo_of_its_truth_under_its_flash(window):
     rendered = shade(window.truth.maps(), window.flash, window.points).radiance
-    seen = window.flash.levelled(window.photo.pixels)
+    seen = window.flash.normalised(window.photo.pixels)
     assert (rendered.mean((1, 2, 3)) / seen.mean((1, 2, 3))).log().abs().median() < 0.25
     assert correlation(rendered.sqrt(), seen.sqrt(), 1e-3).median() > 0.9
 
@@ -60,6 +60,6 @@ def test_the_command_changes_only_the_detail_network_and_needs_weights(svcap, tm
 
 
 def test_two_photos_of_a_swatch_are_consistent_if_their_errors_agree():
-    truth, shared = Coded(torch.randn(4, 9, 16, 16)), torch.randn(2, 9, 1, 1).repeat_interleave(2, 0)
-    assert consistency_loss(Coded(truth.tensor + shared), truth) < 1e-5
-    assert consistency_loss(Coded(truth.tensor + shared.roll(1, 0)), truth) > 0.3
+    truth, shared = LogMaps(torch.randn(4, 9, 16, 16)), torch.randn(2, 9, 1, 1).repeat_interleave(2, 0)
+    assert consistency_loss(LogMaps(truth.tensor + shared), truth) < 1e-5
+    assert consistency_loss(LogMaps(truth.tensor + shared.roll(1, 0)), truth) > 0.3

@@ -86,7 +86,7 @@ def whole_step(task, step):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_whole_step_never_waits_for_the_device_and_uploads_only_random_numbers(monkeypatch, vgg, preset):
-    monkeypatch.setattr(guided, "ROUND", 2)
+    monkeypatch.setattr(guided, "PHOTO_SETS_IN_ROTATION", 2)
     monkeypatch.setattr(detail, "STEPS_PER_REFRESH", 1)
     task = make_task(PRESETS[preset], "meta", vgg)
     whole_step(task, 0)

@@ -8,9 +8,9 @@ from safetensors.torch import load_file, save_file
 from support import TINY, TINY_PAPER, as_material, needs_cuda, procedural
 
 from svcap.errors import SvcapError
-from svcap.multiplex.decoders import Design
+from svcap.multiplex.decoders import NetworkConfig
 from svcap.multiplex.rig import cube
-from svcap.multiplex.train import PatternTraining, Recipe
+from svcap.multiplex.train import PatternConfig, PatternTraining
 from svcap.training import loop
 from svcap.training.adversary import VggFeatures
 from svcap.training.config import Config, configure
@@ -28,7 +28,9 @@ pytestmark = pytest.mark.usefixtures("small_training")
 def make_task(request, tmp_path):
     """A function that builds a fresh task for a run, as each `svcap train` does."""
     if request.param == "patterns":
-        recipe = Recipe(rig=cube().coarsened(8).to_json(), design=Design(2, 16, 1, 1), batch=8, echoes=2, steps=6)
+        recipe = PatternConfig(
+            rig=cube().coarsened(8).to_json(), design=NetworkConfig(2, 16, 1, 1), batch=8, echoes=2, steps=6
+        )
         return lambda run: PatternTraining(recipe, CPU)
     save_file((VggFeatures() if request.param == "paper" else Teacher()).state_dict(), tmp_path / "frozen")
     if request.param == "paper":

@@ -17,7 +17,7 @@ def test_it_is_muon_on_each_hidden_matrix_and_torchs_adam_on_the_rest():
     layers = (nn.Conv2d(a, b, 3) for a, b in ((2, 4), (4, 4), (4, 4), (4, 1)))
     ours = nn.Sequential(*layers).to(memory_format=torch.channels_last)
     theirs, hidden, x = deepcopy(ours), ["0.weight", "1.weight", "2.weight"], torch.randn(2, 2, 12, 12)
-    optimiser = Optimiser(dict(ours.named_parameters()), hidden, {"2.weight": 2}, weight_decay=0.5, longest=0.05)
+    optimiser = Optimiser(dict(ours.named_parameters()), hidden, {"2.weight": 2}, weight_decay=0.5, max_grad_norm=0.05)
     adam = torch.optim.Adam([p for name, p in theirs.named_parameters() if name not in hidden], 0.01, (0.9, 0.99))
     velocity = dict.fromkeys(hidden, 0)
     for _ in range(3):

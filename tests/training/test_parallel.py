@@ -8,9 +8,9 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 
-from svcap.multiplex.decoders import Design
+from svcap.multiplex.decoders import NetworkConfig
 from svcap.multiplex.rig import cube
-from svcap.multiplex.train import PatternTraining, Recipe
+from svcap.multiplex.train import PatternConfig, PatternTraining
 from svcap.network.architecture import PAPER, Architecture, Streams
 from svcap.network.models import build
 from svcap.training import loop, parallel
@@ -55,8 +55,10 @@ def test_two_processes_give_the_update_of_one_with_the_doubled_batch(tmp_path):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    recipe = Recipe(rig=cube().coarsened(8).to_json(), design=Design(2, 16, 1, 1), batch=8, echoes=2, steps=3)
+    recipe = PatternConfig(
+        rig=cube().coarsened(8).to_json(), design=NetworkConfig(2, 16, 1, 1), batch=8, echoes=2, steps=3
+    )
     task = PatternTraining(recipe, torch.device("cpu"))
     list(loop.train(Run(folder / "run"), task))
-    own = {"patterns": task.patterns.detach(), "lumitexels": task.fresh(0).normal}
+    own = {"patterns": task.patterns.detach(), "lumitexels": task.new_examples(0).normal}
     save_file(gradients(folder) | own, folder / f"{parallel.RANK}.safetensors")

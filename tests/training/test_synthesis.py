@@ -8,7 +8,7 @@ from support import TINY, curl_share, uniform
 
 from svcap.errors import SvcapError
 from svcap.estimation.flash import Flash
-from svcap.estimation.planes import Linear
+from svcap.estimation.planes import LinearMaps
 from svcap.images.colour import linear_to_srgb
 from svcap.network.models import build
 from svcap.rendering.filters import halve
@@ -23,7 +23,7 @@ from svcap.training.guided import GuidedTraining
 from svcap.training.procedural import generate
 from svcap.training.procedural.stencils import generate_stencil
 from svcap.training.synthesis import library
-from svcap.training.synthesis.camera import Lighting, Pose, meter
+from svcap.training.synthesis.camera import Lighting, Pose, auto_exposure
 from svcap.training.synthesis.processing import Processing, jpeg
 from svcap.training.synthesis.sampler import UNIFORMS_PER_SAMPLE, Sampler, sample_uniforms
 from svcap.training.synthesis.swatch import Swatch
@@ -129,7 +129,7 @@ def test_a_highlight_stretches_by_its_factor():
 
 def test_the_camera_meters_and_reports_clipping():
     radiance = Lighting(CAMERA, CAMERA).radiance(uniform((64, 64), 0.05, roughness=0.2), Grid.whole(64, 64).points())
-    photo = Processing().develop(radiance * meter(radiance, 0.3), torch.zeros(()))
+    photo = Processing().develop(radiance * auto_exposure(radiance, 0.3), torch.zeros(()))
     assert float(photo.pixels.mean()) == pytest.approx(0.3, abs=0.02)
     assert (photo.clipped[0, 32, 32], photo.clipped[0, 0, 0]) == (1, 0)
 
@@ -166,7 +166,7 @@ def test_every_crop_of_a_batch_is_a_photo_of_its_own_truth(monkeypatch, small_tr
         for each in batch.crops[1:]:
             expected = render_point(each.truth.maps(), each.points, batch.flash, batch.flash)
             expected = expected.clamp(max=2 / float(flash.brightness))
-            assert torch.allclose(flash.levelled(each.photo.pixels), expected, rtol=0.04, atol=0.005)
+            assert torch.allclose(flash.normalised(each.photo.pixels), expected, rtol=0.04, atol=0.005)
         assert torch.allclose(halve(batch.fine_photo.tensor), batch.crops[0].photo.tensor, atol=1e-6)
         for outer, inner in zip((batch.truth, *(each.truth for each in batch.crops)), batch.crops, strict=False):
             shared = outer.slope[:, :, inner.parent_indices[0]][..., inner.parent_indices[1]]
@@ -176,7 +176,7 @@ def test_every_crop_of_a_batch_is_a_photo_of_its_own_truth(monkeypatch, small_tr
 
 
 def test_slopes_that_average_away_become_roughness():
-    truth = Linear(torch.zeros(1, 9, 2, 2))
+    truth = LinearMaps(torch.zeros(1, 9, 2, 2))
     truth.roughness[:], truth.slope[:, 0] = 0.3, torch.tensor([0.2, -0.2])
     halved = batches.halve_truth(truth).tensor.flatten()
     assert halved[6:].tolist() == pytest.approx([(0.3**4 + 0.2**2) ** 0.25, 0, 0])
@@ -187,8 +187,10 @@ def test_a_flash_turns_with_its_photo(symmetry):
     position, aim, stretch = torch.tensor([[0.3, -0.1, 2.0], [0.2, 0.1, 0], [0.5, 0.3, 0]]).split(1)
     flash = Flash(position, aim[:, :2], torch.ones(1, 1), torch.zeros(1, 1), torch.ones(1, 1), None, stretch[:, :2])
     points, alpha2 = Grid.whole(16, 16).points(), torch.tensor(0.01)
-    turned = flat_lobes(symmetry.transform_flash(flash), points, alpha2).gloss
-    assert torch.allclose(turned, symmetry.transform_image(flash.incidence(points).flat().lobes(alpha2).gloss), rtol=1e-3)
+    turned = symmetry.transform_flash(flash).incidence(points).flat().lobes(alpha2).gloss
+    assert torch.allclose(
+        turned, symmetry.transform_image(flash.incidence(points).flat().lobes(alpha2).gloss), rtol=1e-3
+    )
 
 
 def test_neighbours_in_a_batch_are_two_photos_of_one_swatch(assets):

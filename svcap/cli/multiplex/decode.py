@@ -16,7 +16,7 @@ from svcap.cli.options import (
     WhiteOption,
     numbers,
 )
-from svcap.cli.terminal import decoders_muted, progress, say
+from svcap.cli.terminal import progress, say, stderr_silenced
 from svcap.errors import SvcapError
 from svcap.files import real
 
@@ -43,7 +43,7 @@ def command(
 
     from svcap.material.folder import check_replaceable
     from svcap.multiplex.capture import MANIFEST, network_for, read_manifest
-    from svcap.multiplex.decode import Decoding
+    from svcap.multiplex.decode import ViewDecoder
     from svcap.network.device import choose_device
 
     if real(output) in {real(folder) for folder in (photos, white) if folder} or (output / MANIFEST).exists():
@@ -51,8 +51,8 @@ def command(
     manifest = read_manifest(photos)
     network = network_for(manifest, rig, weights)
     with progress() as show:
-        with decoders_muted():
-            decoding = Decoding(
+        with stderr_silenced():
+            decoding = ViewDecoder(
                 network, photos, manifest, points, not not_flat, size, white, exposure, choose_device(device)
             )
         if not force:  # fail before the slow work

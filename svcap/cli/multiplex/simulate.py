@@ -7,10 +7,10 @@ import typer
 from typer import Argument, Option
 
 from svcap.cli.options import ForceOption, RigOption, WeightsOption
-from svcap.cli.terminal import decoders_muted, progress, say
+from svcap.cli.terminal import progress, say, stderr_silenced
 from svcap.errors import SvcapError, needs_extra
 from svcap.files import real, sha256
-from svcap.outputs import check_own_folder, qualified, write_own_folder
+from svcap.outputs import check_own_folder, derived_source, write_own_folder
 
 
 def command(
@@ -52,17 +52,17 @@ def command(
         if real(output) == real(lights_file.parent):
             raise SvcapError(f"{output} holds the dome's own photos; choose another -o")
         check_own_folder(output, source, force)  # fail before the slow work
-        with progress() as show, decoders_muted():
+        with progress() as show, stderr_silenced():
             files = sum_photos(network, photos, size or 1024, show)
         write_own_folder(output, files, source, force)
         say(str(output))
         return
 
-    with decoders_muted():
+    with stderr_silenced():
         given = Material.load(material) if material else None
     sample = str(given.origin if given else seed)
     scene = f"on {mesh if mesh in (None, 'sample') else real(Path(mesh))} under {fingerprint(network)}"
-    source = qualified(sample, scene)
+    source = derived_source(sample, scene)
     check_own_folder(output, source, force)  # fail before the slow work
     with progress() as show:
         if mesh:

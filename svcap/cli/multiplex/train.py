@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import BadParameter, Option
 
 from svcap.cli.options import Bfloat16Option, Device, DeviceOption, ForceOption, positive
-from svcap.cli.training import refuse_changes, watch
+from svcap.cli.training import refuse_changes, train_with_progress
 from svcap.files import sha256
 
 
@@ -48,7 +48,7 @@ def command(
         refuse_changes(rig, preset, photos, steps, init, seed, fixed_patterns or None)
 
     from svcap.multiplex.runs import check_new_run, check_resumed_run
-    from svcap.multiplex.train import PRESETS, PatternTraining, Recipe
+    from svcap.multiplex.train import PRESETS, PatternConfig, PatternTraining
     from svcap.multiplex.weights import find_rig
     from svcap.network.device import choose_device
     from svcap.training.run import Run
@@ -56,7 +56,7 @@ def command(
     run = Run(folder, weights=output)
     changes: dict[str, Any] = {"bfloat16": bfloat16}
     if resume:
-        recipe = Recipe.from_json(run.read_config())
+        recipe = PatternConfig.from_json(run.read_config())
     else:
         recipe = replace(
             PRESETS[preset or "small"], rig=find_rig(rig or "cube").to_json(), fixed_patterns=fixed_patterns
@@ -70,6 +70,6 @@ def command(
     (check_resumed_run if resume else check_new_run)(run, recipe, force)
     task = PatternTraining(recipe, choose_device(device), init)
     if not resume:
-        run.forget()
+        run.reset()
     limit, again = minutes if resume else None, f"svcap multiplex train --resume -o {output}"
-    watch(run, task, limit, False, again, lambda terms: f"normals {terms['normal_degrees']:.1f}° off")
+    train_with_progress(run, task, limit, False, again, lambda terms: f"normals {terms['normal_degrees']:.1f}° off")

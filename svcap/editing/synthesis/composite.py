@@ -10,7 +10,7 @@ import numpy as np
 from svcap.editing.synthesis.guide import MIN_COHERENCE
 from svcap.editing.synthesis.plan import Patch
 from svcap.editing.synthesis.windows import Window
-from svcap.images.strips import side_by_side
+from svcap.images.strips import parallel_map
 
 Maps = Mapping[str, np.ndarray]  # (H, W, C) integers by name, as in `Material.stored`
 # Alignment compares up to this many guide pixels on a patch's rim, at this many random full-size pixels each.
@@ -174,7 +174,7 @@ def _paste(canvas: Maps, target: Window, donor: Maps, source: Window, opacity: n
         cv2.copyTo(new, opaque, old)
         target.write(canvas[name], old)
 
-    list(side_by_side(paste, canvas))
+    list(parallel_map(paste, canvas))
 
 
 def add_saturating(stored: np.ndarray, change: np.ndarray) -> np.ndarray:

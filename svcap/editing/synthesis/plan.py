@@ -108,7 +108,7 @@ class _PatchSearch:
         patch.source.write(self._use_counts[patch.donor], patch.source.read(self._use_counts[patch.donor]) + patch.mask)
         if self.rng:
             shift = Window(0, 0, 1, 1).moved_to(patch.source.corner - patch.target.corner)
-            near = shift.grown(max(min(self.shape) // 50, 1))
+            near = shift.padded(max(min(self.shape) // 50, 1))
             near.write(self._shift_counts[patch.donor], near.read(self._shift_counts[patch.donor]) + 1)
 
 
@@ -128,7 +128,7 @@ def plan(
     """
     search, patches = _PatchSearch(donors, rng), []
     for core in cores:
-        target = core.grown(margin) if canvas.wraps else core.grown(margin).clipped(canvas.known.shape)
+        target = core.padded(margin) if canvas.wraps else core.padded(margin).clipped(canvas.known.shape)
         old, known, pending, free = map(target.read, (canvas.guide, canvas.known, canvas.pending, canvas.free))
         in_core, inside = np.zeros_like(known), np.zeros_like(known)
         core.moved_to(core.corner - target.corner).write(in_core, np.ones(core.shape, bool))

@@ -30,7 +30,7 @@ class Window(NamedTuple):
         """The window's rows and columns as slices; valid only if it does not wrap."""
         return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
 
-    def grown(self, margin: int) -> "Window":
+    def padded(self, margin: int) -> "Window":
         return Window(self.top - margin, self.left - margin, self.height + 2 * margin, self.width + 2 * margin)
 
     def moved_to(self, corner: Sequence[int] | np.ndarray) -> "Window":
@@ -69,7 +69,7 @@ class Window(NamedTuple):
             image[in_image] = part[in_window]
 
 
-def divided(window: Window, longest: Sequence[float]) -> list[Window]:
+def split_window(window: Window, longest: Sequence[float]) -> list[Window]:
     """Splits a window into the fewest equal parts no larger than `longest`, a height and width, in row-major order."""
     rows, columns = (
         np.linspace(start, start + length, int(np.ceil(length / limit)) + 1).round().astype(int).tolist()

@@ -6,7 +6,7 @@ import numpy as np
 from svcap.editing.synthesis.composite import add_saturating
 from svcap.editing.tiling.fields import FIELD_SIZE
 from svcap.images.arrays import thumbnail, to_float
-from svcap.images.strips import by_rows
+from svcap.images.strips import assemble_image
 from svcap.material.material import Material
 
 MAX_CHANGE = 0.08  # as a fraction of white; a larger trend belongs to the material
@@ -41,6 +41,6 @@ def without_falloff(material: Material) -> Material:
         def work(rows: slice) -> np.ndarray:
             return add_saturating(image[rows], -down[rows] @ across.reshape(len(trend), -1))
 
-        return by_rows(image.shape, work)
+        return assemble_image(image.shape, work)
 
     return material.with_each(flattened)

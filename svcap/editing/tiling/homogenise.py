@@ -17,7 +17,7 @@ import numpy as np
 from svcap.editing.tiling.fields import FIELD_SIZE, local_means, upsample, wide_blur
 from svcap.editing.tiling.relief import relief_to_slopes, riesz_relief
 from svcap.images.arrays import thumbnail, to_float, to_integers
-from svcap.images.strips import by_rows
+from svcap.images.strips import assemble_image
 from svcap.material.derived import smoothstep
 from svcap.material.encodings import encode, unit
 from svcap.material.material import Material
@@ -136,7 +136,7 @@ def homogenise_material(material: Material, strength: float, period: float) -> M
         homogenised = unit(np.moveaxis(np.array([x[rows], y[rows], np.ones_like(x[rows])]), 0, 2))
         return encode(unit(homogenised * strength + material.rows("normal", rows) * (1 - strength)), "normal_gl")
 
-    stored, bands = {"normal": by_rows(x.shape, normals)}, [slope_bands(slope, sigma) for slope in (x, y)]
+    stored, bands = {"normal": assemble_image(x.shape, normals)}, [slope_bands(slope, sigma) for slope in (x, y)]
     for name, image in material.stored.items():
         if name not in stored:
             stored[name] = np.empty_like(image)

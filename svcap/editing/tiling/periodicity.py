@@ -13,7 +13,7 @@ import numpy as np
 
 from svcap.editing.synthesis.guide import MIN_COHERENCE, double_angle_gradients, mean_orientation
 from svcap.editing.tiling.fields import pixel_grid, sample_radially
-from svcap.images.strips import side_by_side
+from svcap.images.strips import parallel_map
 
 MAX_STRETCH = 0.06  # largest anisotropic scaling of the sample, as the log of the ratio between its axes
 MAX_SHEAR = 0.01  # largest cosine between a tile's two edge vectors
@@ -51,7 +51,7 @@ def autocorrelation(detail: np.ndarray) -> np.ndarray:
     power = to_lags(spectrum(np.square(detail).sum(2)) * spectrum(np.ones((height, width))).conj())
     power = power.clip(1e-6 / (4 * height * width))
     opposite = np.roll(power[::-1, ::-1], 1, (0, 1))
-    energy = np.sum(list(side_by_side(lambda plane: np.square(np.abs(spectrum(plane))), cv2.split(detail))), 0)
+    energy = np.sum(list(parallel_map(lambda plane: np.square(np.abs(spectrum(plane))), cv2.split(detail))), 0)
     return (to_lags(energy) / np.sqrt(power * opposite)).astype(np.float32)
 
 

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy import fft
 
-from svcap.images.strips import in_strips, row_strips, side_by_side
+from svcap.images.strips import assemble_maps, parallel_map, row_strips
 from svcap.material.derived import frequencies, slopes
 from svcap.material.material import Material
 
@@ -46,7 +46,7 @@ def _riesz_multiply(
         direction = (across, up[rows])[axis] / np.sqrt(across**2 + (up[rows] ** 2 + 1e-20))
         np.multiply(spectrum[rows], direction * gain, out=out[rows])
 
-    list(side_by_side(work, row_strips(spectrum.shape)))
+    list(parallel_map(work, row_strips(spectrum.shape)))
     return out
 
 
@@ -60,7 +60,7 @@ def riesz_relief(material: Material) -> np.ndarray:
     def slope_planes(rows: slice) -> dict[str, np.ndarray]:
         return dict(zip("xy", np.moveaxis(slopes(material.rows("normal", rows)), 2, 0), strict=True))
 
-    planes, shape = in_strips(material.shape, slope_planes), _fast_shape(material.shape)
+    planes, shape = assemble_maps(material.shape, slope_planes), _fast_shape(material.shape)
     spectrum = _riesz_multiply(0, _padded_fft(planes.pop("x"), shape), shape, 0.5j)
     spectrum += _riesz_multiply(1, _padded_fft(planes.pop("y"), shape), shape, 0.5j)
     return np.ascontiguousarray(_inverse_fft(spectrum, shape)[: material.shape[0], : material.shape[1]])

@@ -5,7 +5,7 @@ import numpy as np
 from svcap.editing.synthesis.composite import FullSizeMaps, composite
 from svcap.editing.synthesis.guide import guide, mean_orientation
 from svcap.editing.synthesis.plan import Canvas, Donors, plan
-from svcap.editing.synthesis.windows import Window, divided
+from svcap.editing.synthesis.windows import Window, split_window
 from svcap.material.material import Material
 
 GUIDE_SIZE, MIN_GUIDE_SIDE = 320, 48  # pixels on the longer side, and at least on the shorter
@@ -45,8 +45,8 @@ def cover_seams(sample: Material, shape: tuple[int, int], cell: float) -> dict[s
     length = min(2 * (margin + band), side - 2 * margin)
     # The corner, where both seams meet, is patched first, so that later patches can cover that patch's edges.
     cores = [Window(-length // 2, -length // 2, length, length)]
-    cores += divided(Window(length // 2 - 1, -band, height - length + 2, 2 * band), (length, 2 * band))
-    cores += divided(Window(-band, length // 2 - 1, 2 * band, width - length + 2), (2 * band, length))
+    cores += split_window(Window(length // 2 - 1, -band, height - length + 2, 2 * band), (length, 2 * band))
+    cores += split_window(Window(-band, length // 2 - 1, 2 * band, width - length + 2), (2 * band, length))
     canvas = Canvas(crop.read(small), everywhere, seams, everywhere, wraps=True)
     patches = plan(canvas, Donors([small]), cores, margin, clearance=0 if cell else margin // 4)
     verticality = mean_orientation(small[..., 0]).real

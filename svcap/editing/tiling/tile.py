@@ -15,7 +15,7 @@ from svcap.editing.tiling.fields import sample_bicubic
 from svcap.editing.tiling.layout import Layout, lay_out
 from svcap.editing.tiling.seams import cover_seams
 from svcap.errors import SvcapError
-from svcap.material.derived import line_steps
+from svcap.material.derived import line_differences
 from svcap.material.material import Material
 from svcap.material.size import MIN_SIDE, Size, pixels_for
 
@@ -97,6 +97,6 @@ def roll_to_smoothest_edges(tile: Material) -> Material:
 
 def _smoothest_roll(maps: Collection[np.ndarray]) -> tuple[int, int]:
     """The roll, down and across, that puts the image's edges between similar lines, so that they split no joint."""
-    worst = [np.max([line_steps(image, axis) for image in maps], axis=0) for axis in (0, 1)]
+    worst = [np.max([line_differences(image, axis) for image in maps], axis=0) for axis in (0, 1)]
     down, across = (-int(np.argmax(ratio <= max(ratio.min(), 1))) for ratio in worst)
     return down, across

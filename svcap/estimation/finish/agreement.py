@@ -5,7 +5,7 @@ from torch import Tensor
 
 from svcap.estimation.finish.overview import Overview
 from svcap.estimation.flash import Flash, shade
-from svcap.estimation.planes import OFFSET, Coded, Observed, offset_log
+from svcap.estimation.planes import OFFSET, LogMaps, PhotoPlanes, offset_log
 from svcap.rendering.brdf import dot
 from svcap.rendering.filters import blur, chroma, grey, resize
 from svcap.rendering.grid import Grid
@@ -17,7 +17,7 @@ RELIEF_SCALE = 2.0  # pixels, over which the slopes nearby are measured
 LARGEST_ERROR = 0.7  # in log brightness; beyond it the linearisation fails
 
 
-def kalman_update(coded: Coded, photo: Observed, flash: Flash, grid: Grid, scale: float) -> Tensor:
+def kalman_update(coded: LogMaps, photo: PhotoPlanes, flash: Flash, grid: Grid, scale: float) -> Tensor:
     """The change to the maps that explains the photo's detail finer than `scale` pixels.
 
     Each map takes a share of the error by its variance and its effect on the pixel. So diffuse takes none inside the

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from svcap.estimation.planes import Linear
+from svcap.estimation.planes import LinearMaps
 from svcap.material.derived import METAL_RANGE
 from svcap.rendering.filters import grey
 
@@ -11,7 +11,7 @@ BRIGHTEST_DIELECTRIC = METAL_RANGE[0] * 0.98  # rounding to 8 bits must not make
 DARKEST_ALBEDO = 0.004  # in any colour; a phone's tone curve crushes what is darker, but no pigment is so dark
 
 
-def constrain(maps: Linear, metal: Tensor | float, keep_tint: bool = False) -> None:
+def constrain(maps: LinearMaps, metal: Tensor | float, keep_tint: bool = False) -> None:
     """Clamp the maps in place. `metal` is each pixel's share of metal, or 0.0 or 1.0 for all pixels.
 
     A non-metal's specular stays below any metal's, and is grey unless `keep_tint`. A bare metal has no diffuse, and

@@ -10,7 +10,7 @@ import math
 from torch import Tensor
 
 from svcap.estimation.finish.overview import Correction, Overview
-from svcap.estimation.planes import Coded
+from svcap.estimation.planes import LogMaps
 from svcap.estimation.tone_curve import apply_tone
 from svcap.rendering.grid import Grid
 
@@ -28,7 +28,7 @@ def contrast_correction(log_diffuse: Tensor, light: Tensor, tone: Tensor) -> Cor
     power = 1 + RESTORED_SHARE * ((brighter / toned).log().mean() / STEP - 1)
     shift = log_diffuse.exp().mean().log() - (log_diffuse * power).exp().mean().log()
 
-    def correction(maps: Coded, _: Grid) -> None:
+    def correction(maps: LogMaps, _: Grid) -> None:
         maps.log_diffuse.mul_(power).add_(shift)
         maps.slope.mul_(power)
 

@@ -3,8 +3,8 @@
 import torch
 
 from svcap.estimation.finish.overview import TEXTURE_SCALE, Correction, Overview
-from svcap.estimation.planes import Coded
-from svcap.estimation.pyramid import Field
+from svcap.estimation.planes import LogMaps
+from svcap.estimation.pyramid import GridImage
 from svcap.estimation.radial import radial_trend
 from svcap.rendering.brdf import dot
 from svcap.rendering.filters import blur, grey, resize
@@ -36,21 +36,21 @@ def equalise_relief(overview: Overview) -> Correction:
     can only guess, and would leave polished stone smooth in the middle and embossed further out.
     """
     (maps, photo, fine), grid = overview.sample.stored(), overview.texture.grid
-    broad = Field(blur(Coded(overview.texture.values).slope, TEXTURE_SCALE), grid)
+    broad = GridImage(blur(LogMaps(overview.texture.values).slope, TEXTURE_SCALE), grid)
     detail, small = maps.slope - broad.at(fine), grid.scaled(0.25)
     strength = (resize(dot(detail, detail), small.shape) + FAINTEST_RELIEF**2).log() / 2
     unclipped, sensitivity = 1 - grey(resize(photo.clipped, small.shape)), overview.shading(small).sensitivity
     trend = radial_trend(strength, unclipped**4 + 1e-3, overview.flash, small.points(detail.device), RINGS)
     evidence = dot(sensitivity, sensitivity) * unclipped**4 + 1e-9
     best = (trend * evidence).sum() / evidence.sum()
-    change = Field((best - trend).exp().clamp(*RELIEF_GAINS) - 1, small)
+    change = GridImage((best - trend).exp().clamp(*RELIEF_GAINS) - 1, small)
     # The detail network's broad changes add up over the octaves: ribs of a few pixels leave a mean slope, and
     # roughness falls by more than the slopes that it resolves make up for.
-    added = resize(overview.texture.values, small.shape) - Field(overview.maps.tensor, overview.grid).at(small)
-    drift = Coded(blur(added, DRIFT_SCALE))
-    tilt, smoothing = Field(drift.slope, small), Field(drift.roughness * RESTORED_ROUGHNESS, small)
+    added = resize(overview.texture.values, small.shape) - GridImage(overview.maps.tensor, overview.grid).at(small)
+    drift = LogMaps(blur(added, DRIFT_SCALE))
+    tilt, smoothing = GridImage(drift.slope, small), GridImage(drift.roughness * RESTORED_ROUGHNESS, small)
 
-    def correction(maps: Coded, tile: Grid) -> None:
+    def correction(maps: LogMaps, tile: Grid) -> None:
         maps.slope.addcmul_(maps.slope - broad.at(tile), change.at(tile)).sub_(tilt.at(tile))
         maps.roughness.sub_(smoothing.at(tile))
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from svcap.estimation.finish.overview import Overview
-from svcap.estimation.planes import Linear
+from svcap.estimation.planes import LinearMaps
 from svcap.estimation.shading import Shading
 from svcap.rendering.filters import grey
 
@@ -33,7 +33,7 @@ class Exposure(NamedTuple):
     specular_factor: float = 1  # corrects a non-metal's specular, where that was measured poorly
     specular_as_diffuse: float = 0  # the diffuse albedo that gives as much of the photo's light as a specular of 1
 
-    def divided_out(self, maps: Linear, metal: Tensor | float) -> Linear:
+    def divided_out(self, maps: LinearMaps, metal: Tensor | float) -> LinearMaps:
         """Convert the maps to reflectance, in place. Diffuse takes the light that specular gives up."""
         excess = maps.specular * ((1 - self.specular_factor) * (1 - metal))
         maps.diffuse.add_(excess, alpha=self.specular_as_diffuse).div_(self.scale)
@@ -55,7 +55,7 @@ class Gloss(NamedTuple):
 
 
 def estimate_exposure(
-    maps: Linear, metal: Tensor | float, photo_level: float, gloss: Gloss, measured: float | None = None
+    maps: LinearMaps, metal: Tensor | float, photo_level: float, gloss: Gloss, measured: float | None = None
 ) -> Exposure:
     """The posterior mean of the exposure, for Gaussian errors in logarithms.
 

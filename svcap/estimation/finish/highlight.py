@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from svcap.estimation.finish.overview import TEXTURE_SCALE, Correction, Overview
-from svcap.estimation.planes import OFFSET, Coded
-from svcap.estimation.pyramid import Field
+from svcap.estimation.planes import OFFSET, LogMaps
+from svcap.estimation.pyramid import GridImage
 from svcap.estimation.shading import Shading
 from svcap.rendering.filters import blur, grey, ramp
 from svcap.rendering.grid import Grid
@@ -49,17 +49,16 @@ def _gloss_error(shading: Shading) -> Tensor:
 
 
 def attenuate_glints(overview: Overview) -> Correction:
-    """Attenuate the texture of diffuse under the highlight to the amount that it has elsewhere. The surplus is glints.
-    """
-    small, grid = Coded(overview.texture.values), overview.texture.grid
+    """Attenuate diffuse's texture under the highlight to the amount that it has elsewhere. The surplus is glints."""
+    small, grid = LogMaps(overview.texture.values), overview.texture.grid
     broad, error = blur(small.log_diffuse, TEXTURE_SCALE), _gloss_error(overview.shading(grid))
     variance = blur(grey(small.log_diffuse - broad).square(), TEXTURE_SCALE) + 1e-8
     elsewhere = variance[error <= error.median()].quantile(0.9)
     surplus = (variance - elsewhere).relu().minimum((2 * error).clamp(max=MAX_GLINT_SIGMA).square())
-    attenuation = Field((1 - surplus / variance).sqrt() - 1, grid)
+    attenuation = GridImage((1 - surplus / variance).sqrt() - 1, grid)
 
-    def correction(maps: Coded, tile: Grid) -> None:
-        maps.log_diffuse.addcmul_(maps.log_diffuse - Field(broad, grid).at(tile), attenuation.at(tile))
+    def correction(maps: LogMaps, tile: Grid) -> None:
+        maps.log_diffuse.addcmul_(maps.log_diffuse - GridImage(broad, grid).at(tile), attenuation.at(tile))
 
     return correction
 

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from svcap.editing.synthesis.plan import Canvas, Donors, plan
-from svcap.editing.synthesis.windows import Window, divided
+from svcap.editing.synthesis.windows import Window, split_window
 from svcap.estimation.finish.overview import TEXTURE_SCALE, Correction, Overview
-from svcap.estimation.planes import MAP_CHANNELS, Coded
-from svcap.estimation.pyramid import Field
+from svcap.estimation.planes import MAP_CHANNELS, LogMaps
+from svcap.estimation.pyramid import GridImage
 from svcap.rendering.filters import blur, grey
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import constant, to_array
@@ -23,15 +23,15 @@ from svcap.rendering.tensors import constant, to_array
 Box = tuple[slice, slice]
 # Lengths are in pixels of `Overview.texture`.
 BLOCK, OVERLAP = 24, 8  # the spacing of the patches, and how far each reaches beyond that
-LEAST_WANTED = 0.2  # of the usual texture: where less is missing, no patch is needed
+MIN_MISSING = 0.2  # of the usual texture: where less is missing, no patch is needed
 LEVEL_WEIGHT = 0.15  # of a difference in broad log diffuse, beside one in texture, when donors are chosen
 # The amount of texture is the energy of detail finer than the first, averaged over the second.
-GRAIN_SCALE, SPREAD = 1.5, 4.0
-SHARES = (0.3, 0.6)  # the specular fractions of a pixel's light between which glare comes to hide diffuse
+GRAIN_SCALE, WINDOW = 1.5, 4.0
+GLARE_SHARES = (0.3, 0.6)  # the specular fractions of a pixel's light between which glare comes to hide diffuse
 GLARE = 0.3  # of white: a clipped pixel is a light colour, and no hole, unless the fitted highlight is this bright
 MEAN_OVER_MEDIAN = 3  # the most that a texture's mean square may be over its median square; it is 2.2 for a Gaussian
 MAX_GAIN = 1.3  # on a donor that has less texture than is usual
-UNLIKE = 0.65  # in log diffuse: a donor that is so much lighter or darker is another material, or print
+MAX_LEVEL_DIFFERENCE = 0.65  # in log diffuse: a donor that is so much lighter or darker is another material, or print
 OUTLIER_RATIO = 8.0  # times the median detail: stronger detail is a mark, and is clipped when copied
 
 
@@ -40,7 +40,7 @@ class _Patch(NamedTuple):
 
     target: Grid
     offset: tuple[int, int]  # rows and columns from the target to its donor
-    weight: Field  # for each of the maps' channels
+    weight: GridImage  # for each of the maps' channels
 
 
 def _hidden(overview: Overview, grid: Grid) -> tuple[Tensor, Tensor]:
@@ -48,9 +48,11 @@ def _hidden(overview: Overview, grid: Grid) -> tuple[Tensor, Tensor]:
     clipped = overview.scene.sample.resampled(grid).clipped.median(1, keepdim=True).values
     shading = overview.shading(grid)
     glare = grey(shading.highlight) * overview.flash.brightness > GLARE
-    hole, share = (blur(clipped * glare, SPREAD) * 4 - 0.3).clamp(0, 1), shading.specular_share
-    low = share.quantile(0.4).clamp(min=SHARES[0])  # a dark material is all glare, but part of it must serve as donor
-    veil = ((share - low) / ((1.001 - low) / 2).clamp(max=SHARES[1] - SHARES[0])).clamp(0, 1)
+    hole, share = (blur(clipped * glare, WINDOW) * 4 - 0.3).clamp(0, 1), shading.specular_share
+    low = share.quantile(0.4).clamp(
+        min=GLARE_SHARES[0]
+    )  # a dark material is all glare, but part of it must serve as donor
+    veil = ((share - low) / ((1.001 - low) / 2).clamp(max=GLARE_SHARES[1] - GLARE_SHARES[0])).clamp(0, 1)
     return torch.maximum(veil, hole), hole
 
 
@@ -62,13 +64,13 @@ def _per_map(squares: Tensor) -> Tensor:
 def _quilt(guide: Tensor, veil: Tensor, hole: Tensor, wanted: Tensor) -> Iterator[tuple[Box, Box, Tensor]]:
     """Plan patches by graph-cut synthesis. Yields each target, its donor, and the mask of the pixels that it supplies.
 
-    The images are (1, C, H, W). Patches cover the pixels where `wanted` is above `LEAST_WANTED`.
+    The images are (1, C, H, W). Patches cover the pixels where `wanted` is above `MIN_MISSING`.
     """
     planes = to_array(torch.cat([veil, hole, wanted, guide], 1)[0])
-    flaws, known, pending = planes[..., 0], planes[..., 1] < 0.5, planes[..., 2] > LEAST_WANTED
+    flaws, known, pending = planes[..., 0], planes[..., 1] < 0.5, planes[..., 2] > MIN_MISSING
     if min(flaws.shape) <= BLOCK + 2 * OVERLAP:
         return
-    cores = divided(Window(0, 0, *flaws.shape), (BLOCK, BLOCK))
+    cores = split_window(Window(0, 0, *flaws.shape), (BLOCK, BLOCK))
     cores.sort(key=lambda core: core.read(flaws).mean())  # from the rim inwards
     canvas = Canvas(planes[..., 3:].copy(), known, pending, np.ones_like(known))
     patches = plan(canvas, Donors([planes[..., 3:]], flaws=flaws * 0.99), cores, OVERLAP)
@@ -79,7 +81,7 @@ def _quilt(guide: Tensor, veil: Tensor, hole: Tensor, wanted: Tensor) -> Iterato
         if len(kept := np.argwhere(labels == label)):
             first, last = kept.min(0), kept.max(0) + 1
             # With a pixel's margin for the fade, and no more, since the networks run again on each donor.
-            inner = Window(*(first - patch.target.corner), *(last - first)).grown(1).clipped(patch.target.shape)
+            inner = Window(*(first - patch.target.corner), *(last - first)).padded(1).clipped(patch.target.shape)
             target, donor = (inner.moved_to(inner.corner + each.corner).box for each in (patch.target, patch.source))
             yield target, donor, torch.from_numpy(labels[target] == label).to(guide.device)
 
@@ -91,7 +93,7 @@ def inpaint_texture(overview: Overview) -> Correction | None:
     if not veil.any() or not (clear := veil[0, 0] < 0.1).any():
         return None
     broad, squares = blur(small, TEXTURE_SCALE), _per_map((small - blur(small, GRAIN_SCALE)).square()) + 1e-12
-    amount = blur(squares, SPREAD)
+    amount = blur(squares, WINDOW)
     # The usual amount of texture. The median of the unblurred squares is the lower bound for print, whose edges must
     # not be spread all over as texture.
     medians = [image[0][:, clear].median(1).values.view(-1, 1, 1) for image in (amount, squares)]
@@ -99,27 +101,27 @@ def inpaint_texture(overview: Overview) -> Correction | None:
     # Glare hides diffuse, but shows gloss and relief best, so only the hole hides those. Each map gets no more texture
     # than it has at the rim of its hidden area.
     hidden = torch.lerp(hole, veil, constant((1, 1, 1, 0, 0, 0, 0, 0, 0), veil).view(-1, 1, 1))
-    rim = blur(hidden, 2 * SPREAD) * (hidden < 0.1) + 1e-9
+    rim = blur(hidden, 2 * WINDOW) * (hidden < 0.1) + 1e-9
     usual = usual.minimum(((amount * rim).sum((2, 3)) / rim.sum((2, 3))).view(-1, 1, 1))
-    missing, level = hidden * (1 - amount / usual).clamp(min=0).sqrt(), grey(Coded(broad).log_diffuse)
+    missing, level = hidden * (1 - amount / usual).clamp(min=0).sqrt(), grey(LogMaps(broad).log_diffuse)
 
     # Glare weakens texture, so the guide image for matching is normalised to one amplitude all over.
-    detail = Coded((small - broad) * torch.rsqrt(amount + usual) * usual.sqrt())
+    detail = LogMaps((small - broad) * torch.rsqrt(amount + usual) * usual.sqrt())
     guide = torch.cat([grey(detail.log_diffuse), detail.slope, LEVEL_WEIGHT * level], 1)
     bound = OUTLIER_RATIO * _per_map((small - broad).square())[0][:, clear].median(1).values.sqrt().view(-1, 1, 1)
     patches = []
     for target, donor, kept in _quilt(guide, veil, hole, torch.maximum(missing[:, :1], missing[:, -1:])):
-        likeness = 1 / (1 + ((level[..., *donor] - level[..., *target]) / UNLIKE) ** 4)
+        likeness = 1 / (1 + ((level[..., *donor] - level[..., *target]) / MAX_LEVEL_DIFFERENCE) ** 4)
         gain = kept * (usual / amount[..., *donor].mean((2, 3), keepdim=True)).sqrt().clamp(max=MAX_GAIN)
         here, there = (full.nearest(grid.crop_to(box)) for box in (target, donor))
         offset = tuple(b.start - a.start for a, b in zip(full.window(here), full.window(there), strict=True))
-        patches.append(_Patch(here, offset, Field(missing[..., *target] * likeness * gain, grid.crop_to(target))))
+        patches.append(_Patch(here, offset, GridImage(missing[..., *target] * likeness * gain, grid.crop_to(target))))
 
-    def correction(maps: Coded, tile: Grid) -> None:
+    def correction(maps: LogMaps, tile: Grid) -> None:
         for target, offset, weight in patches:
             if donor := full.overlap(target.shifted(*offset), tile.shifted(*offset)):
                 part = donor.shifted(-offset[0], -offset[1])
-                detail = overview.sample(donor).tensor - Field(broad, grid).at(donor)
+                detail = overview.sample(donor).tensor - GridImage(broad, grid).at(donor)
                 maps.tensor[..., *tile.window(part)].addcmul_(detail.clamp(-bound, bound), weight.at(part))
 
     return correction

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 from svcap.estimation.flash import Flash, shade
-from svcap.estimation.planes import Coded, Observed
-from svcap.estimation.pyramid import Field
+from svcap.estimation.planes import LogMaps, PhotoPlanes
+from svcap.estimation.pyramid import GridImage
 from svcap.estimation.scene import Scene
 from svcap.estimation.shading import Shading
 from svcap.estimation.tiled import Estimate, MapPyramid
@@ -17,19 +17,19 @@ from svcap.rendering.grid import Grid
 
 SIZE, TEXTURE_SIZE = 128, 256  # pixels on the longer side, at most
 TEXTURE_SCALE = 4.0  # in pixels of `Overview.texture`: finer detail is texture
-Correction = Callable[[Coded, Grid], None]  # changes, in place, maps that lie on that grid
+Correction = Callable[[LogMaps, Grid], None]  # changes, in place, maps that lie on that grid
 
 
-def _reduced(maps: Coded, grid: Grid, longest: int) -> Field:
+def _reduced(maps: LogMaps, grid: Grid, longest: int) -> GridImage:
     small = grid.scaled(min(longest / max(grid.shape), 1))
-    return Field(resize(maps.tensor, small.shape), small)
+    return GridImage(resize(maps.tensor, small.shape), small)
 
 
 class Overview(NamedTuple):
     """A small copy of the whole scene. Each correction keeps its maps up to date for the next."""
 
-    maps: Coded
-    photo: Observed
+    maps: LogMaps
+    photo: PhotoPlanes
     grid: Grid
     flash: Flash
     # A flat material with each map's median, shaded on any grid. It shows where the flash's highlight lies, whatever
@@ -37,14 +37,14 @@ class Overview(NamedTuple):
     shading: Callable[[Grid], Shading]
     scene: Scene
     sample: MapPyramid  # the sample's own maps
-    texture: Field  # the sample's maps, reduced to `TEXTURE_SIZE`
+    texture: GridImage  # the sample's maps, reduced to `TEXTURE_SIZE`
 
     @classmethod
     def of(cls, scene: Scene, estimate: Estimate, flash: Flash, sample: MapPyramid) -> "Overview":
         small = _reduced(estimate.at_full_strength(), estimate.grid, SIZE)
         maps, _, grid = sample.stored()
         photo, texture = scene.around.resampled(small.grid), _reduced(maps, grid, TEXTURE_SIZE)
-        coded = Coded(small.values)
+        coded = LogMaps(small.values)
         uniform = coded.uniform()
         shading = cache(lambda grid: shade(uniform, flash, grid.points(coded.tensor.device)))
         return cls(coded, photo, small.grid, flash, shading, scene, sample, texture)
@@ -56,9 +56,9 @@ class Overview(NamedTuple):
 
     def add(self, offsets: Tensor) -> Correction:
         """The correction that adds smooth `offsets`, on this grid, to the maps' first channels."""
-        field = Field(offsets, self.grid)
+        field = GridImage(offsets, self.grid)
 
-        def correction(maps: Coded, grid: Grid) -> None:
+        def correction(maps: LogMaps, grid: Grid) -> None:
             maps.tensor[:, : offsets.shape[1]].add_(field.at(grid))
 
         return self.apply(correction)

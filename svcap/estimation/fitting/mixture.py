@@ -16,7 +16,7 @@ from torch import Tensor
 from svcap.estimation.fitting.uniform import Fit, flat_alpha2
 from svcap.estimation.flash import censored_residual
 from svcap.estimation.least_squares import AlbedoSystem
-from svcap.estimation.planes import Observed, offset_log
+from svcap.estimation.planes import PhotoPlanes, offset_log
 from svcap.estimation.radial import radial_trend
 from svcap.estimation.shading import FlatSurface
 from svcap.rendering.filters import blur, chroma, grey
@@ -82,10 +82,10 @@ def _k_means(features: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def fit_mixtures(photo: Observed, grid: Grid, fit: Fit) -> Mixtures:
+def fit_mixtures(photo: PhotoPlanes, grid: Grid, fit: Fit) -> Mixtures:
     """Fit both mixtures to photos of the whole sample, under the flash of their uniform `fit`."""
     flash, points = fit.flash, grid.points(photo.tensor.device)
-    pixels, surface = flash.levelled(photo.pixels), flash.incidence(points).flat()
+    pixels, surface = flash.normalised(photo.pixels), flash.incidence(points).flat()
     log_pixels = offset_log(pixels)
     ratio = torch.mul(*censored_residual(log_pixels, fit.radiance(surface), 1 - photo.clipped))
     features = chroma(ratio).add(grey(ratio) - blur(grey(ratio), max(grid.shape) / 6), alpha=BRIGHTNESS_WEIGHT)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from svcap.estimation.flash import Flash, censored_residual, censoring, shade
 from svcap.estimation.least_squares import AlbedoSystem, Schedule, levenberg_marquardt
-from svcap.estimation.planes import OFFSET, Observed, offset_log
+from svcap.estimation.planes import OFFSET, PhotoPlanes, offset_log
 from svcap.estimation.shading import FlatSurface, Lobes, Shading
 from svcap.estimation.tone_curve import apply_tone, undo_tone
 from svcap.network.signals import MEAN_LEVEL
@@ -51,16 +51,16 @@ BOUNDS = (
 )
 
 # Gaussian priors, as a mean and a deviation.
-VIGNETTE_PRIOR, USUAL_SPILL = (0.6, 1.0), (0.0, 0.1)
+VIGNETTE_PRIOR, SPILL_PRIOR = (0.6, 1.0), (0.0, 0.1)
 # Standard deviations of the flash's position and of the camera's aim: if the pose was measured, and if not.
-POSITION_SIGMAS, AIM_SPREADS = (0.08, 0.4), (0.08, 0.25)
-MEASURED_VIGNETTE_SPREAD = 0.08
-STRETCH_SPREAD, TONE_SPREADS = 0.3, (0.12, 0.015, 0.3)
+POSITION_SIGMAS, AIM_SIGMAS = (0.08, 0.4), (0.08, 0.25)
+MEASURED_VIGNETTE_SIGMA = 0.08
+STRETCH_SIGMA, TONE_SIGMAS = 0.3, (0.12, 0.015, 0.3)
 # The prior is on the falloff as the photo shows it, or a tone curve would be a cheap way to explain a strong one.
 VIGNETTE_PER_CONTRAST = 3
 # Without a pose, the camera's axis meets the sample somewhere between the photo's centre, for a phone that was aimed
 # there, and the highlight, for one that was held level. The prior puts it this fraction of the way.
-LEVEL_SHARE = 0.7
+AIM_FRACTION = 0.7
 
 
 class MaterialClass(NamedTuple):
@@ -88,7 +88,7 @@ LEVEL_PRIOR = (math.log(0.2), 2.0)  # of the log of the two albedos' geometric m
 NO_METAL, UNKNOWN, SOME_METAL, BARE_METAL = -1.0, 0.0, 0.5, 1.0
 
 
-class Expectation(NamedTuple):
+class FitPriors(NamedTuple):
     """What is known about B photos before their pixels are read: the priors of the fit."""
 
     camera: Tensor  # (B, 3). Its height is taken as given.
@@ -108,7 +108,7 @@ class Fit(NamedTuple):
     roughness: Tensor  # (B, 1)
     error: Tensor  # (B, 1): the mean of |log(photo / fit)|
     metal_odds: Tensor  # (B, 1): the logarithm of the odds that it is a metal
-    metal_given: Tensor  # as in `Expectation`
+    metal_given: Tensor  # as in `FitPriors`
 
     @property
     def maps(self) -> Maps:
@@ -134,7 +134,7 @@ def _brightness(light: Tensor) -> Tensor:
     return light.mean((1, 2, 3))[:, None].clamp(min=1e-4) / MEAN_LEVEL
 
 
-def _prior(expected: Expectation) -> tuple[Tensor, Tensor, Tensor]:
+def _prior(expected: FitPriors) -> tuple[Tensor, Tensor, Tensor]:
     """The Gaussian prior for each of `CLASSES` and each photo.
 
     Returns its mean, its precision matrix, and the constant in its negative log density, which includes the class
@@ -146,12 +146,12 @@ def _prior(expected: Expectation) -> tuple[Tensor, Tensor, Tensor]:
     rows = torch.eye(COUNT, device=like.device).repeat(*mean.shape[:2], 1, 1)
     sigma = torch.ones_like(mean)
     mean[..., POSITION], sigma[..., POSITION] = expected.camera[:, :2], torch.where(posed, *POSITION_SIGMAS)
-    mean[..., AIM], sigma[..., AIM] = expected.aim, torch.where(posed, *AIM_SPREADS)
-    rows[..., AIM, POSITION] = rows[..., POSITION, POSITION] * torch.where(posed, 0, -LEVEL_SHARE)[..., None]
-    vignette = VIGNETTE_PRIOR if expected.vignette is None else (expected.vignette, MEASURED_VIGNETTE_SPREAD)
+    mean[..., AIM], sigma[..., AIM] = expected.aim, torch.where(posed, *AIM_SIGMAS)
+    rows[..., AIM, POSITION] = rows[..., POSITION, POSITION] * torch.where(posed, 0, -AIM_FRACTION)[..., None]
+    vignette = VIGNETTE_PRIOR if expected.vignette is None else (expected.vignette, MEASURED_VIGNETTE_SIGMA)
     mean[..., VIGNETTE], sigma[..., VIGNETTE] = vignette
-    mean[..., SPILL], sigma[..., SPILL] = USUAL_SPILL
-    sigma[..., STRETCH], sigma[..., TONE] = STRETCH_SPREAD, constant(TONE_SPREADS, like)
+    mean[..., SPILL], sigma[..., SPILL] = SPILL_PRIOR
+    sigma[..., STRETCH], sigma[..., TONE] = STRETCH_SIGMA, constant(TONE_SIGMAS, like)
     rows[..., VIGNETTE, TONE.start] = VIGNETTE_PER_CONTRAST
 
     level, gloss = (1 / 6,) * 6, (-1 / 3,) * 3 + (1 / 3,) * 3
@@ -175,7 +175,7 @@ def _prior(expected: Expectation) -> tuple[Tensor, Tensor, Tensor]:
 class _Problem:
     """A robust, regularised least-squares problem. Parameters are (..., len(KINDS), B, COUNT)."""
 
-    def __init__(self, photo: Observed, grid: Grid, expected: Expectation) -> None:
+    def __init__(self, photo: PhotoPlanes, grid: Grid, expected: FitPriors) -> None:
         self.grid = grid.scaled(FIT_SIZE / max(grid.shape))
         self.points = self.grid.points(photo.tensor.device)
         small = photo.map(lambda image: resize(image, self.grid.shape))
@@ -218,7 +218,10 @@ class _Problem:
         Gradients are what tell a highlight, which is smooth, from a patch of another colour, which has an edge.
         """
         image = residual.sub(grey(residual), alpha=BRIGHTNESS_DISCOUNT)
-        across, down = image[..., GRADIENT_SPAN:] - image[..., :-GRADIENT_SPAN], image[..., GRADIENT_SPAN:, :] - image[..., :-GRADIENT_SPAN, :]
+        across, down = (
+            image[..., GRADIENT_SPAN:] - image[..., :-GRADIENT_SPAN],
+            image[..., GRADIENT_SPAN:, :] - image[..., :-GRADIENT_SPAN, :],
+        )
         return [image.flatten(-3), torch.cat([across.flatten(-3), down.flatten(-3)], -1)]
 
     def cost(self, theta: Tensor, unit: Lobes) -> Tensor:
@@ -230,7 +233,7 @@ class _Problem:
         return cost
 
     def evaluate(self, theta: Tensor) -> tuple[Tensor, Tensor]:
-        """The cost; and, for `linearise`, the lobes at `theta` and at a finite difference in each of their parameters."""
+        """The cost; and, for `linearise`, the lobes at `theta` and one finite difference away in each parameter."""
         shifted = theta + self.differences[: SHAPES + 1].view(-1, *[1] * (theta.ndim - 1), COUNT)
         matte, gloss = self.lobes(shifted)
         return self.cost(theta, Lobes(matte[0], gloss[0])), torch.cat([matte, gloss], -3).movedim(0, -4).flatten(-4)
@@ -266,7 +269,7 @@ class _Problem:
         shapes = constant(tuple((math.log(r), v) for r in ROUGHNESS_GRID for v in VIGNETTE_GRID), positions)
         theta = prior_mean.repeat(len(positions), len(shapes), 1, 1)
         theta[..., POSITION], theta[..., LOG_ROUGHNESS.start : VIGNETTE.stop] = positions, shapes[:, None]
-        theta[..., AIM] += (positions - prior_mean[:, POSITION]) * (LEVEL_SHARE * ~self.posed)
+        theta[..., AIM] += (positions - prior_mean[:, POSITION]) * (AIM_FRACTION * ~self.posed)
         theta = theta.transpose(0, 1).flatten(0, 1)
 
         unit = self.lobes(theta)
@@ -314,7 +317,7 @@ class Solution(NamedTuple):
 
     @torch.no_grad()
     def choose(self, metal: Tensor) -> Fit:
-        """The likelier kind, unless what is known of the `metal`, as in `Expectation`, rules it out."""
+        """The likelier kind, unless what is known of the `metal`, as in `FitPriors`, rules it out."""
         problem, (non_metal, as_metal) = self.problem, self.theta
         odds = self.cost[0] - self.cost[1] - METAL_PENALTY * as_metal[:, LOG_ROUGHNESS].exp().square()
         theta = torch.where(((odds > 0) | (metal == BARE_METAL)) & (metal != NO_METAL), as_metal, non_metal)
@@ -327,7 +330,7 @@ class Solution(NamedTuple):
 
 @torch.no_grad()
 def solve_uniform(
-    photo: Observed, grid: Grid, expected: Expectation, solve: bool = True, iterations: int | None = None
+    photo: PhotoPlanes, grid: Grid, expected: FitPriors, solve: bool = True, iterations: int | None = None
 ) -> Solution:
     """Fit photos of the whole sample until they converge, or for a fixed number of `iterations`.
 
@@ -348,7 +351,7 @@ def solve_uniform(
 
 
 def fit_uniform(
-    photo: Observed, grid: Grid, expected: Expectation, solve: bool = True, iterations: int | None = None
+    photo: PhotoPlanes, grid: Grid, expected: FitPriors, solve: bool = True, iterations: int | None = None
 ) -> Fit:
     """As `solve_uniform`, with the likelier of `CLASSES` taken."""
     return solve_uniform(photo, grid, expected, solve, iterations).choose(expected.metal)

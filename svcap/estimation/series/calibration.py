@@ -9,20 +9,20 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.fitting.uniform import (
-    AIM_SPREADS,
+    AIM_FRACTION,
+    AIM_SIGMAS,
     BOUNDS,
-    LEVEL_SHARE,
-    MEASURED_VIGNETTE_SPREAD,
-    STRETCH_SPREAD,
+    MEASURED_VIGNETTE_SIGMA,
+    SPILL_PRIOR,
+    STRETCH_SIGMA,
     TONE,
-    TONE_SPREADS,
-    USUAL_SPILL,
+    TONE_SIGMAS,
 )
 from svcap.estimation.flash import Flash
-from svcap.estimation.planes import Coded
+from svcap.estimation.planes import LogMaps
+from svcap.estimation.series.ambient import ambient_prior
 from svcap.estimation.series.lights import Lights
-from svcap.estimation.series.room import room_prior
-from svcap.estimation.series.views import INDEPENDENT_PHOTOS, Seen, Views, robust_error
+from svcap.estimation.series.views import INDEPENDENT_PHOTOS, Observations, Views, robust_error
 from svcap.estimation.tone_curve import apply_tone, undo_tone
 from svcap.network.signals import MEAN_LEVEL
 from svcap.rendering.filters import blur
@@ -46,10 +46,10 @@ USUAL_VIGNETTE, VIGNETTE_SIGMA = 0.2, 0.1
 GAIN_SIGMA, BALANCE_SIGMA = 0.3, 0.05
 # A factor on the tone curve's standard deviations in the fit to one photo. A freer curve would bend to explain
 # highlights whose shape is not GGX's.
-TONE_CAUTION = 0.3
+TONE_SIGMA_FACTOR = 0.3
 
 
-class Placing(NamedTuple):
+class PositionPrior(NamedTuple):
     """The prior on the lights' positions."""
 
     # Gives the lights for three unknowns, in standard deviations: each light's own offset, (N, 3); the offset that all
@@ -66,12 +66,12 @@ class Placing(NamedTuple):
 class _Unknowns(NamedTuple):
     """The optimised variables, each in standard deviations of its prior."""
 
-    own_place: Tensor
-    shared_place: Tensor
+    own_offset: Tensor
+    shared_offset: Tensor
     camera_distance: Tensor
     gain: Tensor
     balance: Tensor
-    room: Tensor
+    ambient: Tensor
     aim: Tensor
     vignette: Tensor
     spill: Tensor
@@ -81,10 +81,9 @@ class _Unknowns(NamedTuple):
 
 
 def first_lights(views: Views, position: Tensor, flashes: int) -> Lights:
-    """Initial lights at these positions. Each photo's mean is its exposure, and its ambient light is the prior's mean.
-    """
-    (photos, weight, room), share = views.read(views.joint), room_prior(views)[0]
-    pixels = (photos.pixels - share[..., None, None] * room).clamp(min=0)
+    """Initial lights at these positions, with each photo's mean as its exposure, and the prior's ambient light."""
+    (photos, weight, ambient), share = views.read(views.joint_octave), ambient_prior(views)[0]
+    pixels = (photos.pixels - share[..., None, None] * ambient).clamp(min=0)
     level = (pixels * weight).sum((2, 3)) / weight.sum((2, 3))
     brightness = (level.mean(1, keepdim=True) / MEAN_LEVEL).clamp(min=1e-4).expand(-1, 3)
     first, still = views.captures[0], flashes < len(position)
@@ -98,44 +97,49 @@ def first_lights(views: Views, position: Tensor, flashes: int) -> Lights:
 class _Camera:
     """Maps `_Unknowns` to lights and a camera model. The priors are those of the fit to one photo."""
 
-    def __init__(self, views: Views, start: Lights, placing: Placing) -> None:
-        self._first, self._start, self._placing = views.captures[0], start, placing
-        self._aimed, self._room_sigmas = views.aimed or start.lamps is not None, room_prior(views)[1]
+    def __init__(self, views: Views, start: Lights, position_prior: PositionPrior) -> None:
+        self._first, self._start, self._position_prior = views.captures[0], start, position_prior
+        self._aimed, self._ambient_sigmas = views.aimed or start.lamps is not None, ambient_prior(views)[1]
         # The value of that unknown at which no ambient light is left.
-        self.no_room = (-start.room / (self._room_sigmas + 1e-9)).amax(1, keepdim=True)
-        self._tone_sigmas = start.room.new_tensor([TONE_SPREADS]) * TONE_CAUTION
-        self._strongest_tone = start.room.new_tensor([BOUNDS[1][TONE]])
+        self.no_ambient = (-start.ambient / (self._ambient_sigmas + 1e-9)).amax(1, keepdim=True)
+        self._tone_sigmas = start.ambient.new_tensor([TONE_SIGMAS]) * TONE_SIGMA_FACTOR
+        self._strongest_tone = start.ambient.new_tensor([BOUNDS[1][TONE]])
 
     def __call__(self, free: _Unknowns) -> Lights:
         start, flash = self._start, self._start.flash
-        lights = self._placing.place(free.own_place, free.shared_place, free.camera_distance)
+        lights = self._position_prior.place(free.own_offset, free.shared_offset, free.camera_distance)
         # Only ratios between photos can be seen. They are relative to a measured exposure, or else to their mean.
         gain = free.gain * GAIN_SIGMA + free.balance * BALANCE_SIGMA
         gain = gain - (gain[:1] if self._first.exposure else gain.mean(0))
-        aim = flash.aim if self._aimed else LEVEL_SHARE * lights.flash.position[:, :2]
+        aim = flash.aim if self._aimed else AIM_FRACTION * lights.flash.position[:, :2]
         tone = (free.tone * self._tone_sigmas).minimum(self._strongest_tone)
-        vignette_sigma = VIGNETTE_SIGMA if self._first.vignette is None else MEASURED_VIGNETTE_SPREAD
-        room = start.room + free.room * self._room_sigmas
-        return lights._replace(room=room).with_flash(
-            aim=aim + free.aim * AIM_SPREADS[not self._aimed],
+        vignette_sigma = VIGNETTE_SIGMA if self._first.vignette is None else MEASURED_VIGNETTE_SIGMA
+        ambient = start.ambient + free.ambient * self._ambient_sigmas
+        return lights._replace(ambient=ambient).with_flash(
+            aim=aim + free.aim * AIM_SIGMAS[not self._aimed],
             vignette=(flash.vignette + free.vignette * vignette_sigma).abs(),
-            spill=free.spill * USUAL_SPILL[1],
+            spill=free.spill * SPILL_PRIOR[1],
             brightness=flash.brightness * gain.exp(),
             tone=None if self._first.linear else tone,
-            stretch=free.stretch * STRETCH_SPREAD if start.lamps is None else None,
+            stretch=free.stretch * STRETCH_SIGMA if start.lamps is None else None,
         )
 
 
 def calibrate(
-    views: Views, prior: Coded, start: Lights, placing: Placing, tinted: bool = True, effort: float = 1
-) -> tuple[Lights, Coded]:
-    """The most probable lights and maps on the octave `views.joint`, by Adam.
+    views: Views,
+    prior: LogMaps,
+    start: Lights,
+    position_prior: PositionPrior,
+    tinted: bool = True,
+    iteration_factor: float = 1,
+) -> tuple[Lights, LogMaps]:
+    """The most probable lights and maps on the octave `views.joint_octave`, by Adam.
 
     The maps are `prior` plus corrections on grids of several sizes. Unless `tinted`, specular keeps its colour.
-    `effort` scales the number of iterations.
+    `iteration_factor` scales the number of iterations.
     """
-    grid, count, camera = views.grids[views.joint], len(views.captures), _Camera(views, start, placing)
-    points, (photos, weight, room) = grid.points(views.device), views.read(views.joint)
+    grid, count, camera = views.grids[views.joint_octave], len(views.captures), _Camera(views, start, position_prior)
+    points, (photos, weight, ambient) = grid.points(views.device), views.read(views.joint_octave)
     shapes = [grid.scaled(min(cells / max(grid.shape), 1)).shape for cells in CELLS]
 
     def zeros(*size: int) -> Tensor:
@@ -152,32 +156,34 @@ def calibrate(
         for gloss in sigmas[0].split(CORRECTION_CHANNELS)[1:4]:
             gloss *= SURROUNDED
 
-    def maps() -> Coded:
+    def maps() -> LogMaps:
         change = torch.zeros_like(corrections[0])
         for correction, sigma in zip(corrections, sigmas, strict=True):
             change = F.interpolate(change, correction.shape[-2:], mode="bilinear") + correction * sigma
         change = F.interpolate(change, grid.shape, mode="bilinear")
         diffuse, specular, tint, roughness, slope = change.split(CORRECTION_CHANNELS, 1)
-        slope = slope + prior.slope * (free.relief * placing.relief_sigma).expm1()
-        return Coded(prior.tensor + torch.cat([diffuse, specular + tint * tinted, roughness, slope], 1))
+        slope = slope + prior.slope * (free.relief * position_prior.relief_sigma).expm1()
+        return LogMaps(prior.tensor + torch.cat([diffuse, specular + tint * tinted, roughness, slope], 1))
 
     # The tone curve is applied to the rendering, and not undone on the photos, which would reward a curve that
     # compresses them.
     scale = 1 / start.flash.brightness[..., None, None]
-    seen = Seen.of(photos.pixels * scale, photos.clipped, weight * start.weight)
+    observed = Observations.of(photos.pixels * scale, photos.clipped, weight * start.weight)
 
     def residuals(lights: Lights, rows: slice) -> tuple[Tensor, Tensor]:
-        tone, part = lights.flash.tone, Coded(maps().tensor[..., rows, :])
+        tone, part = lights.flash.tone, LogMaps(maps().tensor[..., rows, :])
         light = lights.at(points[:, rows]).shade(part.maps()).radiance * lights.flash.brightness[..., None, None]
-        if views.room:
+        if views.ambient:
             light = (
-                light + lights.room[..., None, None] * (room if tone is None else undo_tone(room, tone))[..., rows, :]
+                light
+                + lights.ambient[..., None, None]
+                * (ambient if tone is None else undo_tone(ambient, tone))[..., rows, :]
             )
         pixels = light if tone is None else apply_tone(light, tone)
-        return Seen(*(image[..., rows, :] for image in seen)).residual(pixels * scale)
+        return Observations(*(image[..., rows, :] for image in observed)).residual(pixels * scale)
 
     optimiser = torch.optim.Adam(unknowns, betas=(0.85, 0.98), foreach=True)
-    iterations, stride = round(ITERATIONS * effort), min(math.ceil(count / PHOTOS_AT_ONCE), grid.height)
+    iterations, stride = round(ITERATIONS * iteration_factor), min(math.ceil(count / PHOTOS_AT_ONCE), grid.height)
     for iteration in range(iterations):
         optimiser.param_groups[0]["lr"] = 0.12 * min((iteration + 1) / 8, 1, 2 * (1 - iteration / iterations))
         with torch.enable_grad():
@@ -185,25 +191,30 @@ def calibrate(
             misfit = error.log() * count * INDEPENDENT_PIXELS / 2  # for residuals of unknown scale
             optimiser.zero_grad()
             of_lights, of_maps = (sum(each.square().sum() for each in group) / 2 for group in (free, corrections))
-            cost = misfit + placing.misfit(lights.position) + of_lights + of_maps * max(count / INDEPENDENT_PHOTOS, 1)
+            cost = (
+                misfit
+                + position_prior.misfit(lights.position)
+                + of_lights
+                + of_maps * max(count / INDEPENDENT_PHOTOS, 1)
+            )
             cost.backward()
         optimiser.step()
         for one_sided in (free.spill, free.tone, *([free.relief] if start.lamps is None else [])):
             one_sided.clamp_(min=0)
-        free.room.clamp_(min=camera.no_room)
-    coded = maps()
-    return with_drift(views, camera(free), coded, placing.dome), coded
+        free.ambient.clamp_(min=camera.no_ambient)
+    log_maps = maps()
+    return with_drift(views, camera(free), log_maps, position_prior.dome), log_maps
 
 
-def with_drift(views: Views, lights: Lights, coded: Coded, dome: bool = False) -> Lights:
+def with_drift(views: Views, lights: Lights, log_maps: LogMaps, dome: bool = False) -> Lights:
     """The lights with their `drift`: the smooth part of the log residual that they and the maps leave.
 
     A `dome`'s lamps are even, so there the drift is smoother still and has no linear term, which keeps broad slopes in
     the maps.
     """
-    grid, lights = views.grids[views.joint], lights._replace(drift=None)
-    radiance = lights.at(grid.points(views.device)).shade(coded.maps()).radiance
-    residual, confidence = views.observe(views.joint, lights).residual(radiance)
+    grid, lights = views.grids[views.joint_octave], lights._replace(drift=None)
+    radiance = lights.at(grid.points(views.device)).shade(log_maps.maps()).radiance
+    residual, confidence = views.observe(views.joint_octave, lights).residual(radiance)
     ramp = torch.zeros_like(residual) if dome else _plane(residual, confidence, grid.points(views.device))
     images = (residual - ramp) * confidence, confidence
     total, weights = (blur(image, DRIFT_SCALES[dome] / grid.dx) for image in images)

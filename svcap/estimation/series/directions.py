@@ -31,7 +31,7 @@ GRAZING, MIN_LAMPS = math.sin(math.radians(20)), 8
 OPPOSED = "brighter away from the lamp, as a hollow is; if bumps came out as dents, give edit --relief -1"
 
 
-class Relief(NamedTuple):
+class ShadingCovariance(NamedTuple):
     """The covariance between L lamps' photos of their fine detail, for each orientation of its spatial frequencies."""
 
     covariance: Tensor  # (SECTORS, L, L), each of unit trace
@@ -39,7 +39,7 @@ class Relief(NamedTuple):
     lamps: Tensor  # (L,): the indices of the lamps that it is read under
 
     @classmethod
-    def of(cls, views: Views, first: int, lamps: Lamps) -> "Relief":
+    def of(cls, views: Views, first: int, lamps: Lamps) -> "ShadingCovariance":
         """Measure it on the photos from `first` on. Those under grazing lamps are left out, if enough others remain."""
         heights = lamps.directions[:, 2]
         chosen = np.flatnonzero(heights >= min(GRAZING, np.sort(heights)[-min(MIN_LAMPS, len(heights))]))
@@ -111,13 +111,15 @@ class CheckedDirections(NamedTuple):
     warnings: list[str]  # if any direction was changed
 
 
-def checked(lamps: Lamps, falloffs: Tensor, relief: Relief) -> CheckedDirections:
+def check_directions(lamps: Lamps, falloffs: Tensor, relief: ShadingCovariance) -> CheckedDirections:
     """The lamps' directions as they were given, but for those that the relief contradicts."""
     stated, measured_tilts = falloffs.new_tensor(lamps.directions), relief.tilts()
     if measured_tilts is not None:
         tilts = _tilts(stated[relief.lamps].clamp(min=stated.new_tensor([-1, -1, 0.2])))
         centred = tilts - tilts.mean(0)
-        measured_tilts = measured_tilts * (_sign(lamps, measured_tilts, centred, falloffs[relief.lamps]) * centred.norm() / measured_tilts.norm())
+        measured_tilts = measured_tilts * (
+            _sign(lamps, measured_tilts, centred, falloffs[relief.lamps]) * centred.norm() / measured_tilts.norm()
+        )
         sideways = torch.minimum(centred.norm(dim=1), measured_tilts.norm(dim=1)) > 0.3 * centred.norm(dim=1).median()
         outliers = (F.cosine_similarity(measured_tilts, centred) < math.cos(MAX_AZIMUTH_ERROR)) & sideways
         if outliers.sum() > len(measured_tilts) // 16:
@@ -132,7 +134,11 @@ def _sign(lamps: Lamps, measured_tilts: Tensor, given: Tensor, falloffs: Tensor)
     If the `given` directions are mirrored, they agree with both alike. An order is then taken to start at the top, and
     a file to have x to the right. Only directions that are a quarter turn off leave it to the falloff.
     """
-    anchor = _mean_cosine(measured_tilts[:, :1], given[:, :1]) if lamps.measured else _mean_cosine(measured_tilts[:1], given[:1])
+    anchor = (
+        _mean_cosine(measured_tilts[:, :1], given[:, :1])
+        if lamps.measured
+        else _mean_cosine(measured_tilts[:1], given[:1])
+    )
     by_falloff = _mean_cosine(measured_tilts, falloffs) * (falloffs.norm(dim=1).median() > FAINT_FALLOFF)
     for cosine, least in ((_mean_cosine(measured_tilts, given), 0.4), (anchor, 0.7), (float(by_falloff), 0.5)):
         if abs(cosine) > least:
@@ -141,8 +147,10 @@ def _sign(lamps: Lamps, measured_tilts: Tensor, given: Tensor, falloffs: Tensor)
     raise SvcapError(f"{_wrong(lamps)}, and no falloff shows which way is up; {remedy}")
 
 
-def _corrected(lamps: Lamps, stated: Tensor, read: Tensor, measured_tilts: Tensor, outliers: Tensor) -> CheckedDirections:
-    """Give the lamps with the indices `read` the azimuths `measured_tilts`. Grazing ones follow by the same linear map."""
+def _corrected(
+    lamps: Lamps, stated: Tensor, read: Tensor, measured_tilts: Tensor, outliers: Tensor
+) -> CheckedDirections:
+    """Give the lamps with the indices `read` their measured azimuths. Grazing ones follow by the same linear map."""
     given = stated[read, :2]
     azimuths = stated[:, :2] @ (given.T @ given).inverse() @ given.T @ measured_tilts
     azimuths[read] = measured_tilts
@@ -150,7 +158,9 @@ def _corrected(lamps: Lamps, stated: Tensor, read: Tensor, measured_tilts: Tenso
     hours = (((torch.atan2(*measured_tilts.T) * 6 / math.pi).round().int() - 1) % 12 + 1)[outliers]
     places = [f"{lamps.names[n]} from {hour}" for n, hour in zip(read[outliers].tolist(), hours.tolist(), strict=True)]
     listed = ", ".join(places[:4]) + " o'clock" + (f", and {len(places) - 4} more" if len(places) > 4 else "")
-    return CheckedDirections(turned, [], [f"{_wrong(lamps)}: the light is taken to come as the relief shows, in {listed}"])
+    return CheckedDirections(
+        turned, [], [f"{_wrong(lamps)}: the light is taken to come as the relief shows, in {listed}"]
+    )
 
 
 def _wrong(lamps: Lamps) -> str:

@@ -7,15 +7,15 @@ from torch import Tensor
 
 from svcap.errors import SvcapError
 from svcap.estimation.pipeline import estimate
-from svcap.estimation.planes import Coded
-from svcap.estimation.series.calibration import Placing, calibrate, first_lights
+from svcap.estimation.planes import LogMaps
+from svcap.estimation.series.ambient import without_ambient
+from svcap.estimation.series.calibration import PositionPrior, calibrate, first_lights
 from svcap.estimation.series.gloss import appearance, fit_gloss
 from svcap.estimation.series.lights import Lights
 from svcap.estimation.series.per_pixel import Sigmas
 from svcap.estimation.series.prior import first_estimate, fuse
-from svcap.estimation.series.reflectance import Small, solve_reflectance
+from svcap.estimation.series.reflectance import GlossOctave, solve_reflectance
 from svcap.estimation.series.result import Result, material_of
-from svcap.estimation.series.room import without_room
 from svcap.estimation.series.solver import Solver
 from svcap.estimation.series.views import Views
 from svcap.estimation.series.warp import find_warp
@@ -24,9 +24,9 @@ from svcap.photo.series.handheld import Series
 from svcap.progress import Progress, quiet
 from svcap.rendering.filters import blur, grey
 
-SIGMAS = Sigmas(diffuse=0.15, slope=0.01, slope_share=1.0, gloss=(0.2, 0.025), caution=5)
+SIGMAS = Sigmas(diffuse=0.15, slope=0.01, slope_share=1.0, gloss=(0.2, 0.025), residual_factor=5)
 METAL_SIGMAS = SIGMAS._replace(diffuse=0.01)
-PLACE_SIGMAS = {True: (0.015, 0.003), False: (0.4, 0.05)}  # of x and y, and of log z; by whether they were measured
+POSITION_SIGMAS = {True: (0.015, 0.003), False: (0.4, 0.05)}  # of x and y, and of log z; by whether they were measured
 RELIEF_SIGMA = 0.25
 WARP_DEGREE = 3  # a lens's distortion is cubic
 ONE_SPOT = 0.04  # radians: flashes that are all closer together than this add little
@@ -44,36 +44,41 @@ def estimate_together(series: Series, model: Backend, progress: Progress = quiet
     rough, verdict, positions = first_estimate(model, views, lights, metal, progress)
     if views.surrounded:  # corners inside a material are seldom a true rectangle's, so they give the poses only roughly
         lights = lights.with_flash(position=positions)
-    if views.room:  # broad shadows in the first estimate are put down to ambient light until the photos show otherwise
+    if (
+        views.ambient
+    ):  # broad shadows in the first estimate are put down to ambient light until the photos show otherwise
         for albedo in (rough.log_diffuse, rough.log_specular):
             albedo += albedo.mean((2, 3), keepdim=True) - blur(albedo, max(albedo.shape[2:]) / 16)
-    lights, rough = calibrate(views, rough, lights, _placing(views, lights), effort=0.5)
+    lights, rough = calibrate(views, rough, lights, _position_prior(views, lights), iteration_factor=0.5)
     if len(views.captures) == 1:
         return _from_one(series, lights, model, progress, metal)
     progress("aligning", 0)
     shifts = find_warp(views, lights, rough, WARP_DEGREE)[0].at(views.grids[0])
-    views.straighten(shifts - shifts.mean(0) if series.rectified else shifts)
+    views.apply_warp(shifts - shifts.mean(0) if series.rectified else shifts)
     prior = fuse(model, views, lights, metal, verdict, progress)
     progress("solving for gloss", 0)
-    lights, coded = calibrate(views, _with_gloss(views, lights, prior.maps[0]), lights, _placing(views, lights))
+    lights, log_maps = calibrate(
+        views, _with_gloss(views, lights, prior.maps[0]), lights, _position_prior(views, lights)
+    )
 
     solver = Solver(views, lights, METAL_SIGMAS if metal else SIGMAS, prior.maps, model)
-    solved = solve_reflectance(solver, Small.of(solver, coded, progress), metal, prior.metal, 0, progress)
+    solved = solve_reflectance(solver, GlossOctave.of(solver, log_maps, progress), metal, prior.metal, 0, progress)
     return Result(material_of(series, solved), [], [FROM_ONE_SPOT] if _from_one_spot(lights.position) else [])
 
 
-def _with_gloss(views: Views, lights: Lights, coded: Coded) -> Coded:
-    """The maps on `views.joint` with a first fit of their gloss. Without it the lights would move to explain any foil.
-    """
-    problem = Solver(views, lights._replace(drift=None).with_flash(tone=None), SIGMAS).problem(views.joint, coded)
-    looks = appearance(problem, coded)
-    return Coded(coded.tensor + fit_gloss(problem, coded, looks, views.surrounded)(looks))
+def _with_gloss(views: Views, lights: Lights, log_maps: LogMaps) -> LogMaps:
+    """The small maps with a first fit of their gloss. Without it the lights would move to explain any foil."""
+    problem = Solver(views, lights._replace(drift=None).with_flash(tone=None), SIGMAS).problem(
+        views.joint_octave, log_maps
+    )
+    features = appearance(problem, log_maps)
+    return LogMaps(log_maps.tensor + fit_gloss(problem, log_maps, features, views.surrounded)(features))
 
 
 def _from_one(series: Series, lights: Lights, model: Backend, progress: Progress, metal: bool | None) -> Result:
     """Handle one flash photo with one unlit photo: subtract the ambient light, and estimate as from a single photo."""
     (capture,) = series.captures
-    capture = without_room(capture, series.room, lights.room[0]) if series.room else capture
+    capture = without_ambient(capture, series.ambient, lights.ambient[0]) if series.ambient else capture
     material = estimate(capture, model, progress, metal)
     flash, gain = material.record["flash"], material.record["exposure"]["gain"]
     shot = {"position": flash["position"], "aim": flash["aim"], "gain": [gain] * 3}
@@ -83,24 +88,24 @@ def _from_one(series: Series, lights: Lights, model: Backend, progress: Progress
 def _first_lights(views: Views) -> Lights:
     """Initial lights. A flash whose pose is unknown starts over the spot where its photo most outshines the others."""
     position = torch.tensor([capture.camera for capture in views.captures], device=views.device).float()
-    lights, grid = first_lights(views, position, len(position)), views.grids[views.joint]
+    lights, grid = first_lights(views, position, len(position)), views.grids[views.joint_octave]
     if not views.captures[0].posed:
-        bright = blur(grey(views.observe(views.joint, lights).log_pixels), grid.width / 16)
+        bright = blur(grey(views.observe(views.joint_octave, lights).log_pixels), grid.width / 16)
         peak = (bright - 0.85 * bright.amin(0)).flatten(1)
         likely = torch.softmax(peak * 12 / (peak.amax(1) - peak.amin(1) + 1e-6)[:, None], 1)
         lights.position[:, :2] = likely @ grid.points(views.device)[:2].flatten(1).T
     return lights
 
 
-def _placing(views: Views, start: Lights) -> Placing:
-    across, up = PLACE_SIGMAS[views.captures[0].posed]
+def _position_prior(views: Views, start: Lights) -> PositionPrior:
+    across, up = POSITION_SIGMAS[views.captures[0].posed]
     xy, z = start.position.split((2, 1), 1)
 
     def place(own: Tensor, *_: Tensor) -> Lights:
         sideways, higher = own.split((2, 1), 1)
         return start.with_flash(position=torch.cat([xy + sideways * across, z * (higher * up).exp()], 1))
 
-    return Placing(place, relief_sigma=RELIEF_SIGMA)
+    return PositionPrior(place, relief_sigma=RELIEF_SIGMA)
 
 
 def _from_one_spot(position: Tensor) -> bool:

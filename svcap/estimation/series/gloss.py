@@ -11,9 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.planes import Coded, offset_log
+from svcap.estimation.planes import LogMaps, offset_log
 from svcap.estimation.series.per_pixel import Problem
-from svcap.estimation.series.views import Seen, robust_error
+from svcap.estimation.series.views import Observations, robust_error
 from svcap.estimation.shading import Incidence, View
 from svcap.rendering.filters import chroma, grey
 
@@ -23,21 +23,21 @@ HIDDEN = (24, 24)
 OUTPUTS = (1, 3, 1, 1)  # corrections of log specular, its tint, roughness and log diffuse
 TINT_GAIN, ROUGHNESS_GAIN = 0.5, 0.15
 CHROMA_GAIN = 3  # in the inputs: pigments differ less in hue than in lightness
-LEAST_SPREAD = 0.15  # added to the inputs' deviation, so that standardising a plain sample does not amplify its noise
+MIN_DEVIATION = 0.15  # added to the inputs' deviation, so that standardising a plain sample does not amplify its noise
 SPREAD_PENALTY, TINT_PENALTY = 0.002, 0.01  # on the outputs' variance and the tint's square, beside the log error
 ANCHOR_PENALTY = 0.2  # on the square of a change in gloss
 
 
-def appearance(problem: Problem, coded: Coded) -> Tensor:
+def appearance(problem: Problem, log_maps: LogMaps) -> Tensor:
     """(9, H, W): each pixel's log colour in its darkest photos and in its median one, and its log diffuse.
 
     Under lamps the darkest photos are shadows, so the brighter quartile takes their place.
     """
-    incidence, count = problem.incidence, len(problem.seen.pixels)
-    levels = offset_log(problem.seen.pixels / (incidence.strength * incidence.wi[:, 2:].clamp(min=0.1)))
+    incidence, count = problem.incidence, len(problem.observed.pixels)
+    levels = offset_log(problem.observed.pixels / (incidence.strength * incidence.wi[:, 2:].clamp(min=0.1)))
     ordered = levels.gather(0, grey(levels).argsort(0).expand_as(levels))
     extreme = ordered[: 1 + (count > 3)].mean(0) if incidence.view is None else ordered[3 * count // 4]
-    colours = extreme, ordered[(count - 1) // 2 : count // 2 + 1].mean(0), coded.log_diffuse[0]
+    colours = extreme, ordered[(count - 1) // 2 : count // 2 + 1].mean(0), log_maps.log_diffuse[0]
     return torch.cat([part for colour in colours for part in (grey(colour), CHROMA_GAIN * chroma(colour))])
 
 
@@ -56,7 +56,7 @@ class GlossModel(NamedTuple):
             weights = torch.randn(after, before + 1, generator=generator, device="cpu").to(inputs.device)
             layers.append((weights[:, 1:] * before**-0.5, weights[:, :1] * 0.5))
         layers[-1] = torch.zeros_like(layers[-1][0]), torch.zeros_like(layers[-1][1])
-        return cls(inputs.mean((1, 2), keepdim=True), inputs.var((1, 2)).mean().sqrt() + LEAST_SPREAD, layers)
+        return cls(inputs.mean((1, 2), keepdim=True), inputs.var((1, 2)).mean().sqrt() + MIN_DEVIATION, layers)
 
     def outputs(self, inputs: Tensor) -> Tensor:
         x = ((inputs - self.mean) / self.spread).flatten(1)
@@ -75,14 +75,14 @@ def _as_change(outputs: Tensor) -> Tensor:
     return F.pad(torch.cat(planes, 1), (0, 0, 0, 0, 0, 2))
 
 
-def fit_gloss(problem: Problem, coded: Coded, inputs: Tensor, anchored: bool = False) -> GlossModel:
+def fit_gloss(problem: Problem, log_maps: LogMaps, inputs: Tensor, anchored: bool = False) -> GlossModel:
     """Fit the MLP by Adam, on batches of pixels. Slopes are fixed, since free ones would bias it towards more gloss.
 
     If `anchored`, the maps' mean gloss is trusted, and is changed only on strong evidence.
     """
     model, (wi, strength, view, stretch) = GlossModel.untrained(inputs), problem.incidence
     order = torch.randperm(inputs[0].numel(), generator=torch.Generator().manual_seed(0), device="cpu").to(wi.device)
-    images = inputs, coded.tensor, wi, strength, *problem.seen, *(view or ())
+    images = inputs, log_maps.tensor, wi, strength, *problem.observed, *(view or ())
     shuffled = [image.flatten(-2).index_select(-1, order)[..., None, :] for image in images]
     size = min(BATCH * BATCH_PHOTOS // max(len(wi), BATCH_PHOTOS), len(order))
     parameters = [each.requires_grad_() for layer in model.layers for each in layer]
@@ -90,11 +90,16 @@ def fit_gloss(problem: Problem, coded: Coded, inputs: Tensor, anchored: bool = F
     for step in range(STEPS):
         optimiser.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 8, 1, 2 * (1 - step / STEPS))
         start = step % (len(order) // size) * size
-        looks, maps, wi, strength, *rest = (image[..., start : start + size] for image in shuffled)
-        seen, incidence = Seen(*rest[:4]), Incidence(wi, strength, View(*rest[4:]) if view else None, stretch)
+        features, maps, wi, strength, *rest = (image[..., start : start + size] for image in shuffled)
+        observed, incidence = (
+            Observations(*rest[:4]),
+            Incidence(wi, strength, View(*rest[4:]) if view else None, stretch),
+        )
         with torch.enable_grad():
-            outputs = model.outputs(looks)
-            error = robust_error(*seen.residual(incidence.shade(Coded(maps + _as_change(outputs)).maps()).radiance))
+            outputs = model.outputs(features)
+            error = robust_error(
+                *observed.residual(incidence.shade(LogMaps(maps + _as_change(outputs)).maps()).radiance)
+            )
             specular, tint, roughness, diffuse = outputs.split(OUTPUTS, 1)
             penalty = SPREAD_PENALTY * (specular.var() + roughness.var() + diffuse.var())
             penalty = penalty + TINT_PENALTY * tint.square().mean()

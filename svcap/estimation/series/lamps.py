@@ -5,15 +5,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.errors import SvcapError
-from svcap.estimation.planes import Coded
-from svcap.estimation.series.calibration import Placing, calibrate, first_lights, with_drift
-from svcap.estimation.series.directions import Relief, checked, falloff
-from svcap.estimation.series.lamp_gloss import fit_overall_gloss, gloss_note, plain
+from svcap.estimation.planes import LogMaps
+from svcap.estimation.series.calibration import PositionPrior, calibrate, first_lights, with_drift
+from svcap.estimation.series.directions import ShadingCovariance, check_directions, falloff
+from svcap.estimation.series.lamp_gloss import fit_overall_gloss, flat_start, gloss_note
 from svcap.estimation.series.lights import Lights
 from svcap.estimation.series.per_pixel import Sigmas
 from svcap.estimation.series.photometric_stereo import photometric_stereo
 from svcap.estimation.series.prior import Prior, fuse
-from svcap.estimation.series.reflectance import Small, solve_reflectance
+from svcap.estimation.series.reflectance import GlossOctave, solve_reflectance
 from svcap.estimation.series.result import Result, material_of
 from svcap.estimation.series.solver import Solver
 from svcap.estimation.series.views import Views
@@ -28,15 +28,15 @@ SIGMAS = Sigmas(diffuse=1.0, slope=0.2, slope_share=0, gloss=None)
 METAL_SIGMAS = SIGMAS._replace(diffuse=0.3, gloss=(0.6, 0.04))
 # Standard deviations in azimuth, elevation and log distance: of each lamp, and of all together. The key is whether a
 # file gives the directions.
-PLACE_SIGMAS = {False: ((0.2, 0.12, 0.25), (0.2, 0.01, 0.3)), True: ((0.03, 0.02, 0.1), (0.02, 0.005, 0.5))}
+POSITION_SIGMAS = {False: ((0.2, 0.12, 0.25), (0.2, 0.01, 0.3)), True: ((0.03, 0.02, 0.1), (0.02, 0.005, 0.5))}
 FLASH_SIGMA, LENS_SIGMA = 0.05, 0.7  # in the flash's place; in the camera's log distance, if its lens is unknown
 # A lamp's least elevation in radians, and the range of its first distance in half-widths of the sample.
 LOWEST, NEAREST, FURTHEST = 0.05, 4, 30
 # Shading also causes apparent shifts across the lamps' directions, up to this fraction of those along them.
 SHADING_SHARE = 0.8
 RELIEF_SIGMA = 0.2
-FEWEST_IN_A_DOME = 16
-MOST_BY_HAND = 64  # photos: more come from a rig, whose camera does not move
+MIN_DOME_LAMPS = 16
+MAX_HANDHELD_PHOTOS = 64  # photos: more come from a rig, whose camera does not move
 STILL = 0.1  # pixels: smaller shifts are measurement noise
 
 
@@ -51,25 +51,25 @@ def estimate_under_lamp(
     flashes = len(series.captures) - len(series.lamps.names)
     progress("aligning", 0)
     falloffs = falloff(views, flashes)
-    if len(views.captures) <= MOST_BY_HAND:
-        _steady(views, _first_lights(views, falloffs.new_tensor(series.lamps.directions), falloffs))
+    if len(views.captures) <= MAX_HANDHELD_PHOTOS:
+        _stabilise(views, _first_lights(views, falloffs.new_tensor(series.lamps.directions), falloffs))
     progress("finding the lamps", 0)
-    relief = Relief.of(views, flashes, series.lamps)
-    directions, notes, warnings = checked(series.lamps, falloffs, relief)
+    relief = ShadingCovariance.of(views, flashes, series.lamps)
+    directions, notes, warnings = check_directions(series.lamps, falloffs, relief)
     lights = _first_lights(views, directions, falloffs)
-    placing = _placing(views, lights, relief, series.lamps.measured and not warnings)
+    position_prior = _position_prior(views, lights, relief, series.lamps.measured and not warnings)
 
     prior = fuse(model, views, lights, metal, None, progress) if flashes else Prior([], None)
     for maps in prior.maps:
         maps.slope.zero_()
-    start = prior.maps[0] if flashes else plain(views, lights, bool(metal))
-    lights, coded = _calibrated(views, start, lights, placing, bool(metal))
+    start = prior.maps[0] if flashes else flat_start(views, lights, bool(metal))
+    lights, log_maps = _calibrated(views, start, lights, position_prior, bool(metal))
     grain = torch.clone if metal else grey if flashes else torch.zeros_like
     solver = Solver(views, lights, METAL_SIGMAS if metal else SIGMAS, prior.maps, grain=grain)
     # Only once the slopes are known can gloss be told from relief that is too fine for the small maps.
-    small = Small.of(solver, coded, progress)
-    coded, sigma, margin = fit_overall_gloss(small)
-    solved = solve_reflectance(solver, small._replace(coded=coded), metal, prior.metal, sigma, progress)
+    small = GlossOctave.of(solver, log_maps, progress)
+    log_maps, sigma, margin = fit_overall_gloss(small)
+    solved = solve_reflectance(solver, small._replace(log_maps=log_maps), metal, prior.metal, sigma, progress)
     material = material_of(series, solved)
     if not flashes:
         sparse = material.part(*[slice(None, None, max(max(material.shape) // 256, 1))] * 2)
@@ -89,13 +89,13 @@ def _first_lights(views: Views, directions: Tensor, falloffs: Tensor) -> Lights:
     return first_lights(views, torch.cat([camera[:flashes], raised * distance.clamp(NEAREST, FURTHEST)]), flashes)
 
 
-def _steady(views: Views, lights: Lights) -> None:
+def _stabilise(views: Views, lights: Lights) -> None:
     """Undo small shifts of the camera.
 
     Shadows and glints make a photo seem to move along its lamp's direction. So that component of the shifts is trusted
     only up to the size of the other components, which only the camera can cause.
     """
-    warp, pixel = find_warp(views, lights, plain(views, lights, metal=False), degree=1)
+    warp, pixel = find_warp(views, lights, flat_start(views, lights, metal=False), degree=1)
     moves = warp.coefficients - warp.coefficients.mean(0)
     pattern = F.normalize(lights.position, dim=1)[:, :2, None]
     pattern = pattern - pattern.mean(0)
@@ -107,14 +107,14 @@ def _steady(views: Views, lights: Lights) -> None:
     if moved > SHADING_SHARE * apparent.norm() + STILL * pixel * len(moves) ** 0.5:
         likely = 3 * rest.norm(dim=(0, 1)) / (2 * len(moves) - 3) ** 0.5
         moves = rest + apparent.clamp(-likely, likely) * pattern
-        views.straighten(warp._replace(coefficients=moves - moves.quantile(0.5, 0)).at(views.grids[0]))
+        views.apply_warp(warp._replace(coefficients=moves - moves.quantile(0.5, 0)).at(views.grids[0]))
 
 
-def _placing(views: Views, start: Lights, relief: Relief, measured: bool) -> Placing:
+def _position_prior(views: Views, start: Lights, relief: ShadingCovariance, measured: bool) -> PositionPrior:
     flashes, lamps = start.position[: start.flashes], start.position[start.flashes :]
     (x, y, z), distance = lamps.T, lamps.norm(dim=1)
     polar = torch.stack([torch.atan2(x, y), torch.asin(z / distance), distance.log()], 1)
-    own_sigmas, shared_sigmas = lamps.new_tensor(PLACE_SIGMAS[measured])
+    own_sigmas, shared_sigmas = lamps.new_tensor(POSITION_SIGMAS[measured])
     only_elevation = lamps.new_tensor([0, 1, 0])
     lens_sigma = LENS_SIGMA * (views.captures[0].record["capture"]["fov_source"] == "assumed" and not start.flashes)
 
@@ -128,33 +128,38 @@ def _placing(views: Views, start: Lights, relief: Relief, measured: bool) -> Pla
         camera = start.flash.position * (camera_distance * lens_sigma).exp()
         return start._replace(lamps=position).with_flash(position=camera)
 
-    dome = measured and len(lamps) >= FEWEST_IN_A_DOME
-    return Placing(place, lambda position: relief.misfit(position[start.flashes :]), RELIEF_SIGMA, dome)
+    dome = measured and len(lamps) >= MIN_DOME_LAMPS
+    return PositionPrior(place, lambda position: relief.misfit(position[start.flashes :]), RELIEF_SIGMA, dome)
 
 
-def _calibrated(views: Views, start: Coded, lights: Lights, placing: Placing, metal: bool) -> tuple[Lights, Coded]:
+def _calibrated(
+    views: Views, start: LogMaps, lights: Lights, position_prior: PositionPrior, metal: bool
+) -> tuple[Lights, LogMaps]:
     """Run `calibrate` from photometric stereo, with each lamp first scaled so that `start` gives its photo's mean
     colour.
     """
-    seen, lamps = views.observe(views.joint, lights), slice(lights.flashes, None)
-    incidence = lights.at(views.grids[views.joint].points(views.device))
+    observed, lamps = views.observe(views.joint_octave, lights), slice(lights.flashes, None)
+    incidence = lights.at(views.grids[views.joint_octave].points(views.device))
     ours, theirs = (
-        (image * seen.weight).sum((2, 3)) + 1e-3 for image in (incidence.shade(start.maps()).radiance, seen.pixels)
+        (image * observed.weight).sum((2, 3)) + 1e-3
+        for image in (incidence.shade(start.maps()).radiance, observed.pixels)
     )
     brightness = lights.flash.brightness.clone()
     brightness[lamps] *= (theirs / ours)[lamps]
     lights = lights.with_flash(brightness=brightness)
     if not metal:
-        seen = views.observe(views.joint, with_drift(views, lights, start, placing.dome))
-        seen.weight[: lights.flashes] = 0
-        lambertian = photometric_stereo(start, seen, incidence)
+        observed = views.observe(views.joint_octave, with_drift(views, lights, start, position_prior.dome))
+        observed.weight[: lights.flashes] = 0
+        lambertian = photometric_stereo(start, observed, incidence)
         start = (
-            Coded.of(start.log_diffuse, start.log_specular, start.roughness, lambertian.slope)
+            LogMaps.of(start.log_diffuse, start.log_specular, start.roughness, lambertian.slope)
             if lights.flashes
             else lambertian
         )
-    lights, coded = calibrate(views, start, lights, placing, tinted=metal or bool(lights.flashes), effort=0.5)
+    lights, log_maps = calibrate(
+        views, start, lights, position_prior, tinted=metal or bool(lights.flashes), iteration_factor=0.5
+    )
     assert lights.drift is not None
     # The part of the drift that all lamps share is albedo, and belongs in the maps.
     lights.drift[lamps] -= (lights.drift * lights.weight)[lamps].sum(0) / lights.weight[lamps].sum()
-    return lights, coded
+    return lights, log_maps

@@ -21,10 +21,10 @@ class Lights(NamedTuple):
     # Its `position` and `aim` have a row for each camera, and its `brightness`, (N, 3), each photo's exposure and
     # white balance. The rest has one row, since the photos share a lens, a tone curve and a sample.
     flash: Flash
-    room: Tensor  # (N, 3): how much of the unlit photo each contains
+    ambient: Tensor  # (N, 3): how much of the unlit photo each contains
     flashes: int  # so many of the first photos are lit by the flash
     lamps: Tensor | None = None  # (N, 3): under a still camera, the place of each light, the flash included
-    # (N, 3, H, W) on the octave `Views.joint`: a smooth log gain on each photo. It absorbs light that the model misses,
+    # (N, 3, H, W) on `Views.joint_octave`: a smooth log gain on each photo. It absorbs light that the model misses,
     # which would otherwise become slopes.
     drift: Tensor | None = None
 
@@ -47,7 +47,7 @@ class Lights(NamedTuple):
     def weight(self) -> Tensor:
         """(N, 1, 1, 1): how much each photo counts. Under a low lamp, much of a photo is cast shadow."""
         if self.lamps is None:
-            return self.room.new_ones(len(self.room), 1, 1, 1)
+            return self.ambient.new_ones(len(self.ambient), 1, 1, 1)
         height = self.lamps[:, 2] / self.lamps.norm(dim=1)
         return (height / height.max().clamp(max=UNSHADOWED)).clamp(max=1).pow(3).view(-1, 1, 1, 1).detach()
 

@@ -6,15 +6,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.planes import OFFSET, Coded, offset_log
-from svcap.estimation.series.views import Seen
+from svcap.estimation.planes import OFFSET, LogMaps, offset_log
+from svcap.estimation.series.views import Observations
 from svcap.estimation.shading import Incidence
 from svcap.rendering.brdf import dot
 from svcap.rendering.filters import blur, gradient, grey
 
 CURL_STEPS = 2
 MISALIGNMENT = 0.3  # of the photos' own pixels
-LEAST_PHOTO_SIGMA, LONE_PHOTO_SIGMA = 0.012, 0.2
+MIN_PHOTO_SIGMA, LONE_PHOTO_SIGMA = 0.012, 0.2
 SLOPES, GLOSS, RIGHT_SIDE = slice(0, 2), slice(2, 4), -1  # the columns of `Equations.system`
 
 
@@ -25,15 +25,17 @@ class Sigmas(NamedTuple):
     slope: float
     slope_share: float  # an added deviation of slopes, as a multiple of the RMS fine slope nearby
     gloss: tuple[float, float] | None  # in log specular and roughness; None holds them
-    caution: float = 3  # `photo` over the median residual of four photos; above 1, as the model's errors are correlated
-    photo: float = LEAST_PHOTO_SIGMA  # of the log photos about the best re-rendering
+    residual_factor: float = (
+        3  # `photo` over the median residual of four photos; above 1, as the model's errors are correlated
+    )
+    photo: float = MIN_PHOTO_SIGMA  # of the log photos about the best re-rendering
 
 
 class Problem(NamedTuple):
     """The data for refining one tile of one octave."""
 
-    prior: Coded
-    seen: Seen
+    prior: LogMaps
+    observed: Observations
     incidence: Incidence
     coarseness: float  # the width of its pixels over that of the photos' own
     no_slopes: int = 0  # so many of the first photos are left out of the equations for the slopes
@@ -51,12 +53,12 @@ class Equations(NamedTuple):
 
 def photo_sigma(problem: Problem, sigmas: Sigmas, steps: int) -> float:
     """Estimate the photos' standard deviation from the residuals of a fit that trusts them fully."""
-    fitted = refine(problem._replace(coarseness=torch.inf), sigmas._replace(photo=LEAST_PHOTO_SIGMA), steps)
-    residual, confidence = problem.seen.residual(problem.incidence.shade(fitted.maps()).radiance)
+    fitted = refine(problem._replace(coarseness=torch.inf), sigmas._replace(photo=MIN_PHOTO_SIGMA), steps)
+    residual, confidence = problem.observed.residual(problem.incidence.shade(fitted.maps()).radiance)
     left = float(residual[confidence > 0.25].abs().median().nan_to_num())
-    photos = float(problem.seen.weight.sum(0).mean().clamp(min=0.5))
+    photos = float(problem.observed.weight.sum(0).mean().clamp(min=0.5))
     # One photo can always be explained, and a few nearly so.
-    return max(sigmas.caution * left * (4 / photos) ** 0.5, LEAST_PHOTO_SIGMA, LONE_PHOTO_SIGMA / photos**2)
+    return max(sigmas.residual_factor * left * (4 / photos) ** 0.5, MIN_PHOTO_SIGMA, LONE_PHOTO_SIGMA / photos**2)
 
 
 def add_prior(system: Tensor, precision: Tensor, offset: Tensor) -> None:
@@ -76,8 +78,7 @@ def eliminate(system: Tensor, count: int) -> Tensor:
 
 
 def without_curl(slope: Tensor, steps: int) -> Tensor:
-    """Slopes, (2, H, W), with the fine part of their curl damped. No height field has curl, and half of the noise does.
-    """
+    """Slopes, (2, H, W), with their fine curl damped. A height field has no curl, but half of the noise is curl."""
     for _ in range(steps):
         x, y = F.pad(slope, (1, 1, 1, 1), mode="replicate")
         curl = F.pad(y[1:-1, 2:] - y[1:-1, :-2] - x[:-2, 1:-1] + x[2:, 1:-1], (1, 1, 1, 1))
@@ -87,11 +88,11 @@ def without_curl(slope: Tensor, steps: int) -> Tensor:
 
 def photo_variance(problem: Problem, sigmas: Sigmas) -> Tensor:
     """Each pixel's variance in log brightness. It is larger at edges, where any error in alignment or focus shows."""
-    steps = gradient(offset_log(grey(problem.seen.pixels.mean(0, keepdim=True))))
+    steps = gradient(offset_log(grey(problem.observed.pixels.mean(0, keepdim=True))))
     return sigmas.photo**2 + (MISALIGNMENT / problem.coarseness / 2) ** 2 * blur(dot(steps, steps), 1.0)
 
 
-def slope_precision(prior: Coded, sigmas: Sigmas) -> Tensor:
+def slope_precision(prior: LogMaps, sigmas: Sigmas) -> Tensor:
     """The precision of the prior on each pixel's two slopes, (2, H, W)."""
     variance = torch.full_like(prior.roughness, sigmas.slope**2)
     if sigmas.slope_share:
@@ -100,13 +101,13 @@ def slope_precision(prior: Coded, sigmas: Sigmas) -> Tensor:
     return (1 / variance[0]).expand(2, -1, -1)
 
 
-def linearise(problem: Problem, coded: Coded, sigmas: Sigmas, variance: Tensor) -> Equations:
-    """The normal equations about `coded`, with the prior on diffuse only. Shadows and glints get little weight, as
+def linearise(problem: Problem, log_maps: LogMaps, sigmas: Sigmas, variance: Tensor) -> Equations:
+    """The normal equations about `to_log`, with the prior on diffuse only. Shadows and glints get little weight, as
     outliers.
     """
-    maps = coded.maps()
+    maps = log_maps.maps()
     shading = problem.incidence.shade(maps)
-    residual, confidence = problem.seen.residual(shading.radiance)
+    residual, confidence = problem.observed.residual(shading.radiance)
     weight = confidence.mul_(grey(residual.square()).add_(4 * variance).rsqrt_().mul_(2 * variance.rsqrt()))
 
     # Derivatives of log radiance.
@@ -122,7 +123,7 @@ def linearise(problem: Problem, coded: Coded, sigmas: Sigmas, variance: Tensor) 
 
     weighted = weight * by_diffuse
     coupling = torch.stack([(weighted * column).sum(0) for column in columns])
-    coupling[RIGHT_SIDE] += (problem.prior.log_diffuse - coded.log_diffuse)[0] / sigmas.diffuse**2
+    coupling[RIGHT_SIDE] += (problem.prior.log_diffuse - log_maps.log_diffuse)[0] / sigmas.diffuse**2
     diffuse = coupling / ((weighted * by_diffuse).sum(0) + sigmas.diffuse**-2)
     system = weight.new_empty(len(columns) - 1, len(columns), *weight.shape[2:])
     for row in range(len(system)):
@@ -134,24 +135,24 @@ def linearise(problem: Problem, coded: Coded, sigmas: Sigmas, variance: Tensor) 
     return Equations(system, diffuse)
 
 
-def refine(problem: Problem, sigmas: Sigmas, steps: int, start: Coded | None = None) -> Coded:
+def refine(problem: Problem, sigmas: Sigmas, steps: int, start: LogMaps | None = None) -> LogMaps:
     """Take so many Gauss-Newton steps on each pixel's maps. Specular keeps its tint."""
-    prior, coded = problem.prior, (start or problem.prior).map(torch.clone)
+    prior, log_maps = problem.prior, (start or problem.prior).map(torch.clone)
     variance, precision = photo_variance(problem, sigmas), slope_precision(prior, sigmas)
     if sigmas.gloss:
         precision = torch.cat([precision, precision.new_tensor(sigmas.gloss).view(2, 1, 1).expand_as(precision) ** -2])
     for _ in range(steps):
-        system, diffuse = linearise(problem, coded, sigmas, variance)
-        offset = Coded((prior.tensor - coded.tensor)[0])
+        system, diffuse = linearise(problem, log_maps, sigmas, variance)
+        offset = LogMaps((prior.tensor - log_maps.tensor)[0])
         add_prior(system, precision, torch.cat([offset.slope, grey(offset.log_specular), offset.roughness]))
 
         step = eliminate(system, len(system))[:, RIGHT_SIDE]
         # A trust region of three deviations.
         step = step * (step.square() * precision / 9).sum(0).clamp_(min=1).rsqrt_()
-        coded.log_diffuse.add_((diffuse[RIGHT_SIDE] - (diffuse[:RIGHT_SIDE] * step[:, None]).sum(0)).clamp_(-1, 1))
-        coded.slope.copy_(prior.slope + without_curl(step[SLOPES] - offset.slope, CURL_STEPS))
+        log_maps.log_diffuse.add_((diffuse[RIGHT_SIDE] - (diffuse[:RIGHT_SIDE] * step[:, None]).sum(0)).clamp_(-1, 1))
+        log_maps.slope.copy_(prior.slope + without_curl(step[SLOPES] - offset.slope, CURL_STEPS))
         if sigmas.gloss:
             specular, roughness = step[GLOSS]
-            coded.log_specular.add_(specular)
-            coded.roughness.add_(roughness)
-    return coded
+            log_maps.log_specular.add_(specular)
+            log_maps.roughness.add_(roughness)
+    return log_maps

@@ -7,22 +7,22 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from svcap.estimation.planes import MAP_CHANNELS, Coded, Observed, offset_log
+from svcap.estimation.planes import MAP_CHANNELS, LogMaps, PhotoPlanes, offset_log
 from svcap.estimation.pyramid import tiles
 from svcap.estimation.series.gloss import GlossModel, appearance
 from svcap.estimation.series.lights import Lights
 from svcap.estimation.series.per_pixel import Problem, Sigmas, photo_sigma, refine
-from svcap.estimation.series.views import Seen, Views
+from svcap.estimation.series.views import Observations, Views
 from svcap.estimation.stages.strength import with_texture
-from svcap.estimation.stages.upsample import lift, needs_context
-from svcap.estimation.tiled import level
+from svcap.estimation.stages.upsample import needs_context, upsample_maps
+from svcap.estimation.tiled import octaves_above_coarse
 from svcap.network.models import Backend
 from svcap.network.precision import computing_in, fast_cpu_precision
 from svcap.network.signals import TEXTURE_SHARE
 from svcap.progress import Progress
 from svcap.rendering.filters import double, finest, grey
 from svcap.rendering.grid import Grid
-from svcap.rendering.workers import side_by_side
+from svcap.rendering.workers import parallel_map
 
 MARGINS = (10, 6)  # pixels around a tile, for the reach of the filters and the network; the second under lamps
 SIGMA_SIDE = 128  # of the middle part of an octave, from which the photos' standard deviation is found
@@ -37,41 +37,46 @@ class Solver(NamedTuple):
     views: Views
     lights: Lights
     sigmas: Sigmas
-    priors: Sequence[Coded] = ()  # the networks' maps from `views.joint` up, whose detail each octave starts with
+    priors: Sequence[
+        LogMaps
+    ] = ()  # the networks' maps from `views.joint_octave` up, whose detail each octave starts with
     model: Backend | None = None  # its detail network upsamples, from the first photo, where there are no `priors`
     gloss: GlossModel | None = None
     grain: Callable[[Tensor], Tensor] = grey  # without a network: maps the photos' log detail to that of specular
 
     @property
-    def _crowding(self) -> int:
+    def _tile_divisor(self) -> int:
         """By how much a tile's side is reduced, so that all photos' pixels in it stay in the cache."""
         return min(max(round(math.sqrt(len(self.views.captures) / 2)), 2), 8)
 
-    def problem(self, octave: int, prior: Coded, part: Grid | None = None) -> Problem:
+    def problem(self, octave: int, prior: LogMaps, part: Grid | None = None) -> Problem:
         views, lights = self.views, self.lights
         part, no_slopes = part or views.grids[octave], 0 if lights.lamps is None else lights.flashes
         incidence = lights.at(part.points(views.device))
         return Problem(prior, views.observe(octave, lights, part), incidence, part.dx / views.whole.dx, no_slopes)
 
-    def upsampled(self, octave: int, below: Coded, part: Grid) -> Problem:
-        """The problem for part of an octave, whose prior is the maps `below` upsampled. On `views.joint`, `below` is of
-        that octave itself.
+    def upsampled(self, octave: int, below: LogMaps, part: Grid) -> Problem:
+        """The problem for part of an octave, whose prior is the maps `below`, upsampled.
+
+        On `views.joint_octave`, `below` is already of that octave.
         """
-        grid, above_joint = self.views.grids[octave], octave - self.views.joint
+        grid, above_joint = self.views.grids[octave], octave - self.views.joint_octave
         if not above_joint:
             return self.problem(octave, below.map(lambda planes: planes[..., *grid.window(part)]), part)
         coarse = below.map(lambda planes: planes[..., *grid.scaled(0.5).window(part)])
         problem = self.problem(octave, coarse.map(double), part)
         prior = problem.prior
         if above_joint < len(self.priors):
-            detail = Coded(finest(self.priors[above_joint].tensor[..., *grid.window(part)]))
+            detail = LogMaps(finest(self.priors[above_joint].tensor[..., *grid.window(part)]))
             detail.slope.mul_(PRIOR_SLOPES)
             prior.tensor.add_(detail.tensor)
-        elif self.model and not needs_context(self.model.architecture, level(self.model, part.scaled(0.5))):
-            prior.tensor.copy_(self._by_network(self.model, coarse, problem.seen, part.scaled(0.5)).tensor)
+        elif self.model and not needs_context(
+            self.model.architecture, octaves_above_coarse(self.model, part.scaled(0.5))
+        ):
+            prior.tensor.copy_(self._by_network(self.model, coarse, problem.observed, part.scaled(0.5)).tensor)
         else:
-            mean = (problem.seen.pixels * problem.seen.weight).sum(0, keepdim=True) / (
-                problem.seen.weight.sum(0) + 1e-3
+            mean = (problem.observed.pixels * problem.observed.weight).sum(0, keepdim=True) / (
+                problem.observed.weight.sum(0) + 1e-3
             )
             texture = TEXTURE_SHARE * finest(offset_log(mean))
             prior.log_diffuse.add_(texture)
@@ -80,46 +85,48 @@ class Solver(NamedTuple):
             prior.tensor.add_(finest(self.gloss(appearance(problem, prior))))
         return problem
 
-    def _by_network(self, model: Backend, coarse: Coded, seen: Seen, grid: Grid) -> Coded:
-        """The maps on `grid`, doubled by the detail network. `seen` has the camera's response undone already."""
-        flash, photo = self.lights.flash, Observed.of(seen.pixels[:1], 1 - seen.unclipped[:1].sqrt())
+    def _by_network(self, model: Backend, coarse: LogMaps, observed: Observations, grid: Grid) -> LogMaps:
+        """The maps on `grid`, doubled by the detail network. `observed` has the camera's response undone already."""
+        flash, photo = self.lights.flash, PhotoPlanes.of(observed.pixels[:1], 1 - observed.unclipped[:1].sqrt())
         first = flash._replace(position=flash.position[:1], aim=flash.aim[:1], brightness=photo.tensor.new_ones(1, 1))
         with computing_in(fast_cpu_precision(model.device), model.device):
             points = grid.points(model.device)
-            maps, band = lift(model, coarse, None, photo, first._replace(tone=None), points, level(model, grid))
+            maps, band = upsample_maps(
+                model, coarse, None, photo, first._replace(tone=None), points, octaves_above_coarse(model, grid)
+            )
         return with_texture(maps, band.missing_detail()) if band else maps
 
-    def effort(self, octave: int, below: Coded) -> tuple[Sigmas, int]:
+    def settings(self, octave: int, below: LogMaps) -> tuple[Sigmas, int]:
         """An octave's standard deviations, and its number of steps."""
         grid = self.views.grids[octave]
         small, large = (grid.height * grid.width > pixels for pixels in (SMALL, LARGE))
         sigmas, steps = self.sigmas._replace(gloss=None) if large else self.sigmas, STEPS - small - large
-        most = SIGMA_SIDE // max(self._crowding // 2, 1) // 2 * 2
+        most = SIGMA_SIDE // max(self._tile_divisor // 2, 1) // 2 * 2
         corner = (max(side - most, 0) // 4 * 2 for side in grid.shape)
         middle = grid.crop(*corner, *(min(side, most) for side in grid.shape))
         return sigmas._replace(photo=photo_sigma(self.upsampled(octave, below, middle), sigmas, steps)), steps
 
-    def tiles(self, octave: int, below: Coded, progress: Progress) -> Iterator[tuple[Coded, Grid]]:
+    def tiles(self, octave: int, below: LogMaps, progress: Progress) -> Iterator[tuple[LogMaps, Grid]]:
         """An octave's refined maps, a tile at a time."""
-        grid, (sigmas, steps) = self.views.grids[octave], self.effort(octave, below)
-        parts = [*tiles(grid, self.views.device, MARGINS[self.lights.lamps is not None], self._crowding)]
+        grid, (sigmas, steps) = self.views.grids[octave], self.settings(octave, below)
+        parts = [*tiles(grid, self.views.device, MARGINS[self.lights.lamps is not None], self._tile_divisor)]
 
         @torch.no_grad()  # gradient mode is per thread
-        def solve(part: tuple[Grid, Grid]) -> tuple[Coded, Grid]:
+        def solve(part: tuple[Grid, Grid]) -> tuple[LogMaps, Grid]:
             tile, padded = part
             maps = refine(self.upsampled(octave, below, padded), sigmas, steps)
-            return Coded(maps.tensor[..., *padded.window(tile)]), tile
+            return LogMaps(maps.tensor[..., *padded.window(tile)]), tile
 
-        with side_by_side(solve, parts) as solved:
+        with parallel_map(solve, parts) as solved:
             for count, result in enumerate(solved):
                 progress(f"refining at {max(grid.shape)} px", count / len(parts))
                 yield result
 
-    def climb(self, coded: Coded, octaves: range, progress: Progress) -> Coded:
+    def solve_octaves(self, log_maps: LogMaps, octaves: range, progress: Progress) -> LogMaps:
         """The maps on the last of these octaves."""
         for octave in octaves:
-            grid, below = self.views.grids[octave], coded
-            coded = Coded(below.tensor.new_empty(1, sum(MAP_CHANNELS), *grid.shape))
+            grid, below = self.views.grids[octave], log_maps
+            log_maps = LogMaps(below.tensor.new_empty(1, sum(MAP_CHANNELS), *grid.shape))
             for maps, tile in self.tiles(octave, below, progress):
-                coded.tensor[..., *grid.window(tile)] = maps.tensor
-        return coded
+                log_maps.tensor[..., *grid.window(tile)] = maps.tensor
+        return log_maps

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from svcap.estimation.flash import censored_residual
-from svcap.estimation.planes import Observed, offset_log
+from svcap.estimation.planes import PhotoPlanes, offset_log
 from svcap.estimation.pyramid import Pyramid, resample, tiles
 from svcap.estimation.series.lights import Lights
 from svcap.estimation.tone_curve import undo_tone
@@ -21,14 +21,14 @@ from svcap.rendering.grid import Grid
 
 JOINT_PIXELS = 91 * 91  # at most, in the octave where lights and maps are solved together
 STORED_PIXELS = 13_000_000  # at most, in all photos together, in the finest of their reduced octaves that is kept
-LEAST_SHIFT = 0.1  # pixels: less is not worth the blur of resampling
+MIN_SHIFT = 0.1  # pixels: less is not worth the blur of resampling
 OUTLIER = 0.2  # in log brightness: larger residuals count linearly
 # The most that count as independent, since the model's errors are alike under neighbouring lights.
 INDEPENDENT_PHOTOS = 8
-FEATHER = 8  # pixels of `Capture.seen`, over which a photo fades in from its edge
+FEATHER = 8  # pixels of `Capture.coverage`, over which a photo fades in from its edge
 
 
-class Seen(NamedTuple):
+class Observations(NamedTuple):
     """N photos, ready to be compared with renderings."""
 
     pixels: Tensor  # (N, 3, H, W): the flash's or lamp's light alone, at the normalised exposure
@@ -37,7 +37,7 @@ class Seen(NamedTuple):
     weight: Tensor  # (N, 1, H, W): 0 where a photo does not reach
 
     @classmethod
-    def of(cls, pixels: Tensor, clipped: Tensor, weight: Tensor) -> "Seen":
+    def of(cls, pixels: Tensor, clipped: Tensor, weight: Tensor) -> "Observations":
         return cls(pixels, offset_log(pixels), (1 - clipped).square_(), weight)
 
     def residual(self, radiance: Tensor) -> tuple[Tensor, Tensor]:
@@ -56,60 +56,60 @@ class Views:
     """A series' photos as pyramids on one set of grids."""
 
     def __init__(self, series: Series, coarsest: int, device: torch.device) -> None:
-        self.captures, self.without_flash, self.device = series.captures, series.room, device
-        self._coarsest, self._masks = coarsest, [_feathered(capture.seen, device) for capture in series.captures]
+        self.captures, self.unlit, self.device = series.captures, series.ambient, device
+        self._coarsest, self._masks = coarsest, [_feathered(capture.coverage, device) for capture in series.captures]
         self.pyramids = [self._pyramid(capture) for capture in series.captures]
-        self.room = series.room and self._pyramid(series.room)
+        self.ambient = series.ambient and self._pyramid(series.ambient)
         self.grids, self.whole = self.pyramids[0].grids, self.pyramids[0].whole
         self.aimed = not series.rectified  # whether it is known where each camera's axis met the sample
         # Whether the networks see more of the material than the crop, to which the solver is confined.
         self.surrounded = series.captures[0].surround is not None
         # The octave on which lights and maps are solved together.
-        self.joint = 0 if series.lamps else self.pyramids[0].octave_within(JOINT_PIXELS)
+        self.joint_octave = 0 if series.lamps else self.pyramids[0].octave_within(JOINT_PIXELS)
 
     def _pyramid(self, capture: Capture) -> Pyramid:
         return Pyramid(capture, self._coarsest, self.device, most_stored=STORED_PIXELS // len(self.captures))
 
-    def straighten(self, shifts: Tensor) -> None:
+    def apply_warp(self, shifts: Tensor) -> None:
         """Warp the photos in place. `shifts`, (N, 2, H, W) on octave 0, say how far right and up each is displaced."""
         for index, (capture, shift) in enumerate(zip(self.captures, shifts / self.whole.dx, strict=True)):
-            if shift.abs().max() > LEAST_SHIFT:
+            if shift.abs().max() > MIN_SHIFT:
                 _shift(capture, shift.cpu(), self.grids[0], self.whole)
                 self.pyramids[index] = self._pyramid(capture)
 
     def finest(self, capture: Capture) -> int:
         """The last octave in which a photo has detail of its own."""
-        return max(len(self.grids) - 1 - max(math.floor(0.3 - math.log2(capture.resolution)), 0), self.joint)
+        return max(len(self.grids) - 1 - max(math.floor(0.3 - math.log2(capture.resolution)), 0), self.joint_octave)
 
-    def reach(self, index: int, grid: Grid) -> Tensor:
+    def coverage(self, index: int, grid: Grid) -> Tensor:
         """(1, 1, H, W): 1 where a photo shows the sample."""
         if (mask := self._masks[index]) is None:
             return torch.ones(1, 1, *grid.shape, device=self.device)
         return resample(mask[None, None], self.whole.resized(*mask.shape), grid)
 
-    def read(self, octave: int, part: Grid | None = None) -> tuple[Observed, Tensor, Tensor]:
+    def read(self, octave: int, part: Grid | None = None) -> tuple[PhotoPlanes, Tensor, Tensor]:
         """The N photos; their weights; and the pixels of the one without flash, or zeros."""
         grid = part or self.grids[octave]
-        photos = Observed(torch.cat([pyramid.photo(octave, grid).tensor for pyramid in self.pyramids]))
-        weight = torch.cat([self.reach(n, grid) * (octave <= self.finest(c)) for n, c in enumerate(self.captures)])
-        return photos, weight, self.room.photo(octave, grid).pixels if self.room else weight.new_zeros(1, 1, 1, 1)
+        photos = PhotoPlanes(torch.cat([pyramid.photo(octave, grid).tensor for pyramid in self.pyramids]))
+        weight = torch.cat([self.coverage(n, grid) * (octave <= self.finest(c)) for n, c in enumerate(self.captures)])
+        return photos, weight, self.ambient.photo(octave, grid).pixels if self.ambient else weight.new_zeros(1, 1, 1, 1)
 
-    def observe(self, octave: int, lights: Lights, part: Grid | None = None) -> Seen:
+    def observe(self, octave: int, lights: Lights, part: Grid | None = None) -> Observations:
         """The photos with the camera's response undone, and without the room's light."""
-        (photos, weight, room), tone = self.read(octave, part), lights.flash.tone
-        light, room = (image if tone is None else undo_tone(image, tone) for image in (photos.pixels, room))
-        if self.room:
-            light = (light - lights.room[..., None, None] * room).clamp_(min=0)
+        (photos, weight, ambient), tone = self.read(octave, part), lights.flash.tone
+        light, ambient = (image if tone is None else undo_tone(image, tone) for image in (photos.pixels, ambient))
+        if self.ambient:
+            light = (light - lights.ambient[..., None, None] * ambient).clamp_(min=0)
         scale = 1 / lights.flash.brightness[..., None, None]
         if lights.drift is not None:
-            scale = resample(scale / lights.drift.exp(), self.grids[self.joint], part or self.grids[octave])
-        return Seen.of(light * scale, photos.clipped, weight * lights.weight)
+            scale = resample(scale / lights.drift.exp(), self.grids[self.joint_octave], part or self.grids[octave])
+        return Observations.of(light * scale, photos.clipped, weight * lights.weight)
 
 
-def _feathered(seen: np.ndarray | None, device: torch.device) -> Tensor | None:
-    if seen is None or seen.all():
+def _feathered(coverage: np.ndarray | None, device: torch.device) -> Tensor | None:
+    if coverage is None or coverage.all():
         return None
-    mask = torch.from_numpy(seen).to(device)
+    mask = torch.from_numpy(coverage).to(device)
     return (blur(mask, FEATHER) * 2 - 1).clamp(min=0).square() * mask
 
 

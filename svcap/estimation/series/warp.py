@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.planes import Coded, offset_log
+from svcap.estimation.planes import LogMaps, offset_log
 from svcap.estimation.pyramid import resample
 from svcap.estimation.series.lights import Lights
 from svcap.estimation.series.per_pixel import RIGHT_SIDE
@@ -29,9 +29,9 @@ DAMPING, PER_DEGREE = 1e-3, 4  # of a step, for each pixel in a cell; and its fa
 PIXEL_VARIANCE = 100  # the prior variance of a pixel's albedo and slopes, relative to the photos' noise
 # The prior's precision on a warp, for each pixel, in pixels. Shading makes relief seem to move with the light, by an
 # error that more pixels do not average out. Pigment gives a precision well above this, and mere relief does not.
-STIFFNESS = 0.08
-YIELDING = 0.8  # pixels: the scale of the heavy-tailed prior, beyond which it gives way
-SETTLED = 0.05  # pixels: a smaller step ends an octave
+PRIOR_PRECISION = 0.08
+PRIOR_SCALE = 0.8  # pixels: the scale of the heavy-tailed prior, beyond which it gives way
+TOLERANCE = 0.05  # pixels: a smaller step ends an octave
 MOVING = slice(2, None)  # the equations' rows, without the first photo's x and y
 
 
@@ -75,35 +75,35 @@ class Cells(NamedTuple):
         return blocks.permute(2, 4, 0, 1, 3, 5).reshape(-1, *images.shape[:2], self.side**2)
 
 
-def find_warp(views: Views, lights: Lights, coded: Coded, degree: int) -> tuple[Warp, float]:
+def find_warp(views: Views, lights: Lights, log_maps: LogMaps, degree: int) -> tuple[Warp, float]:
     """Align the photos from coarse to fine, with the first held still. Also returns the width of the finest pixels
     used.
 
-    `coded` are maps on `views.joint`, of which only the broad gloss is used.
+    `to_log` are maps on `views.joint_octave`, of which only the broad gloss is used.
     """
     count = len(views.captures)
     warp = Warp(lights.position.new_zeros(count, 2, (degree + 1) * (degree + 2) // 2), degree)
     last = views.pyramids[0].octave_within(PHOTO_PIXELS // count)
     colour_weight = 1 if lights.flashes < count else COLOUR_WEIGHT
-    broad = Coded(blur(coded.tensor, 3.0))
+    broad = LogMaps(blur(log_maps.tensor, 3.0))
     broad.slope.zero_()
     for octave in range(last + 1):
         grid, (photos, weight, _) = views.grids[octave], views.read(octave)
         detail = _detail(photos.pixels)
         weight = weight * (1 - photos.clipped.amax(1, keepdim=True))
         cells = Cells.of(grid)
-        maps = Coded(resample(broad.tensor, views.grids[views.joint], cells.centres)).maps()
-        effects = _effects(lights.at(cells.centres.points(views.device)).shade(maps))
-        of_albedo, _ = effects.split((1, 2), -1)
+        maps = LogMaps(resample(broad.tensor, views.grids[views.joint_octave], cells.centres)).maps()
+        derivatives = _derivatives(lights.at(cells.centres.points(views.device)).shade(maps))
+        of_albedo, _ = derivatives.split((1, 2), -1)
         shown = (cells.split(weight).mean(3) > 0.8).float()
         for _ in range(max(STEPS >> max(octave - 1, 0), 2)):
             moved = _warped(detail, warp, grid)
             brightness, _ = moved.split(1, 1)
-            equations = _equations(brightness, cells, effects, shown)
-            equations += colour_weight * _equations(_pigment(moved), cells, of_albedo, shown)
+            equations = _equations(brightness, cells, derivatives, shown)
+            equations += colour_weight * _equations(_chroma_residual(moved), cells, of_albedo, shown)
             step = _step(equations, cells, warp, min(degree, octave + 1) if octave < last else degree)
             warp = warp._replace(coefficients=warp.coefficients + step * grid.dx)
-            if step.norm(dim=2).max() < SETTLED:
+            if step.norm(dim=2).max() < TOLERANCE:
                 break
     return warp, views.grids[last].dx
 
@@ -127,7 +127,7 @@ def _local_mean(images: Tensor, side: int) -> Tensor:
     return F.interpolate(F.avg_pool2d(images, side, ceil_mode=True), images.shape[2:], mode="bilinear")
 
 
-def _pigment(detail: Tensor) -> Tensor:
+def _chroma_residual(detail: Tensor) -> Tensor:
     """Colour detail, less the part that correlates with brightness across the photos, which gloss and the tone curve
     cause.
     """
@@ -145,19 +145,19 @@ def _warped(images: Tensor, warp: Warp, grid: Grid) -> Tensor:
     return F.grid_sample(images, torch.stack([u, v], -1), padding_mode="border", align_corners=False)
 
 
-def _effects(shading: Shading) -> Tensor:
+def _derivatives(shading: Shading) -> Tensor:
     """(cells, N, 3): the derivatives of each photo's log brightness by log albedo and by the two slopes."""
     return F.pad(shading.sensitivity, (0, 0, 0, 0, 1, 0), value=1).flatten(2).permute(2, 0, 1)
 
 
-def _equations(plane: Tensor, cells: Cells, effects: Tensor, shown: Tensor) -> Tensor:
+def _equations(plane: Tensor, cells: Cells, derivatives: Tensor, shown: Tensor) -> Tensor:
     """Each cell's normal equations in the shifts of a plane of the photos: (cells, 2N, 2N + 1).
 
-    `effects` are those of a pixel's own unknowns, and `shown`, (cells, N, 1), is 0 where a photo misses a cell.
+    `derivatives` are those of a pixel's own unknowns, and `shown`, (cells, N, 1), is 0 where a photo misses a cell.
     """
     values, gradients = cells.split(plane)[:, :, 0], cells.split(gradient(plane)) / 2
-    effects, eye = effects * shown, torch.eye(effects.shape[2], device=values.device)
-    explained = effects @ torch.linalg.solve(effects.mT @ effects + eye / PIXEL_VARIANCE, effects.mT)
+    derivatives, eye = derivatives * shown, torch.eye(derivatives.shape[2], device=values.device)
+    explained = derivatives @ torch.linalg.solve(derivatives.mT @ derivatives + eye / PIXEL_VARIANCE, derivatives.mT)
     unexplained = torch.diag_embed(shown[..., 0]) - explained
     residual = unexplained @ values  # the photos less their re-renderings
     squares = (values * residual).sum(1, keepdim=True) / (unexplained.diagonal(0, 1, 2).sum(1) + 0.1)[:, None, None]
@@ -170,7 +170,7 @@ def _step(equations: Tensor, cells: Cells, warp: Warp, degree: int) -> Tensor:
     """The change in the warp's coefficients up to that degree, in pixels."""
     degrees = equations.new_tensor([d for d in range(degree + 1) for _ in range(d + 1)])
     terms = warp.terms(cells.centres.points(equations.device)).flatten(1)[: len(degrees)]
-    hessian, downhill = equations[:, MOVING, MOVING.start : RIGHT_SIDE], equations[:, MOVING, RIGHT_SIDE]
+    hessian, descent = equations[:, MOVING, MOVING.start : RIGHT_SIDE], equations[:, MOVING, RIGHT_SIDE]
     system = torch.einsum("cij,klc->ikjl", hessian, terms[:, None] * terms).flatten(2).flatten(0, 1)
     damping = (DAMPING * cells.side**2 * PER_DEGREE ** (degrees - 1).relu()).repeat(hessian.shape[1])
     # The prior is on each photo's warp less their mean, so that the first photo counts like any other.
@@ -179,8 +179,8 @@ def _step(equations: Tensor, cells: Cells, warp: Warp, degree: int) -> Tensor:
     precision = torch.kron(centring, torch.eye(2 * len(degrees), device=equations.device))
     so_far = warp.coefficients[..., : len(degrees)] / cells.grid.dx
     largest = (so_far - so_far.mean(0)).square().sum((1, 2)).max()
-    precision *= STIFFNESS * len(equations) * cells.side**2 / (1 + largest / YIELDING**2) ** 2
+    precision *= PRIOR_PRECISION * len(equations) * cells.side**2 / (1 + largest / PRIOR_SCALE**2) ** 2
     pull = precision @ so_far[1:].flatten()
-    step = torch.linalg.solve(system + damping.diag() + precision, (terms @ downhill).T.flatten() - pull)
+    step = torch.linalg.solve(system + damping.diag() + precision, (terms @ descent).T.flatten() - pull)
     step = step.view(-1, 2, len(degrees))
     return F.pad(step, (0, warp.coefficients.shape[2] - len(degrees), 0, 0, 1, 0))

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from svcap.estimation.fitting.uniform import Fit
-from svcap.estimation.flash import censored_residual, squash
-from svcap.estimation.planes import Coded, Observed, offset_log
+from svcap.estimation.flash import censored_residual, soft_normalise
+from svcap.estimation.planes import LogMaps, PhotoPlanes, offset_log
 from svcap.estimation.radial import radial_trend
 from svcap.estimation.stages.grain import grain
-from svcap.estimation.stages.readings import QUIET, SENSITIVITY_KNEE, remainder, summary, weighed
+from svcap.estimation.stages.inputs import NOISE_VARIANCE, SENSITIVITY_KNEE, fit_inputs, remainder, weighted_sum
 from svcap.network.models import Backend, evaluate
 from svcap.network.signals import TEXTURE_SHARE, compress
 from svcap.rendering.filters import blur, chroma, double, grey, halve
@@ -21,13 +21,13 @@ TEXTURE_KNEE = 1 / 16  # in log brightness, beyond which texture is compressed a
 
 
 class Coarse(NamedTuple):
-    maps: Coded
+    maps: LogMaps
     context: Tensor
     log_exposure: Tensor  # (B, 1, 1, 1): log(albedo at the normalised exposure / true albedo)
 
 
 @torch.no_grad()
-def coarse_inputs(photo: Observed, grid: Grid, fit: Fit) -> dict[str, Tensor]:
+def coarse_inputs(photo: PhotoPlanes, grid: Grid, fit: Fit) -> dict[str, Tensor]:
     """The network's inputs and basis images, at a quarter of the size of `photo`, which covers `grid`."""
     flash, grid = fit.flash, grid.scaled(0.25)
     points, half = grid.points(photo.tensor.device), photo.map(halve)
@@ -37,8 +37,8 @@ def coarse_inputs(photo: Observed, grid: Grid, fit: Fit) -> dict[str, Tensor]:
     ratio = torch.mul(*censored_residual(log_photo, shading.radiance, 1 - quarter.clipped))
     unclipped = 1 - grey(quarter.clipped)
     high_pass = (ratio - blur(ratio.exp(), TEXTURE_SCALE / grid.dx).log()) * unclipped
-    sensitivity = squash(shading.sensitivity, SENSITIVITY_KNEE)
-    return summary(fit) | {
+    sensitivity = soft_normalise(shading.sensitivity, SENSITIVITY_KNEE)
+    return fit_inputs(fit) | {
         "photo": log_photo,
         "ratio": ratio,
         "high_pass": high_pass,
@@ -49,9 +49,9 @@ def coarse_inputs(photo: Observed, grid: Grid, fit: Fit) -> dict[str, Tensor]:
         "specular_share": shading.specular_share,
         "sensitivity": sensitivity,
         "slope_evidence": sensitivity * compress(grey(high_pass) / TEXTURE_KNEE),
-        "contrast": (halve((grey(log_half) - double(grey(log_photo))).square()) + QUIET).log() / 2,
+        "contrast": (halve((grey(log_half) - double(grey(log_photo))).square()) + NOISE_VARIANCE).log() / 2,
         "grain": grain(log_full, log_half, log_photo, shading.direction),
-        "remainder": remainder(flash.levelled(quarter.pixels), shading),
+        "remainder": remainder(flash.normalised(quarter.pixels), shading),
     }
 
 
@@ -61,7 +61,7 @@ def correct_fit(model: Backend, inputs: dict[str, Tensor], fit: Fit) -> Coarse:
     high_pass, halo, texture = inputs["high_pass"], inputs["halo"], inputs["ratio"] - inputs["halo"]
 
     start = inputs["fit_diffuse"] + TEXTURE_SHARE * high_pass
-    diffuse = (start + outputs["diffuse_level"]) + weighed(
+    diffuse = (start + outputs["diffuse_level"]) + weighted_sum(
         outputs,
         "diffuse",
         shade=grey(texture - high_pass),
@@ -72,7 +72,7 @@ def correct_fit(model: Backend, inputs: dict[str, Tensor], fit: Fit) -> Coarse:
     )
     start = offset_log(grey(fit.maps.specular)) + TEXTURE_SHARE * grey(high_pass)
     # Specular can take the photo's tint or the fit's, but cannot drift to a colour of its own.
-    specular = (start + outputs["specular_level"]) + weighed(
+    specular = (start + outputs["specular_level"]) + weighted_sum(
         outputs,
         "specular",
         high_pass=grey(high_pass),
@@ -81,4 +81,6 @@ def correct_fit(model: Backend, inputs: dict[str, Tensor], fit: Fit) -> Coarse:
         fit_tint=chroma(inputs["fit_specular"]),
     )
     roughness = inputs["fit_roughness"] + outputs["roughness_level"] + outputs["roughness"]
-    return Coarse(Coded.of(diffuse, specular, roughness, outputs["slope"]), outputs["context"], outputs["log_exposure"])
+    return Coarse(
+        LogMaps.of(diffuse, specular, roughness, outputs["slope"]), outputs["context"], outputs["log_exposure"]
+    )

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.flash import squash
-from svcap.estimation.stages.readings import QUIET
+from svcap.estimation.flash import soft_normalise
+from svcap.estimation.stages.inputs import NOISE_VARIANCE
 from svcap.rendering.filters import double, gradient, grey
 
 
@@ -17,7 +17,7 @@ def grain(log_full: Tensor, log_half: Tensor, log_quarter: Tensor, direction: Te
     flash shades only slopes that lean towards or away from it, so relief has radial gradients and print does not.
     Relief has no colour of its own. Hollows skew the texture towards dark, and glints towards light.
     """
-    x, y = squash(direction[:, :2], 0.05).split(1, 1)
+    x, y = soft_normalise(direction[:, :2], 0.05).split(1, 1)
     statistics = []
     for fine, coarse in ((log_full, log_half), (log_half, log_quarter)):
         detail = fine - double(coarse)
@@ -27,10 +27,10 @@ def grain(log_full: Tensor, log_half: Tensor, log_quarter: Tensor, direction: Te
         power, skew, with_colour, xx, yy, xy = pooled.split(1, 1)
         radial = (xx - yy) * (x * x - y * y) + 4 * xy * x * y
         statistics += [
-            (power + QUIET).log() / 2,
-            skew / (power + QUIET),
-            ((with_colour - power).clamp(min=0) + QUIET / 10).log() / 2,
-            (xx + yy + QUIET).log() / 2,
-            radial / (xx + yy + QUIET),
+            (power + NOISE_VARIANCE).log() / 2,
+            skew / (power + NOISE_VARIANCE),
+            ((with_colour - power).clamp(min=0) + NOISE_VARIANCE / 10).log() / 2,
+            (xx + yy + NOISE_VARIANCE).log() / 2,
+            radial / (xx + yy + NOISE_VARIANCE),
         ]
     return torch.cat(statistics, 1)

@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from svcap.estimation.flash import squash
-from svcap.estimation.planes import Coded
+from svcap.estimation.flash import soft_normalise
+from svcap.estimation.planes import LogMaps
 from svcap.rendering.brdf import dot
 from svcap.rendering.filters import grey
 
@@ -20,15 +20,15 @@ UNDER_THE_FLASH = 0.02  # radians, within which the direction to the flash is un
 TEXTURE_CHANNELS = 4
 
 
-def texture(maps: Coded) -> Tensor:
+def texture(maps: LogMaps) -> Tensor:
     """(B, 4, H, W): the brightness of log diffuse, the two slopes, and roughness."""
     return torch.cat([grey(maps.log_diffuse), maps.slope, maps.roughness], 1)
 
 
-def with_texture(maps: Coded, more: Tensor) -> Coded:
+def with_texture(maps: LogMaps, more: Tensor) -> LogMaps:
     """A copy of the maps with `more`, which has the channels of `texture`, added."""
     shade, slope, roughness = more.split((1, 2, 1), 1)
-    return Coded.of(maps.log_diffuse + shade, maps.log_specular, maps.roughness + roughness, maps.slope + slope)
+    return LogMaps.of(maps.log_diffuse + shade, maps.log_specular, maps.roughness + roughness, maps.slope + slope)
 
 
 class Band(NamedTuple):
@@ -41,10 +41,9 @@ class Band(NamedTuple):
     to_flash: Tensor  # (B, 2, H, W)
 
     def variances(self, values: Tensor) -> Tensor:
-        """The squares of a band of `texture`, with the slopes split into radial and tangential parts as in `log_gain`.
-        """
+        """The squares of a band of `texture`, with slopes split into radial and tangential parts like `log_gain`."""
         shade, slope, roughness = values[:, :1], values[:, 1:3], values[:, 3 : self.log_gain.shape[1]]
-        way, both = squash(self.to_flash, UNDER_THE_FLASH), dot(slope, slope)
+        way, both = soft_normalise(self.to_flash, UNDER_THE_FLASH), dot(slope, slope)
         radial = dot(slope, way).square() + both * (1 - dot(way, way)) / 2
         return torch.cat([shade.square(), radial, both - radial, roughness.square()], 1)
 
@@ -52,6 +51,6 @@ class Band(NamedTuple):
         """What the gains add to the band."""
         log_gain = F.pad(self.log_gain.clamp(*LOG_GAINS), (0, 0, 0, 0, 0, TEXTURE_CHANNELS - self.log_gain.shape[1]))
         for_diffuse, radial, across, for_roughness = (log_gain.exp() - 1).split(1, 1)
-        (shade, slope, roughness), way = self.values.split((1, 2, 1), 1), squash(self.to_flash, UNDER_THE_FLASH)
+        (shade, slope, roughness), way = self.values.split((1, 2, 1), 1), soft_normalise(self.to_flash, UNDER_THE_FLASH)
         slope = torch.addcmul(slope * across, way, dot(slope, way) * (radial - across))
         return torch.cat([shade * for_diffuse, slope, roughness * for_roughness], 1)

@@ -1,5 +1,4 @@
-"""The structure stage: a second two-stream network sees the sample at 256 pixels, where a stone or a stud shows whole.
-"""
+"""The structure stage: a second two-stream network sees the sample at 256 pixels, where stones or studs show whole."""
 
 from typing import NamedTuple
 
@@ -9,20 +8,20 @@ from torch import Tensor
 from svcap.estimation.fitting.mixture import SIZES, STARTS, Mixtures
 from svcap.estimation.fitting.uniform import Fit
 from svcap.estimation.flash import censored_residual
-from svcap.estimation.planes import Coded, Observed, offset_exp, offset_log
+from svcap.estimation.planes import LogMaps, PhotoPlanes, offset_exp, offset_log
 from svcap.estimation.shading import FlatSurface
-from svcap.estimation.stages.readings import examine, remainder, summary, weighed
+from svcap.estimation.stages.inputs import fit_inputs, local_inputs, remainder, weighted_sum
 from svcap.estimation.stages.strength import Band, texture
 from svcap.network.models import Backend, evaluate
 from svcap.rendering.filters import blur, chroma, finest, gradient, grey
 from svcap.rendering.tensors import constant
 
 TEXTURE_SCALE = 4.0  # pixels
-BOLDEST_REMAINDER = 1.5  # in log diffuse: subtracting a bright highlight leaves mostly noise
+MAX_REMAINDER = 1.5  # in log diffuse: subtracting a bright highlight leaves mostly noise
 
 
 class Structure(NamedTuple):
-    maps: Coded
+    maps: LogMaps
     context: Tensor
     bands: tuple[Band, ...]  # as `split_bands` gives them
     metal: Tensor  # (B, 1, H, W): the logarithm of the odds that a pixel is metal
@@ -30,7 +29,7 @@ class Structure(NamedTuple):
     encoded: list[Tensor]  # the encoder's features, where the back end gives them
 
 
-class _Reading(NamedTuple):
+class _MixtureMaps(NamedTuple):
     """The maps that one mixture predicts at each pixel, and how well it fits there."""
 
     log_diffuse: Tensor
@@ -41,20 +40,24 @@ class _Reading(NamedTuple):
 
 
 @torch.no_grad()
-def _read(mixtures: Mixtures, log_pixels: Tensor, clipped: Tensor, surface: FlatSurface) -> dict[str, _Reading]:
+def _mixture_maps(
+    mixtures: Mixtures, log_pixels: Tensor, clipped: Tensor, surface: FlatSurface
+) -> dict[str, _MixtureMaps]:
     responsibility, residual = mixtures.assign(log_pixels, clipped, surface)
     each = offset_log(mixtures.diffuse), offset_log(mixtures.specular), mixtures.roughness, mixtures.radial
     groups = (values.split(SIZES, 1) for values in (torch.cat(each, 2), responsibility, responsibility * residual))
-    readings = {}
+    images = {}
     for name, parameters, shares, residuals in zip(STARTS, *groups, strict=True):
         mixed = (parameters.flatten(2).mT @ shares.flatten(2)).unflatten(2, log_pixels.shape[-2:])
         diffuse, specular, roughness, radial = mixed.split([values.shape[2] for values in each], 1)
         brightness = grey(residual := residuals.sum(1))
-        readings[name] = _Reading(diffuse + residual, specular.add(brightness, alpha=0.5), roughness, radial, brightness)
-    return readings
+        images[name] = _MixtureMaps(
+            diffuse + residual, specular.add(brightness, alpha=0.5), roughness, radial, brightness
+        )
+    return images
 
 
-def split_bands(maps: Coded) -> tuple[Tensor, Tensor]:
+def split_bands(maps: LogMaps) -> tuple[Tensor, Tensor]:
     """The finest octave of `texture`, and all the broader slopes."""
     whole = texture(maps)
     fine = finest(whole)
@@ -66,13 +69,17 @@ class StructureStage:
     """The structure network's inputs for `maps`, whose pixels are at `points`. `photo` has twice their size."""
 
     def __init__(
-        self, maps: Coded, context: Tensor, photo: Observed, fit: Fit, mixtures: Mixtures, points: Tensor
+        self, maps: LogMaps, context: Tensor, photo: PhotoPlanes, fit: Fit, mixtures: Mixtures, points: Tensor
     ) -> None:
-        inputs, shading, halved = examine(maps, photo, fit.flash, points)
-        inputs |= summary(fit) | {"maps": maps.tensor, "context": context, "vignette": fit.flash.log_vignette(points)}
+        inputs, shading, halved = local_inputs(maps, photo, fit.flash, points)
+        inputs |= fit_inputs(fit) | {
+            "maps": maps.tensor,
+            "context": context,
+            "vignette": fit.flash.log_vignette(points),
+        }
         surface = shading.incidence.flat()
         inputs["ratio"] = torch.mul(*censored_residual(inputs["photo"], fit.radiance(surface), 1 - halved.clipped))
-        self._mixed = _read(mixtures, inputs["photo"], halved.clipped, surface)
+        self._mixed = _mixture_maps(mixtures, inputs["photo"], halved.clipped, surface)
         for name, (diffuse, specular, roughness, *fitness) in self._mixed.items():
             departures = (
                 diffuse - inputs["fit_diffuse"],
@@ -85,7 +92,7 @@ class StructureStage:
         self._texture = self._log_ratio - blur(self._log_ratio, TEXTURE_SCALE)
 
     def _specular_change(self, outputs: dict[str, Tensor]) -> Tensor:
-        return weighed(
+        return weighted_sum(
             outputs,
             "specular",
             error=grey(self._inputs["error"]),
@@ -104,21 +111,21 @@ class StructureStage:
         maps, inputs, fine = self._maps, self._inputs, self._texture
         outputs, error = evaluate(model, "structure", inputs), inputs["error"]
         left = remainder(offset_exp(inputs["photo"]), self._shading) - maps.log_diffuse
-        diffuse = weighed(
+        diffuse = weighted_sum(
             outputs,
             "diffuse",
             error=grey(error),
             error_colour=chroma(error),
-            remainder=left.clamp(-BOLDEST_REMAINDER, BOLDEST_REMAINDER) * (1 - grey(self._halved.clipped)),
+            remainder=left.clamp(-MAX_REMAINDER, MAX_REMAINDER) * (1 - grey(self._halved.clipped)),
             texture=fine,
             own_colour=chroma(maps.log_diffuse - inputs["fit_diffuse"]),
             **{name: mixed.log_diffuse - maps.log_diffuse for name, mixed in self._mixed.items()},
         )
         of_mixtures = {name: mixed.roughness - maps.roughness for name, mixed in self._mixed.items()}
-        roughness = weighed(outputs, "roughness", texture=fine, **of_mixtures)
+        roughness = weighted_sum(outputs, "roughness", texture=fine, **of_mixtures)
         shading, edges = fine * inputs["sensitivity"], gradient(self._log_ratio)
-        slope = weighed(outputs, "slope", own=maps.slope, shading=shading, gradient=edges)
-        maps = Coded(maps.tensor + Coded.of(diffuse, self._specular_change(outputs), roughness, slope).tensor)
+        slope = weighted_sum(outputs, "slope", own=maps.slope, shading=shading, gradient=edges)
+        maps = LogMaps(maps.tensor + LogMaps.of(diffuse, self._specular_change(outputs), roughness, slope).tensor)
 
         gains = zip(split_bands(maps), (outputs["log_gain"], outputs["broad_log_gain"]), strict=True)
         bands = tuple(Band(values, gain, inputs["light"]) for values, gain in gains)

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from svcap.estimation.flash import Flash
-from svcap.estimation.planes import Coded, Observed
-from svcap.estimation.stages.readings import examine, weighed
+from svcap.estimation.planes import LogMaps, PhotoPlanes
+from svcap.estimation.stages.inputs import local_inputs, weighted_sum
 from svcap.estimation.stages.strength import Band, texture
 from svcap.network import detail as detail_network
 from svcap.network.architecture import Architecture
@@ -26,10 +26,10 @@ def needs_context(architecture: Architecture, octave: float) -> bool:
     return any(signal.name == "context" for signal in architecture.tables[f"{_network(octave)}_coarse"])
 
 
-def reach(architecture: Architecture, octave: float) -> int:
+def receptive_radius(architecture: Architecture, octave: float) -> int:
     """The radius of the whole stage's receptive field, in pixels of its input."""
     blocks = {"relief": architecture.relief_blocks, "detail": architecture.detail_blocks}
-    return detail_network.reach(blocks[_network(octave)]) + 3
+    return detail_network.receptive_radius(blocks[_network(octave)]) + 3
 
 
 def _without_checker(image: Tensor) -> Tensor:
@@ -39,14 +39,20 @@ def _without_checker(image: Tensor) -> Tensor:
     return (blocks - checker * signs).view_as(image)
 
 
-def lift(
-    model: Backend, maps: Coded, context: Tensor | None, photo: Observed, flash: Flash, points: Tensor, octave: float
-) -> tuple[Coded, Band | None]:
+def upsample_maps(
+    model: Backend,
+    maps: LogMaps,
+    context: Tensor | None,
+    photo: PhotoPlanes,
+    flash: Flash,
+    points: Tensor,
+    octave: float,
+) -> tuple[LogMaps, Band | None]:
     """Upsample `maps` to twice their size, that of `photo`. Also returns the new band, if the model predicts its gains.
 
     `points` are the positions of the pixels of `maps`, which are `octave` octaves finer than the coarse network's.
     """
-    inputs, octave = examine(maps, photo, flash, points).inputs, min(octave, TRAINED_OCTAVES - 1)
+    inputs, octave = local_inputs(maps, photo, flash, points).inputs, min(octave, TRAINED_OCTAVES - 1)
     inputs |= {"maps": maps.tensor, "octave": torch.full_like(inputs["contrast"], octave)}
     inputs |= {} if context is None else {"context": context}
     outputs = evaluate(model, _network(octave), inputs)
@@ -54,11 +60,11 @@ def lift(
 
     shade = grey(inputs["detail"])
     colour = inputs["detail"] - shade
-    change = Coded.of(
-        weighed(outputs, "diffuse", shade=shade, colour=colour, error=double(inputs["error"])),
-        weighed(outputs, "specular", shade=shade, colour=colour),
-        weighed(outputs, "roughness", shade=shade),
-        weighed(outputs, "slope", shading=shade * inputs["fine_sensitivity"], gradient=gradient(shade)),
+    change = LogMaps.of(
+        weighted_sum(outputs, "diffuse", shade=shade, colour=colour, error=double(inputs["error"])),
+        weighted_sum(outputs, "specular", shade=shade, colour=colour),
+        weighted_sum(outputs, "roughness", shade=shade),
+        weighted_sum(outputs, "slope", shading=shade * inputs["fine_sensitivity"], gradient=gradient(shade)),
     )
     band = Band(texture(change), outputs["log_gain"], double(inputs["light"])) if "log_gain" in outputs else None
-    return Coded(double(maps.tensor) + change.tensor), band
+    return LogMaps(double(maps.tensor) + change.tensor), band

@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from svcap.errors import SvcapError, naming
+from svcap.errors import SvcapError, error_prefix
 from svcap.export import gltf
 from svcap.export.textures import Textures
 from svcap.files import sha256
@@ -73,7 +73,7 @@ class Reconstruction:
     def posed_views(self, progress: Progress = quiet) -> list[PosedView]:
         def decode(name: str) -> dict[str, Tensor]:
             view = self._read(name, STEREO_SIZE)
-            with naming(self.folder / name):
+            with error_prefix(self.folder / name):
                 check_order(self.solver, view.photos[lit_pixels(view)] / self.gain, None, view.names)
             return decode_features(self.solver, view, self.gain, self.poses[name])._asdict()
 

@@ -8,7 +8,7 @@ from PIL import ExifTags, Image
 
 from svcap.errors import SvcapError
 from svcap.images import colour_space
-from svcap.images.arrays import TIFF_CHANNELS, TIFF_MAGIC, decode_plain, to_float, to_integers, to_uint16
+from svcap.images.arrays import TIFF_CHANNELS, TIFF_MAGIC, decode_pixels, to_float, to_integers, to_uint16
 from svcap.images.colour import linear_to_srgb
 from svcap.images.colour_space import ColourSpace
 from svcap.images.headers import declared_space, open_header, primary_image_info, profile_space, upright
@@ -49,7 +49,7 @@ def _decode_tiff(data: bytes) -> tuple[np.ndarray, ColourSpace, Tags] | None:
     space = profile_space(exif.get(Tag.InterColorProfile))
     if not space or exif.get(Tag.PhotometricInterpretation) not in TIFF_CHANNELS:
         return None
-    if (stored := decode_plain(data)) is None:
+    if (stored := decode_pixels(data)) is None:
         raise ValueError
     if stored.dtype.kind == "f":
         stored = np.nan_to_num(stored, posinf=0).clip(0)
@@ -109,7 +109,7 @@ def _decode_high_bit_depth(image: Image.Image, data: bytes) -> np.ndarray:
         import imagecodecs
 
         return to_uint16(np.atleast_3d(imagecodecs.avif_decode(data, index=0)), primary_image_info(data)["bit_depth"])
-    if (stored := decode_plain(data)) is None:
+    if (stored := decode_pixels(data)) is None:
         raise ValueError
     return stored
 

@@ -33,12 +33,12 @@ class Photo:
     focal_length: float | None = None  # in units of the photo's diagonal
     flash_fired: bool | None = None
     sha256: str | None = None
-    light_gathered: float | None = None  # time × ISO / f-number²: pixel values under constant light scale with it
+    exif_exposure: float | None = None  # time × ISO / f-number²: pixel values under constant light scale with it
     lens_doubt: str | None = None  # why EXIF is not to be trusted; `focal_length` is then None, or a best estimate
     raw: bool = False
     orientation: int = 1  # the EXIF orientation that was applied to the stored pixels
 
-    def turned_as(self, orientation: int) -> "Photo":
+    def with_orientation(self, orientation: int) -> "Photo":
         """This photo as if its file had that EXIF orientation. 1 gives the pixels as they are stored."""
         if orientation == self.orientation:
             return self

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import cv2
 import numpy as np
 
-from svcap.editing.geometry import ENLARGED, enlargement_notice
+from svcap.editing.geometry import ENLARGEMENT_THRESHOLD, enlargement_notice
 from svcap.errors import SvcapError
 from svcap.images.arrays import fit_within
 from svcap.material.encodings import encode
@@ -142,10 +142,10 @@ def prepare(photo: Photo, framing: Framing, flash: bool = True) -> Prepared:
     size_cm = width_cm and [round(width_cm, 3), round(width_cm * height / width, 3)]
     record = {"photo": {"sha256": photo.sha256}, "capture": geometry, "size_cm": size_cm}
     resized = _resized(capture, framing)
-    if resized.pixels.shape[1] > ENLARGED * width:
+    if resized.pixels.shape[1] > ENLARGEMENT_THRESHOLD * width:
         advice.append(enlargement_notice((height, width)))
     return Prepared(
-        replace(resized, record=record, light_gathered=photo.light_gathered, raw=photo.raw),
+        replace(resized, record=record, exif_exposure=photo.exif_exposure, raw=photo.raw),
         notes,
         advice,
     )
@@ -169,7 +169,7 @@ def _resized(capture: Capture, framing: Framing) -> Capture:
     size = math.ceil(max(sides) * (min(scale / MIN_TILE_FRACTION, 1) if framing.tileable else scale) - 1e-6)
     pixels_for(size, sides)
     pixels, clipped = (fit_within(image, size, enlarge=True) for image in (capture.pixels, capture.clipped))
-    return replace(capture, pixels=pixels, clipped=clipped, unresized=capture.overview())
+    return replace(capture, pixels=pixels, clipped=clipped, original_overview=capture.overview())
 
 
 def photo_previews(photo: Photo, capture: Capture) -> dict[str, bytes]:

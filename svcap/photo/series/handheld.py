@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from svcap.errors import SvcapError, naming
+from svcap.errors import SvcapError, error_prefix
 from svcap.files import sha256
 from svcap.photo.advice import NO_FLASH, lacks_flash, unevenness
 from svcap.photo.capture import Capture
@@ -17,9 +17,9 @@ from svcap.photo.framing.prepare import Framing, photo_previews, prepare, rectif
 from svcap.photo.framing.rectify import project, recover_pose
 from svcap.photo.framing.surround import find_surround
 from svcap.photo.listing import in_glob_order, prefer_raw
+from svcap.photo.series.ambient import AMBIENT_UNUSED, AMBIENT_USED, contains_ambient
 from svcap.photo.series.matching import Group, PhotoSummary, coverage_mask, find_group
 from svcap.photo.series.plane import intrinsics, largest_rectangle
-from svcap.photo.series.unlit import AMBIENT_UNUSED, AMBIENT_USED, contains_ambient
 from svcap.progress import Progress, quiet, tracked
 
 MAX_PHOTOS = 16
@@ -42,7 +42,7 @@ class Series(NamedTuple):
     """Aligned photos of one sample, ready for estimation."""
 
     captures: list[Capture]  # the photos with flash or lamp; the first carries the series' `record`
-    room: Capture | None  # a photo of the ambient light alone
+    ambient: Capture | None  # a photo of the ambient light alone
     notes: list[str]  # what was chosen or assumed
     warnings: list[str]  # about single photos
     previews: dict[str, bytes]  # of the first photo, by name
@@ -93,11 +93,11 @@ def prepare_series(
         no_flash = []
     warnings += [f"{path} is left out: one photo without flash is enough" for path in no_flash[1:]]
     lit = [capture for path, capture in captures.items() if path not in no_flash]
-    room = captures[no_flash[0]] if no_flash and contains_ambient(lit, captures[no_flash[0]]) else None
-    notes += [f"{path.name} has no flash, and {AMBIENT_USED if room else AMBIENT_UNUSED}" for path in no_flash[:1]]
+    ambient = captures[no_flash[0]] if no_flash and contains_ambient(lit, captures[no_flash[0]]) else None
+    notes += [f"{path.name} has no flash, and {AMBIENT_USED if ambient else AMBIENT_UNUSED}" for path in no_flash[:1]]
     lit[0] = replace(lit[0], record=series_record(reference, summaries))
     rectified = bool(poses) or not reference.posed
-    return Series(lit, room, notes, warnings, preview, rectified=rectified)
+    return Series(lit, ambient, notes, warnings, preview, rectified=rectified)
 
 
 def series_record(reference: Capture, summaries: Sequence[PhotoSummary]) -> dict[str, Any]:
@@ -114,7 +114,7 @@ def _reference(group: Group, framing: Framing, rectified: bool) -> tuple[Capture
     if posed and group.corners is None:
         lenses = [(matrix, intrinsics(other.shape, other.focal)) for other, matrix in others]
         rectangle = largest_rectangle(first.shape, intrinsics(first.shape, first.focal), lenses)
-    with naming(first.path):
+    with error_prefix(first.path):
         framing = framing if rectangle is None else replace(framing, corners=rectangle.tolist())
         capture, (crop, lens), _ = prepare(group.photo, framing)
     if capture.record["capture"]["fov_source"] == "assumed" and not posed:
@@ -147,14 +147,16 @@ def _without_flash(captures: dict[Path, Capture], fired: dict[Path, bool | None]
 
 def _fill_uncovered(capture: Capture, reference: Capture) -> Capture:
     """Fill the part of a capture that its photo does not cover with the reference, matched in local mean colour."""
-    if capture.seen is None or capture.seen.all():
+    if capture.coverage is None or capture.coverage.all():
         return capture
-    seen, size = cv2.erode(capture.seen, np.ones((3, 3)))[..., None], capture.pixels.shape[1::-1]
-    small = (cv2.resize(c.pixels, seen.shape[:2], interpolation=cv2.INTER_AREA) * seen for c in (capture, reference))
+    coverage, size = cv2.erode(capture.coverage, np.ones((3, 3)))[..., None], capture.pixels.shape[1::-1]
+    small = (
+        cv2.resize(c.pixels, coverage.shape[:2], interpolation=cv2.INTER_AREA) * coverage for c in (capture, reference)
+    )
     own_mean, reference_mean = (
         cv2.GaussianBlur(image, (0, 0), 12) + 1e-3 * image.mean((0, 1)) + 1e-9 for image in small
     )
-    outside = cv2.resize(seen, size) < 0.5
+    outside = cv2.resize(coverage, size) < 0.5
     capture.pixels[outside] = reference.pixels[outside] * cv2.resize(own_mean / reference_mean, size)[outside]
     capture.clipped[outside] = reference.clipped[outside]
     return capture
@@ -168,7 +170,7 @@ def register_to(reference: Capture, photo: Photo, corners: np.ndarray, focal: fl
         "resolution": max(pose.shape) / max(shape),
         "raw": photo.raw,
     }
-    capture = replace(rectified_capture(photo, pose, shape), posed=False, light_gathered=photo.light_gathered, **fields)
+    capture = replace(rectified_capture(photo, pose, shape), posed=False, exif_exposure=photo.exif_exposure, **fields)
     if reference.surround and fields["seen"].all():
         capture = replace(capture, surround=find_surround(photo, pose))
     return _fill_uncovered(capture, reference)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from svcap.errors import SvcapError, naming
+from svcap.errors import SvcapError, error_prefix
 from svcap.images.arrays import fit_within
 from svcap.photo.decoding.read import Photo, read_photo
 from svcap.photo.framing import markers
@@ -28,7 +28,7 @@ class PhotoSummary(NamedTuple):
     path: Path
     sha256: str
     flash_fired: bool | None
-    light_gathered: float | None
+    exif_exposure: float | None
     shape: tuple[int, ...]
     orientation: int
     focal: float  # in pixels
@@ -38,7 +38,7 @@ class PhotoSummary(NamedTuple):
 
     @classmethod
     def read(cls, path: Path, framing: Framing) -> "PhotoSummary":
-        with naming(path):
+        with error_prefix(path):
             photo = read_photo(path)
         sheet = markers.find_sheet(photo) if framing.crop == "auto" else None
         large = fit_within(photo.pixels, PYRAMID_SIZES[1])
@@ -47,7 +47,7 @@ class PhotoSummary(NamedTuple):
     @classmethod
     def of(cls, path: Path, photo: Photo, framing: Framing, *levels: np.ndarray) -> "PhotoSummary":
         """Summarise a photo. `levels` are its pixels at the first of `PYRAMID_SIZES`, or at both."""
-        metadata = str(photo.sha256), photo.flash_fired, photo.light_gathered, photo.pixels.shape, photo.orientation
+        metadata = str(photo.sha256), photo.flash_fired, photo.exif_exposure, photo.pixels.shape, photo.orientation
         focal = focal_length(photo, framing.fov)[0]
         return cls(path, *metadata, focal, None, DetailPyramid.of(photo, levels), fit_within(levels[0], 64))
 
@@ -118,7 +118,7 @@ def find_group(summaries: Sequence[PhotoSummary], framing: Framing, rectified: b
     for reference in [0] if framing.corners is not None else flash_first:
         if reference not in remaining or len(remaining) <= (len(largest.members) if largest else 1):
             continue
-        with naming(summaries[reference].path):
+        with error_prefix(summaries[reference].path):
             photo = read_photo(summaries[reference].path)
             corners = choose_crop(photo, framing)[1]
         region = summaries[reference].frame if corners is None else corners

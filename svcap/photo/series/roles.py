@@ -33,8 +33,8 @@ def classify_lighting(
     images = np.stack([greys[summary.path] for summary in rest])
     directionality, peak = _directionality(images)
     levels = images.mean((1, 2))
-    if all(summary.light_gathered for summary in rest):
-        levels = levels / [summary.light_gathered for summary in rest]
+    if all(summary.exif_exposure for summary in rest):
+        levels = levels / [summary.exif_exposure for summary in rest]
 
     roles = Roles([], flashes, [], [])
     for index, summary in enumerate(rest):

@@ -12,7 +12,7 @@ import numpy as np
 
 from svcap.editing import tone
 from svcap.images.arrays import encode_image, encode_jpeg, fit_within, media_type, to_integers
-from svcap.images.strips import side_by_side
+from svcap.images.strips import parallel_map
 from svcap.material import derived
 from svcap.material.material import Material
 from svcap.material.shot import Shot
@@ -123,7 +123,7 @@ def _encode_maps(material: Material) -> tuple[dict[str, str], float]:
     max_normal_xy = max(abs(float(value) / zero - 1) for plane in (x, y) for value in (plane.min(), plane.max()))
     maps: dict[str, tuple[np.ndarray, float]] = {name: (material.stored[name], 1) for name in names}
     maps |= {"normalX": (x, 1 / max_normal_xy), "normalY": (y, 1 / max_normal_xy), "normalZ": (z, 1)}
-    return dict(zip(maps, side_by_side(lambda each: picture(*each), maps.values()), strict=True)), max_normal_xy
+    return dict(zip(maps, parallel_map(lambda each: picture(*each), maps.values()), strict=True)), max_normal_xy
 
 
 @cache

@@ -21,17 +21,17 @@ RECIPE_WEIGHTS = {
 
 def add_wear(c: Canvas, surface: Surface) -> None:
     """Add signs of use to a surface, in place: smudges, scratches, dust, and shadow or dirt in the hollows."""
-    surface.roughness += c.noise(c.scale(2, 20), 1.5) * c.scale(0.003, 0.04)
+    surface.roughness += c.noise(c.log_uniform(2, 20), 1.5) * c.log_uniform(0.003, 0.04)
     if c.chance(0.25):
-        scratches = c.scratches(c.count(3, 60))
-        surface.height -= scratches * c.scale(0.00005, 0.0005)
+        scratches = c.scratches(c.log_uniform_int(3, 60))
+        surface.height -= scratches * c.log_uniform(0.00005, 0.0005)
         surface.roughness += scratches * c.between(0, 0.2)
     if c.chance(0.2):
         dust = Surface(c.colour(0.2), surface.height, c.constant(0.8), c.constant(0))
-        dusty = surface.cover(dust, smoothstep(c.noise(c.scale(50, 200), 3), c.between(2.3, 3), 3.5))
+        dusty = surface.cover(dust, smoothstep(c.noise(c.log_uniform(50, 200), 3), c.between(2.3, 3), 3.5))
         surface.colour, surface.roughness, surface.metal = dusty.colour, dusty.roughness, dusty.metal
     if c.chance(0.6):
-        radius = c.scale(0.003, 0.012)
+        radius = c.log_uniform(0.003, 0.012)
         depth = (c.blur(surface.height, radius) - surface.height) / radius
         surface.shade(-np.clip(depth * c.between(0.3, 2), -0.1, 1.5))
 

@@ -47,13 +47,13 @@ class Canvas:
     def between(self, low: float, high: float) -> float:
         return float(self.rng.uniform(low, high))
 
-    def scale(self, low: float, high: float) -> float:
+    def log_uniform(self, low: float, high: float) -> float:
         """A log-uniform random number."""
         return math.exp(self.between(math.log(low), math.log(high)))
 
-    def count(self, low: int, high: int) -> int:
+    def log_uniform_int(self, low: int, high: int) -> int:
         """A log-uniform random integer."""
-        return round(self.scale(low, high))
+        return round(self.log_uniform(low, high))
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
@@ -122,7 +122,7 @@ class Canvas:
                 second, first = np.minimum(second, np.maximum(first, distance)), np.minimum(first, distance)
         return Cells(np.sqrt(first), np.sqrt(second) - np.sqrt(first), labels[nearest])
 
-    def relief(self, field: Field, rms_slope: float) -> Field:
+    def with_rms_slope(self, field: Field, rms_slope: float) -> Field:
         """Scale a field into a height field whose slopes have the given root mean square."""
         return field * (rms_slope / (math.sqrt(2 * np.mean(height_to_slope(field) ** 2)) + 1e-9))
 
@@ -142,16 +142,16 @@ class Canvas:
     def motifs(self) -> Field:
         """A mask of lettering, dots, stars, boxes or curls."""
         sheet = np.zeros((2 * self.size,) * 2, np.uint8)
-        radius, kind = self.scale(0.02, 0.2), self.rng.integers(5)
+        radius, kind = self.log_uniform(0.02, 0.2), self.rng.integers(5)
         for _ in range(math.ceil(self.between(0.04, 0.2) / radius**2 / (2 if kind == 0 else 1))):
             centre, r = self.rng.uniform(0.4, 1.4, 2) * self.size, radius * self.between(0.4, 1.2) * self.size
             stroke = max(round(r * self.between(0.06, 0.25)), 1)
             if kind == 0:
-                word = "".join(self.rng.choice(list(string.ascii_letters), self.count(2, 5)))
+                word = "".join(self.rng.choice(list(string.ascii_letters), self.log_uniform_int(2, 5)))
                 origin = int(centre[0]), int(centre[1])
                 cv2.putText(sheet, word, origin, int(self.rng.integers(8)), r / 18, 255, stroke, cv2.LINE_AA)
                 continue
-            corners = {1: 40, 2: 2 * self.count(4, 9), 3: self.count(3, 6), 4: 60}[int(kind)]
+            corners = {1: 40, 2: 2 * self.log_uniform_int(4, 9), 3: self.log_uniform_int(3, 6), 4: 60}[int(kind)]
             t = np.arange(corners) / corners
             radii = {2: 1 - 0.6 * (np.arange(corners) % 2), 4: 1.5 * t}.get(int(kind), np.ones(corners)) * r
             angle = 2 * np.pi * (t * (self.between(1, 2.5) if kind == 4 else 1) + self.rng.random())

@@ -126,7 +126,7 @@ class Lighting(NamedTuple):
         return (maps.diffuse * (irradiance + room) + maps.specular * (gloss + room)) * tint
 
 
-def meter(radiance: Tensor, level: Tensor | float) -> Tensor:
+def auto_exposure(radiance: Tensor, level: Tensor | float) -> Tensor:
     """Auto-exposure: the gain, (..., 1, 1, 1), that brings the clipped image's mean to `level`.
 
     The gain is limited to the range that a phone can reach.

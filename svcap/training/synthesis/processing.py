@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from svcap.estimation.planes import Observed
+from svcap.estimation.planes import PhotoPlanes
 from svcap.images.colour import linear_to_srgb, srgb_to_linear
 from svcap.photo.capture import CLIPPED
 from svcap.rendering.filters import halve
@@ -81,7 +81,7 @@ class Processing(NamedTuple):
         quality = None if self.quality is None else torch.where(where, 100, self.quality)
         return self._replace(**artefacts, quality=quality)
 
-    def develop(self, exposed: Tensor, noise: Tensor) -> Observed:
+    def develop(self, exposed: Tensor, noise: Tensor) -> PhotoPlanes:
         """Run the pipeline on exposed linear light, and return the 8-bit result, linearised, with its clipping mask.
 
         `noise` is standard normal, and broadcasts over `exposed`.
@@ -98,4 +98,4 @@ class Processing(NamedTuple):
         if self.quality is not None:
             image = torch.where(self.quality < 100, jpeg(image, self.quality.clamp(max=99)).clamp(0, 1), image)
         image = (image * 255).round() / 255
-        return Observed.of(srgb_to_linear(image) * self.white, (image >= CLIPPED).float())
+        return PhotoPlanes.of(srgb_to_linear(image) * self.white, (image >= CLIPPED).float())

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from svcap.estimation.planes import Linear
+from svcap.estimation.planes import LinearMaps
 from svcap.material.sets import DIELECTRIC
 from svcap.rendering.brdf import dot
 from svcap.rendering.filters import grey
@@ -69,7 +69,7 @@ def place_texture(assets: Assets, sampler: Sampler, side: int, magnified: float)
 
 
 class Layer(NamedTuple):
-    """A placed texture, and an affine map of its nine `Linear` channels that augments colour, gloss and relief."""
+    """A placed texture, and an affine map of its nine `LinearMaps` channels that augments colour, gloss and relief."""
 
     placement: Placement
     matrix: Tensor  # (B, 9, 9)
@@ -277,16 +277,16 @@ class Swatch(NamedTuple):
         """Texels of the first layer per half-width of the sample."""
         return self.first.placement.density
 
-    def truth(self, points: Tensor, spacing: float) -> Linear:
+    def truth(self, points: Tensor, spacing: float) -> LinearMaps:
         """The ground-truth maps, (..., B, 9, H, W), at `points`, (..., 3, H, W), that are `spacing` apart."""
         inside, bevels, shade = self.shapes.evaluate(points, spacing)
         _, embossed_bevels, embossed_shade = self.embossing.evaluate(points, spacing)
-        first, second = Linear(self.first.sample(points)), Linear(self.second.sample(points))
+        first, second = LinearMaps(self.first.sample(points)), LinearMaps(self.second.sample(points))
         weight = torch.lerp(self.second_weight[:, :1], self.second_weight[:, 1:], inside)
-        mixed = Linear(torch.lerp(first.tensor, second.tensor, weight))
+        mixed = LinearMaps(torch.lerp(first.tensor, second.tensor, weight))
         slope = torch.lerp(mixed.slope, (first.slope + second.slope) * 0.75, self.added_relief)
         slope = slope + bevels + embossed_bevels + self.waves.slope(points)
         specular = mixed.specular.clamp(0, 1)
         diffuse = (mixed.diffuse * shade * embossed_shade).clamp(min=0).minimum((1 - specular) * 0.97)
         roughness = mixed.roughness * (1 + (self.varnish - 1) * inside)
-        return Linear.of(diffuse, specular, roughness.clamp(0.08, 1), slope.clamp(-2, 2))
+        return LinearMaps.of(diffuse, specular, roughness.clamp(0.08, 1), slope.clamp(-2, 2))

@@ -7,14 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.flash import Flash, shade
-from svcap.estimation.planes import Coded, Linear, Observed, offset_log
+from svcap.estimation.planes import LinearMaps, LogMaps, PhotoPlanes, offset_log
 from svcap.material.sets import DIELECTRIC
 from svcap.network.signals import MEAN_LEVEL
 from svcap.rendering.filters import blur, grey
 from svcap.rendering.grid import Grid
 from svcap.training.batches import is_metal
 from svcap.training.datasets import TEXTURE_SIZE
-from svcap.training.synthesis.camera import Lighting, Pose, meter
+from svcap.training.synthesis.camera import Lighting, Pose, auto_exposure
 from svcap.training.synthesis.library import Assets
 from svcap.training.synthesis.processing import Processing, blur_3x3
 from svcap.training.synthesis.sampler import Sampler
@@ -32,8 +32,8 @@ AUGMENTATION = Augmentation(
 class Window(NamedTuple):
     """A window of each of B photos, at the sensor's resolution, with its ground truth."""
 
-    photo: Observed
-    truth: Linear  # at the normalised exposure
+    photo: PhotoPlanes
+    truth: LinearMaps  # at the normalised exposure
     flash: Flash  # perturbed, to mimic a fitted flash
     points: Tensor  # (B, 3, H, W): where the pixels lie on the sample
 
@@ -44,7 +44,7 @@ def _peaks(sampler: Sampler, noise: Tensor) -> Tensor:
     return (field / field.std((-2, -1), keepdim=True) - sampler.between(1.8, 3.2)).relu()
 
 
-def _with_specks(maps: Linear, sampler: Sampler, noise: Tensor) -> Linear:
+def _with_specks(maps: LinearMaps, sampler: Sampler, noise: Tensor) -> LinearMaps:
     """Add pale specks and lines of pigment, which look much like glints, and move sparse metal into diffuse.
 
     At inference most samples are constrained to be non-metal, so a bright speck that is not in diffuse is lost.
@@ -58,14 +58,14 @@ def _with_specks(maps: Linear, sampler: Sampler, noise: Tensor) -> Linear:
     distance = (field / field.std() - sampler.normal(0.7)).abs() * LINE_SIGMA  # in pixels, about
     line = (sampler.between(0.6, 1.6) - distance).clamp(0, 1) * sampler.sometimes(0.15, sampler.between(0.2, 1))
     diffuse = torch.lerp(maps.diffuse + surplus, sampler.between(0.3, 0.9), torch.maximum(speck, line))
-    return Linear.of(diffuse, maps.specular - surplus, maps.roughness, maps.slope)
+    return LinearMaps.of(diffuse, maps.specular - surplus, maps.roughness, maps.slope)
 
 
-def _with_occlusion(maps: Linear, sampler: Sampler) -> Linear:
+def _with_occlusion(maps: LinearMaps, sampler: Sampler) -> LinearMaps:
     """Darken specular where diffuse is locally dark, as pores and gaps between threads do. Scans omit this."""
     brightness = grey(maps.diffuse) + 0.02
     darker = (brightness / blur(brightness, 3)).clamp(max=1.3) ** sampler.sometimes(0.25, sampler.uniform())
-    return Linear.of(maps.diffuse, (maps.specular * darker).clamp(max=1), maps.roughness, maps.slope)
+    return LinearMaps.of(maps.diffuse, (maps.specular * darker).clamp(max=1), maps.roughness, maps.slope)
 
 
 def render_window(assets: Assets, uniforms: Tensor, noise: Tensor) -> Window:
@@ -82,7 +82,7 @@ def render_window(assets: Assets, uniforms: Tensor, noise: Tensor) -> Window:
 
     mean = truth.map(lambda planes: planes.mean((2, 3), keepdim=True))
     frame = lighting.radiance(mean.maps(), Grid.whole(METERING_SIDE, METERING_SIDE).points(device))
-    gain = meter(frame, sampler.log_uniform(0.08, 0.42))
+    gain = auto_exposure(frame, sampler.log_uniform(0.08, 0.42))
     brightness = (frame * gain).clamp(max=1).mean((1, 2, 3), keepdim=True).clamp(min=1e-3) / MEAN_LEVEL
     # Glints come from facets, such as crystals and fibres, that happen to face the flash. They are in the photo but not
     # in the ground truth.
@@ -97,13 +97,13 @@ def render_window(assets: Assets, uniforms: Tensor, noise: Tensor) -> Window:
     vignette = torch.as_tensor(lighting.vignette).flatten(1)
     flash = Flash(position, pose.aim, vignette, torch.zeros_like(vignette), brightness.flatten(1))
     scale = gain / brightness
-    truth = Linear.of(truth.diffuse * (scale * lighting.tint), truth.specular * scale, truth.roughness, truth.slope)
+    truth = LinearMaps.of(truth.diffuse * (scale * lighting.tint), truth.specular * scale, truth.roughness, truth.slope)
     return Window(photo, truth, flash, points)
 
 
-def degrade(truth: Linear, photo: Observed, flash: Flash, points: Tensor, sampler: Sampler) -> Coded:
+def degrade(truth: LinearMaps, photo: PhotoPlanes, flash: Flash, points: Tensor, sampler: Sampler) -> LogMaps:
     """Corrupt the true maps with errors like those of the coarser networks, which regress towards the mean."""
-    true = truth.coded()
+    true = truth.to_log()
 
     def smoothed(image: Tensor) -> Tensor:
         return torch.lerp(blur(image, 4), image, sampler.uniform().square())
@@ -113,7 +113,9 @@ def degrade(truth: Linear, photo: Observed, flash: Flash, points: Tensor, sample
     # Slopes from elsewhere in the window are noise with the right spectrum.
     correlation, slope_noise = sampler.between(0.1, 0.8), true.slope.flip(-2, -1).roll(3, -1)
     slope = true.slope * correlation + slope_noise * (1 - correlation.square()).sqrt()
-    maps = Coded.of(smoothed(true.log_diffuse), specular, roughness, slope * (correlation * sampler.normal(0.5).exp()))
+    maps = LogMaps.of(
+        smoothed(true.log_diffuse), specular, roughness, slope * (correlation * sampler.normal(0.5).exp())
+    )
     # As in a real estimate, diffuse absorbs most of the residual between the photo and the corrupted maps.
     shading = shade(maps.maps(), flash, points)
     error = (flash.log_pixels(photo) - offset_log(shading.radiance)).clamp(-1, 1) * (1 - grey(photo.clipped))

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import torch
 
-from svcap.errors import SvcapError, naming
+from svcap.errors import SvcapError, error_prefix
 from svcap.images.arrays import fit_within
 from svcap.images.headers import upright_axes
 from svcap.photo.advice import NO_FLASH
@@ -22,6 +22,7 @@ from svcap.photo.framing.prepare import Framing, photo_previews, prepare
 from svcap.photo.framing.rectify import project, recover_pose, warp
 from svcap.photo.listing import in_glob_order, natural_order, prefer_raw
 from svcap.photo.series.align import PYRAMID_SIZES
+from svcap.photo.series.ambient import AMBIENT_UNUSED, AMBIENT_USED, contains_ambient
 from svcap.photo.series.handheld import Lamps, Series, register_to, series_record
 from svcap.photo.series.lights import Direction, directions_of, read_lights
 from svcap.photo.series.matching import PhotoSummary
@@ -29,7 +30,6 @@ from svcap.photo.series.plane import intrinsics
 from svcap.photo.series.roles import Roles, classify_lighting
 from svcap.photo.series.shifts import align_series, assume_static, camera_shift
 from svcap.photo.series.spill import SpillFile
-from svcap.photo.series.unlit import AMBIENT_UNUSED, AMBIENT_USED, contains_ambient
 from svcap.progress import Progress, quiet, tracked
 
 MIN_PHOTOS, MAX_PHOTOS = 4, 256  # under the lamp
@@ -42,7 +42,7 @@ BLACK_MEAN = 5e-4  # mean linear value up to which a photo counts as black
 MIN_MEAN = 0.1  # mean linear value to which darker photos are brightened
 
 
-def prepare_still(
+def prepare_lamp_series(
     paths: Sequence[Path], framing: Framing, lights: Path | None = None, progress: Progress = quiet
 ) -> Series:
     """Read, classify and align the photos of `--lamp`.
@@ -77,7 +77,7 @@ def prepare_still(
     ]
     notes += [f"{summary.path.name} has the flash, and gives gloss and exposure" for summary in roles.flashes]
     lamps = [summary for summary in roles.lamps if summary.path in matrices]
-    with naming(warnings[0]) if warnings else nullcontext():
+    with error_prefix(warnings[0]) if warnings else nullcontext():
         _check_count(len(lamps))
 
     first, *others = roles.flashes + lamps + roles.ambient
@@ -109,12 +109,13 @@ def prepare_still(
     lamp_directions = Lamps(
         [summary.path.name for summary in lamps], directions @ _crop_axes(anchor, region), bool(given)
     )
-    room = captures.pop() if roles.ambient else None
-    room = room if room and contains_ambient(captures, room) else None
+    ambient = captures.pop() if roles.ambient else None
+    ambient = ambient if ambient and contains_ambient(captures, ambient) else None
     notes += [
-        f"{summary.path.name} has no lamp, and {AMBIENT_USED if room else AMBIENT_UNUSED}" for summary in roles.ambient
+        f"{summary.path.name} has no lamp, and {AMBIENT_USED if ambient else AMBIENT_UNUSED}"
+        for summary in roles.ambient
     ]
-    return Series(captures, room, framing_notes + notes, warnings + advice, previews, lamp_directions)
+    return Series(captures, ambient, framing_notes + notes, warnings + advice, previews, lamp_directions)
 
 
 def _reorient_points(points: np.ndarray, before: PhotoSummary, after: PhotoSummary) -> np.ndarray:
@@ -155,9 +156,9 @@ def _given_directions(paths: Sequence[Path], lights: Path) -> dict[Path, Directi
 
 def _summarise(path: Path, framing: Framing, orientation: int | None = None) -> tuple[PhotoSummary, np.ndarray]:
     """Read a photo's summary and grey thumbnail, optionally overriding its EXIF orientation."""
-    with naming(path):
+    with error_prefix(path):
         photo = read_photo(path, as_shot=True)
-    photo = photo.turned_as(orientation or photo.orientation)
+    photo = photo.with_orientation(orientation or photo.orientation)
     small = fit_within(photo.pixels, PYRAMID_SIZES[0])
     return PhotoSummary.of(path, photo, framing, small), small.mean(2)
 
@@ -179,13 +180,13 @@ def _drop_unusable(roles: Roles, matrices: Collection[Path], lights: Path | None
 
 
 def _read_brightened(summary: PhotoSummary) -> Photo:
-    """Read a photo, brightening a dark one so that float16 keeps its precision. `light_gathered` includes the gain."""
-    with naming(summary.path):
-        photo = read_photo(summary.path, as_shot=True).turned_as(summary.orientation)
+    """Read a photo, brightening a dark one so that float16 keeps its precision. `exif_exposure` includes the gain."""
+    with error_prefix(summary.path):
+        photo = read_photo(summary.path, as_shot=True).with_orientation(summary.orientation)
     gain = max(MIN_MEAN / float(photo.pixels[::8, ::8].mean() + BLACK_MEAN), 1)
     if gain > 1:
         np.multiply(photo.pixels, gain, out=photo.pixels)
-    return replace(photo, light_gathered=gain * (photo.light_gathered or 1))
+    return replace(photo, exif_exposure=gain * (photo.exif_exposure or 1))
 
 
 def _reference(
@@ -193,7 +194,7 @@ def _reference(
 ) -> tuple[Capture, dict[str, bytes], list[str], list[str]]:
     """Prepare the photo that defines the crop. Returns its capture, previews, notes and advice."""
     photo = _read_brightened(summary)
-    with naming(summary.path):
+    with error_prefix(summary.path):
         capture, (crop, lens), advice = prepare(photo, framing, flash)
     if capture.record["capture"]["fov_source"] == "assumed" and not capture.posed and not flash:
         capture, lens = replace(capture, camera=(0, 0, INITIAL_DISTANCE)), "no focal length in EXIF, so it is fitted"
@@ -204,7 +205,7 @@ def _reference(
 def _aligned_capture(reference: Capture, other: PhotoSummary, corners: np.ndarray) -> Capture:
     photo, shape = _read_brightened(other), reference.pixels.shape
     if shape == other.shape and np.abs(corners - other.frame).max() < 0.01:
-        return Capture(photo.pixels, photo.clipped, reference.camera, light_gathered=photo.light_gathered)
+        return Capture(photo.pixels, photo.clipped, reference.camera, exif_exposure=photo.exif_exposure)
     return replace(register_to(reference, photo, corners, other.focal), camera=reference.camera)
 
 

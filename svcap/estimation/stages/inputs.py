@@ -11,26 +11,26 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.fitting.uniform import Fit
-from svcap.estimation.flash import Flash, censored_residual, shade, squash
-from svcap.estimation.planes import Coded, Observed, offset_log
+from svcap.estimation.flash import Flash, censored_residual, shade, soft_normalise
+from svcap.estimation.planes import LogMaps, PhotoPlanes, offset_log
 from svcap.estimation.shading import Shading
 from svcap.network.signals import compress
 from svcap.rendering.filters import double, grey, halve
 
-QUIET = 1e-4  # a variance of log brightness that counts as no texture
+NOISE_VARIANCE = 1e-4  # a variance of log brightness that counts as no texture
 SENSITIVITY_KNEE = 1.0
 ERROR_KNEE = 0.1  # in log brightness, beyond which an error is compressed as evidence of a slope
 DECISIVE_ODDS = 10  # the log odds of metal at which that input saturates
 
 
-def weighed(outputs: dict[str, Tensor], name: str, **readings: Tensor) -> Tensor:
+def weighted_sum(outputs: dict[str, Tensor], name: str, **images: Tensor) -> Tensor:
     """The output `name`, plus each basis image times the output `{name}_from_{image}`. Older weights lack some of
     those.
     """
     total = outputs[name]
-    for key, reading in readings.items():
+    for key, image in images.items():
         if (weight := outputs.get(f"{name}_from_{key}")) is not None:
-            total = torch.addcmul(total, reading, weight)
+            total = torch.addcmul(total, image, weight)
     return total
 
 
@@ -39,7 +39,7 @@ def remainder(pixels: Tensor, shading: Shading) -> Tensor:
     return offset_log((pixels - shading.highlight).clamp(min=0) / shading.irradiance)
 
 
-def summary(fit: Fit) -> dict[str, Tensor]:
+def fit_inputs(fit: Fit) -> dict[str, Tensor]:
     """The inputs that describe the fit, each (B, C, 1, 1)."""
     values = {
         "fit_diffuse": offset_log(fit.diffuse),
@@ -54,23 +54,23 @@ def summary(fit: Fit) -> dict[str, Tensor]:
     return {name: value[..., None, None] for name, value in values.items()}
 
 
-class Evidence(NamedTuple):
+class LocalInputs(NamedTuple):
     """The comparison of maps with a photo of twice their size."""
 
     inputs: dict[str, Tensor]
     shading: Shading
-    halved: Observed
+    halved: PhotoPlanes
 
 
 @torch.no_grad()
-def examine(maps: Coded, photo: Observed, flash: Flash, points: Tensor) -> Evidence:
+def local_inputs(maps: LogMaps, photo: PhotoPlanes, flash: Flash, points: Tensor) -> LocalInputs:
     """The inputs that the structure and upsampling networks share. `points` are the positions of the maps' pixels."""
     halved, shading = photo.map(halve), shade(maps.maps(), flash, points)
     log_photo = flash.log_pixels(halved)
     detail = flash.log_pixels(photo) - double(log_photo)
     error = torch.mul(*censored_residual(log_photo, shading.radiance, 1 - halved.clipped))
-    sensitivity = squash(shading.sensitivity, SENSITIVITY_KNEE)
-    contrast = (F.avg_pool2d(halve(grey(detail).square()), 3, 1, 1, count_include_pad=False) + QUIET).sqrt()
+    sensitivity = soft_normalise(shading.sensitivity, SENSITIVITY_KNEE)
+    contrast = (F.avg_pool2d(halve(grey(detail).square()), 3, 1, 1, count_include_pad=False) + NOISE_VARIANCE).sqrt()
     pattern, fine_sensitivity = grey(detail) / double(contrast), double(sensitivity)
     inputs = {
         "detail": detail,
@@ -86,4 +86,4 @@ def examine(maps: Coded, photo: Observed, flash: Flash, points: Tensor) -> Evide
         "sensitivity": sensitivity,
         "contrast": contrast.log(),
     }
-    return Evidence(inputs, shading, halved)
+    return LocalInputs(inputs, shading, halved)

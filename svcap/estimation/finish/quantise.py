@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from svcap.estimation.planes import Linear
-from svcap.material.encodings import srgb_bytes
+from svcap.estimation.planes import LinearMaps
+from svcap.material.encodings import linear16_to_srgb8
 from svcap.rendering.brdf import MIN_ROUGHNESS
 from svcap.rendering.grid import Grid
 
@@ -14,7 +14,7 @@ from svcap.rendering.grid import Grid
 ROUGHNESS_STEP, NORMAL_STEP = 64, 16
 
 
-class Store:
+class QuantisedMaps:
     """A material's maps as integer images, filled a tile at a time."""
 
     def __init__(self, whole: Grid, device: torch.device) -> None:
@@ -24,9 +24,9 @@ class Store:
         self._maps = {
             name: torch.empty(*whole.shape, c, dtype=kind, device=device) for name, (c, kind) in kinds.items()
         }
-        self._srgb = torch.from_numpy(srgb_bytes()).to(device)
+        self._srgb = torch.from_numpy(linear16_to_srgb8()).to(device)
 
-    def put(self, maps: Linear, tile: Grid) -> None:
+    def put(self, maps: LinearMaps, tile: Grid) -> None:
         """Quantise and store one tile. `maps` are overwritten, and may run past the right and bottom edges."""
         targets = {name: image[self.whole.window(tile)] for name, image in self._maps.items()}
         height, width, _ = targets["normal"].shape

@@ -41,7 +41,7 @@ def _to_srgb(stored: np.ndarray, image: Image.Image, space: ColourSpace | None) 
     return to_integers(linear_to_srgb(space.to_linear(stored.repeat(3 // stored.shape[2], 2))), np.uint16)
 
 
-def same_shape(sides: Sequence[float], pixels: Sequence[int]) -> bool:
+def same_aspect(sides: Sequence[float], pixels: Sequence[int]) -> bool:
     """Whether an image of these `pixels` has the aspect ratio of `sides`, to within rounding."""
     return abs(np.log(sides[0] / sides[1] * pixels[1] / pixels[0])) < ASPECT_TOLERANCE + 1 / min(pixels)
 
@@ -51,9 +51,9 @@ def match_sizes(maps: Mapping[str, np.ndarray], paths: Mapping[str, Path]) -> di
     sizes = {name: image.shape[1::-1] for name, image in maps.items()}
     if len(set(sizes.values())) > 1:
         sizes = {name: size for name, size in sizes.items() if (maps[name] != maps[name][0, 0]).any()} or sizes
-    target = max(sizes.values(), key=lambda one: (sum(same_shape(one, size) for size in sizes.values()), np.prod(one)))
+    target = max(sizes.values(), key=lambda one: (sum(same_aspect(one, size) for size in sizes.values()), np.prod(one)))
     for name, size in sizes.items():
-        if not same_shape(target, size):
+        if not same_aspect(target, size):
             odd_size, common_size = ("{}×{}".format(*sides) for sides in (size, target))
             raise SvcapError(
                 f"{paths[name]} is {odd_size}, and the other maps are {common_size}; crop or turn them all alike"
@@ -67,7 +67,7 @@ def size_after_editing(size: Sequence[float], written: Sequence[int] | None, now
     `size` is their recorded physical size, `written` their pixel size at that time if known, and `now` the present one.
     """
     for sides in (size, size[::-1]):  # resized, or rotated by 90°
-        if same_shape(sides, now):
+        if same_aspect(sides, now):
             return list(sides)
     if written and all(np.sort(now) <= np.sort(written)):  # cropped
         pitch = max(size) / max(written)

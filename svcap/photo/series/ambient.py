@@ -14,26 +14,29 @@ AMBIENT_USED, AMBIENT_UNUSED = (
 EXIF_TOLERANCE = 1.5  # the factor by which EXIF's ratio may exceed the limit, given tone curves and white balance
 
 
-def room_limit(capture: Capture, ambient: Capture) -> np.ndarray:
+def max_ambient_factor(capture: Capture, ambient: Capture) -> np.ndarray:
     """The (3,) largest multiple of the ambient photo that a capture can contain, since a lamp only adds light."""
     stride = slice(None, None, max(max(ambient.pixels.shape) // 512, 1))
     lit, unlit = (fit_within(each.pixels[stride, stride].astype(np.float32), 64) for each in (capture, ambient))
     return np.quantile(lit / (unlit + 1e-4), 0.05, (0, 1))
 
 
-def room_by_exif(captures: Sequence[Capture], ambient: Capture) -> np.ndarray | None:
+def ambient_factors_from_exif(captures: Sequence[Capture], ambient: Capture) -> np.ndarray | None:
     """The (N,) multiple of the ambient photo in each capture, from their EXIF exposures. None if any lacks one.
 
     A capture that is too dark to contain that much was taken with the room's light off, and gets 0.
     """
-    exposures = np.array([each.light_gathered or 0 for each in (ambient, *captures)])
+    exposures = np.array([each.exif_exposure or 0 for each in (ambient, *captures)])
     if not exposures.all():
         return None
-    factors, limits = exposures[1:] / exposures[0], np.array([room_limit(each, ambient).mean() for each in captures])
+    factors, limits = (
+        exposures[1:] / exposures[0],
+        np.array([max_ambient_factor(each, ambient).mean() for each in captures]),
+    )
     return np.where(factors < EXIF_TOLERANCE * limits, factors, 0)
 
 
 def contains_ambient(captures: Sequence[Capture], ambient: Capture) -> bool:
     """Whether any of the captures may contain the ambient photo's light."""
-    factors = room_by_exif(captures, ambient)
+    factors = ambient_factors_from_exif(captures, ambient)
     return factors is None or bool(factors.any())
