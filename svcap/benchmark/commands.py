@@ -35,7 +35,13 @@ class Inputs:
 
     @cached_property
     def material(self) -> Path:
-        measured("svcap", "infer", self.photo, "-o", folder := self._folder / "material")
+        measured("svcap", "infer", self.photo, "--crop", "none", "-o", folder := self._folder / "material")
+        return folder
+
+    def synthetic(self, kind: str) -> Path:
+        """A folder with a series, or a mask, of the photo's size; see `svcap.benchmark.inputs`."""
+        if not (folder := self._folder / kind).exists():
+            measured("svcap.benchmark.inputs", folder, kind, self.photo)
         return folder
 
     @cached_property
@@ -63,8 +69,19 @@ COMMANDS = (
     Command("infer", lambda each: [each.photo]),
     Command("infer --no-previews", lambda each: [each.batch], materials=BATCH, note=f", each in a batch of {BATCH}"),
     Command("infer --tileable", lambda each: [each.photo]),
+    Command("infer --together", lambda each: [each.synthetic("together")], note=", 4 photos"),
+    Command("infer --lamp", lambda each: [each.synthetic("lamp")], note=", 8 photos"),
+    Command(
+        "infer --lights",
+        lambda each: [each.synthetic("dome") / "dome.lp", each.synthetic("dome")],
+        note=", a dome of 48 photos of half the width",
+    ),
     *(Command(f"export --to {target}", lambda each: [each.material]) for target in ("gltf", "unreal", "pbr")),
     Command("edit --brightness 0.5 --roughness 0.1 --relief 1.5", lambda each: [each.material]),
+    Command("edit --no-previews --heal", lambda each: [each.synthetic("mask") / "mask.png", each.material]),
+    Command("edit --no-previews --tileable", lambda each: [each.material]),
+    Command("edit --no-previews --grow 3", lambda each: [each.material]),
+    Command("edit --no-previews --width-cm 25 --planks 60x9", lambda each: [each.material]),
     Command("relight --env", lambda each: [each.panorama, each.material], "output/picture.png"),
     Command("multiplex decode --size", lambda each: [each.decoded_size, each.capture]),
 )
@@ -78,14 +95,14 @@ def time_commands(
     options: Mapping[str, Sequence[str]] | None = None,
     progress: Progress = quiet,
 ) -> dict[str, Figures]:
-    """For a small made-up photo, and for `photo` or a made-up one of that `width`.
+    """For a small synthetic photo, and for `photo` or a synthetic one of that `width`.
 
     `only` keeps the commands that have one of these texts in their names. `options` go by a command's first word.
     """
     commands = [command for command in COMMANDS if not only or any(text in command.name for text in only)]
     if not commands:
         raise SvcapError(
-            f"no command has '{only[0]}' in its name; try infer, batch, export, edit, relight or multiplex"
+            f"no command has '{only[0]}' in its name; try infer, batch, dome, export, edit, relight or multiplex"
         )
     if photo and not photo.is_file():
         raise SvcapError(f"there is no photo {photo}")

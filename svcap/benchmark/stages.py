@@ -6,14 +6,17 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from svcap.benchmark.inputs import CAMERA, made_up_photo, write_photo
+from svcap.benchmark.inputs import CAMERA, synthetic_photo, write_photo
 from svcap.benchmark.process import peak_memory
 from svcap.errors import error_prefix
 from svcap.estimation.infer import Estimator
+from svcap.images.arrays import encode_image
 from svcap.network.architecture import PAPER
 from svcap.network.models import GuidedModel, build
 from svcap.photo.capture import Capture
@@ -76,10 +79,31 @@ def inference(estimator: Estimator, path: Path | None, width: int) -> dict[str, 
     return figures
 
 
+class OperationCounter(TorchDispatchMode):
+    """Counts this thread's tensor operations that are not views. On a GPU, each is about one kernel launch."""
+
+    count = 0
+
+    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.count += not function.is_view
+        return function(*args, **kwargs or {})
+
+
+def latency(weights: Path | None, device: str, backend: str) -> dict[str, float]:
+    """`svcap.infer` on a photo of 256², the paper's size: its operations with loading the model, and its warm time."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (path := Path(scratch, "photo.jpg")).write_bytes(encode_image(synthetic_photo(256, 256), ".jpg"))
+        capture = prepare(read_photo(path), Framing()).capture
+    with OperationCounter() as counter:
+        (estimator := Estimator(weights, device, backend))(capture)
+    seconds = _seconds(lambda: estimator(capture), estimator.device, 9)
+    return {"tensor operations, with loading the model": counter.count, "pixels to maps once warm, s": seconds}
+
+
 @torch.no_grad()
 def against_the_paper(estimator: Estimator) -> dict[str, float]:
     """All of this model's steps, against one eager pass of the paper's network alone."""
-    pixels, device = (made_up_photo(1024, 1024) / np.float32(255)) ** 2.2, estimator.device
+    pixels, device = (synthetic_photo(1024, 1024) / np.float32(255)) ** 2.2, estimator.device
     capture, paper = Capture(pixels, np.zeros(pixels.shape, np.uint8), CAMERA), build(PAPER).to(device)
     ours = _seconds(lambda: estimator(capture), device, 5)
     theirs = _seconds(lambda: paper.run("paper", torch.rand(1, 3, 1024, 1024, device=device)), device, 3)

@@ -11,8 +11,8 @@ from svcap.cli.terminal import out, progress, say
 
 
 def command(
-    photo: Annotated[Path | None, Argument(help="A photo, in place of a made-up one.")] = None,
-    size: Annotated[int, Option(min=64, max=16384, help="The made-up photo's width; it is 4:3.")] = 4032,
+    photo: Annotated[Path | None, Argument(help="A photo, in place of a synthetic one.")] = None,
+    size: Annotated[int, Option(min=64, max=16384, help="The synthetic photo's width; it is 4:3.")] = 4032,
     commands: Annotated[bool, Option("--commands/--no-commands", help="Time whole commands.")] = True,
     only: Annotated[
         list[str] | None, Option(metavar="TEXT", help="Time nothing but the commands with this in their names.")
@@ -42,19 +42,20 @@ def command(
             for name, figures in rows.items():
                 say(f"  {name:56}" + "".join(f"{value:9.2f}" for value in figures.values()))
     if not only and (stages or paper or training):
-        from svcap.benchmark.stages import against_the_paper, inference, training_speed
+        from svcap.benchmark.stages import against_the_paper, inference, latency, training_speed
         from svcap.estimation.infer import Estimator
         from svcap.network.device import tune_cpu
 
         tune_cpu()
         estimator = Estimator(weights, device, backend)
         within = {"inference": inference(estimator, photo, size)} if stages else {}
+        within |= {"at 256 x 256": latency(weights, device, backend)} if stages else {}
         within |= {"at 1024 x 1024": against_the_paper(estimator)} if paper else {}
         within |= {"training": training_speed(estimator.device, bfloat16, bool(compiled))} if training else {}
         sections |= within
         for title, figures in () if as_json else within.items():
             say(f"{title}, on {estimator.device.type}")
             for name, value in figures.items():
-                say(f"  {name:56}{value:9.3f}")
+                say(f"  {name:56}{value:9{'d' if isinstance(value, int) else '.3f'}}")
     if as_json:
         out.print(json.dumps(sections, indent=2))

@@ -55,7 +55,7 @@ def ggx(cos_h: Tensor, alpha2: Tensor) -> Tensor:
     """D, the density of microfacet normals."""
     cos2 = cos_h.square()
     sin2 = (1 - cos2).clamp(min=0)  # rounding can put a cosine just above 1
-    return alpha2 / math.pi / (sin2 + cos2 * alpha2).square()
+    return alpha2 / math.pi / torch.addcmul(sin2, cos2, alpha2).square()
 
 
 def ggx_log_derivative(cos_h: Tensor, alpha2: Tensor) -> Tensor:
@@ -66,7 +66,7 @@ def ggx_log_derivative(cos_h: Tensor, alpha2: Tensor) -> Tensor:
 
 def smith(cos: Tensor, alpha2: Tensor) -> Tensor:
     """G₁ / (2 cos θ), which unlike either factor stays finite at the horizon."""
-    return 1 / (cos + torch.sqrt(alpha2 + (1 - alpha2) * cos.square()))
+    return (cos + torch.addcmul(alpha2, 1 - alpha2, cos.square()).sqrt()).reciprocal()
 
 
 def schlick_weight(cos_d: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Running batches in parallel on the CPU, which is faster than letting torch parallelise each small operation."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
@@ -13,11 +13,14 @@ Result = TypeVar("Result")
 
 
 @contextmanager
-def parallel_map(work: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Iterator[Result]]:
+def parallel_map(work: Callable[[Batch], Result], batches: Sequence[Batch]) -> Iterator[Iterator[Result]]:
     """Maps `work` over `batches` on a thread pool, in order.
 
-    Meanwhile torch's threads are divided among the workers.
+    Meanwhile torch's threads are divided among the workers. A single batch runs in this thread, with all of them.
     """
+    if len(batches) == 1:
+        yield map(work, batches)
+        return
     threads = torch.get_num_threads()
     pool = ThreadPoolExecutor(
         workers := min(threads, MAX_WORKERS), initializer=torch.set_flush_denormal, initargs=(True,)

@@ -9,14 +9,16 @@ from svcap.benchmark.process import measured
 
 
 def test_bench_reports_each_stage_and_the_peak(svcap):
-    figures = json.loads(svcap("bench", "--size", 256, "--no-commands", "--no-training", "--json").output)["inference"]
+    sections = json.loads(svcap("bench", "--size", 256, "--no-commands", "--no-training", "--json").output)
+    figures = sections["inference"]
+    assert 1000 < sections["at 256 x 256"]["tensor operations, with loading the model"] <= 10_000
     stages = [figures[f"{stage}, s"] for stage in ("reading", "highlight fit", "detail", "previews", "writing")]
     assert 0 < np.min(stages) < np.sum(stages) < figures["in all, s"]
     assert 0.1 < figures["peak memory, GB"] < 50
 
 
 def test_a_command_is_timed_beside_the_floor(svcap):
-    result = svcap("bench", "--size", 128, "--only", "--tileable", "--json")
+    result = svcap("bench", "--size", 128, "--only", "infer --tileable", "--json")
     rows = json.loads(result.output)["commands, 128 x 96"]
     assert list(rows) == ["floor", "infer --tileable"]
     assert rows["infer --tileable"]["floors"] == pytest.approx(rows["infer --tileable"]["s"] / rows["floor"]["s"])

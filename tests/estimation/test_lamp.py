@@ -10,7 +10,7 @@ from support import procedural, save_photo, uniform
 import svcap as package
 from svcap import Material, SvcapError
 from svcap.estimation.series import calibration
-from svcap.estimation.series.directions import ShadingCovariance, checked, falloff
+from svcap.estimation.series.directions import ShadingCovariance, check_directions, falloff
 from svcap.estimation.series.views import Views
 from svcap.material.derived import metal_rough
 from svcap.photo.framing.prepare import Framing
@@ -71,7 +71,9 @@ def degrees_off(directions, truth):
 def directions_found(photos, lights=None):
     series = prepare_lamp_series(photos, WHOLE, lights)
     views = Views(series, 64, torch.device("cpu"))
-    directions, notes, warnings = checked(series.lamps, falloff(views, 0), ShadingCovariance.of(views, 0, series.lamps))
+    directions, notes, warnings = check_directions(
+        series.lamps, falloff(views, 0), ShadingCovariance.of(views, 0, series.lamps)
+    )
     return directions, next(iter(warnings + notes), None)
 
 
@@ -274,13 +276,13 @@ def tagged(photo, folder, orientation):
 @pytest.mark.parametrize("orientation", range(2, 9))
 def test_a_files_axes_are_the_stored_pixels_whatever_the_tags(photos, tmp_path, orientation):
     lights = write_lights(tmp_path / "dirs.lp", photos, LAMPS)
-    plain, turned = (
+    flat_start, turned = (
         prepare_lamp_series(photos, WHOLE, lights),
         [tagged(photo, tmp_path, orientation) for photo in photos],
     )
     one = prepare_lamp_series([turned[0], *photos[1:]], WHOLE, lights)
-    assert one.lamps.directions == pytest.approx(plain.lamps.directions)
-    assert np.abs(one.captures[0].pixels - plain.captures[0].pixels).max() < 0.05
+    assert one.lamps.directions == pytest.approx(flat_start.lamps.directions)
+    assert np.abs(one.captures[0].pixels - flat_start.captures[0].pixels).max() < 0.05
     assert directions_found(turned, lights)[1] is None
 
 

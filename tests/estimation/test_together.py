@@ -18,7 +18,7 @@ from svcap.estimation.metal import Verdict
 from svcap.estimation.planes import LinearMaps, LogMaps
 from svcap.estimation.series import calibration, flashes, prior, solver
 from svcap.estimation.series.gloss import appearance, fit_gloss
-from svcap.estimation.series.lamp_gloss import plain
+from svcap.estimation.series.lamp_gloss import flat_start
 from svcap.estimation.series.per_pixel import Problem
 from svcap.estimation.series.views import Observations, Views
 from svcap.estimation.series.warp import find_warp
@@ -185,7 +185,7 @@ def test_a_lenss_distortion_is_found(rectified, tmp_path):
     pixels[:] = cv2.remap(pixels, x + x * bulge + 63.5, y + y * bulge + 63.5, cv2.INTER_CUBIC, None, cv2.BORDER_REFLECT)
     views = Views(series, 64, torch.device("cpu"))
     lights = calibration.first_lights(views, torch.tensor(PLACES), flashes=4)
-    warp, _ = find_warp(views, lights, plain(views, lights, metal=False), flashes.WARP_DEGREE)
+    warp, _ = find_warp(views, lights, flat_start(views, lights, metal=False), flashes.WARP_DEGREE)
     error = warp.at(views.whole) / views.whole.dx
     error[2] += torch.from_numpy(np.stack([x * bulge, -y * bulge]))
     assert error.norm(dim=1)[:, 6:-6, 6:-6].mean((1, 2)).max() < 0.3
@@ -243,7 +243,7 @@ def test_aligned_photos_of_mere_relief_are_not_moved(tmp_path):
     maps = uniform((128, 128), roughness=0.35)._replace(normal=procedural("tiles", 1, 128).normal)
     views = Views(rectified_photos(tmp_path, maps), 64, torch.device("cpu"))
     lights = calibration.first_lights(views, torch.tensor(PLACES), flashes=4)
-    shifts = find_warp(views, lights, plain(views, lights, metal=False), flashes.WARP_DEGREE)[0].at(views.whole)
+    shifts = find_warp(views, lights, flat_start(views, lights, metal=False), flashes.WARP_DEGREE)[0].at(views.whole)
     assert (shifts - shifts.mean(0)).norm(dim=1).mean() / views.whole.dx < 0.15
 
 

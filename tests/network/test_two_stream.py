@@ -7,7 +7,7 @@ import torch
 from support import TINY, TINY_PAPER
 
 from svcap.network.architecture import PAPER, STRUCTURE
-from svcap.network.detail import DetailNetwork, reach
+from svcap.network.detail import DetailNetwork, receptive_radius
 from svcap.network.layers import (
     FeatureSelection,
     GatedConv,
@@ -146,4 +146,4 @@ def test_the_full_size_network_gives_valid_maps():
 
 def test_the_detail_network_is_as_local_as_it_says():
     network = DetailNetwork(1, 4, 1, width=8, blocks=2)
-    assert footprint(lambda x: network(torch.zeros(1, 1, 64, 64), x), 32) == 2 * reach(2) + 1
+    assert footprint(lambda x: network(torch.zeros(1, 1, 64, 64), x), 32) == 2 * receptive_radius(2) + 1

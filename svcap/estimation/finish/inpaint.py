@@ -61,7 +61,7 @@ def _per_map(squares: Tensor) -> Tensor:
     return torch.cat([grey(part).expand_as(part) for part in squares.split(MAP_CHANNELS, 1)], 1)
 
 
-def _quilt(guide: Tensor, veil: Tensor, hole: Tensor, wanted: Tensor) -> Iterator[tuple[Box, Box, Tensor]]:
+def _quilt(guide: Tensor, veil: Tensor, hole: Tensor, wanted: Tensor) -> Iterator[tuple[Box, Box, np.ndarray]]:
     """Plan patches by graph-cut synthesis. Yields each target, its donor, and the mask of the pixels that it supplies.
 
     The images are (1, C, H, W). Patches cover the pixels where `wanted` is above `MIN_MISSING`.
@@ -83,7 +83,7 @@ def _quilt(guide: Tensor, veil: Tensor, hole: Tensor, wanted: Tensor) -> Iterato
             # With a pixel's margin for the fade, and no more, since the networks run again on each donor.
             inner = Window(*(first - patch.target.corner), *(last - first)).padded(1).clipped(patch.target.shape)
             target, donor = (inner.moved_to(inner.corner + each.corner).box for each in (patch.target, patch.source))
-            yield target, donor, torch.from_numpy(labels[target] == label).to(guide.device)
+            yield target, donor, labels[target] == label
 
 
 def inpaint_texture(overview: Overview) -> Correction | None:
@@ -109,19 +109,21 @@ def inpaint_texture(overview: Overview) -> Correction | None:
     detail = LogMaps((small - broad) * torch.rsqrt(amount + usual) * usual.sqrt())
     guide = torch.cat([grey(detail.log_diffuse), detail.slope, LEVEL_WEIGHT * level], 1)
     bound = OUTLIER_RATIO * _per_map((small - broad).square())[0][:, clear].median(1).values.sqrt().view(-1, 1, 1)
-    patches = []
+    patches, lower = [], -bound
+    levels, wanted, donor_amount = (image.cpu().numpy() for image in (level, missing, amount / usual))
     for target, donor, kept in _quilt(guide, veil, hole, torch.maximum(missing[:, :1], missing[:, -1:])):
-        likeness = 1 / (1 + ((level[..., *donor] - level[..., *target]) / MAX_LEVEL_DIFFERENCE) ** 4)
-        gain = kept * (usual / amount[..., *donor].mean((2, 3), keepdim=True)).sqrt().clamp(max=MAX_GAIN)
+        similarity = 1 / (1 + ((levels[..., *donor] - levels[..., *target]) / MAX_LEVEL_DIFFERENCE) ** 4)
+        gain = np.minimum(donor_amount[..., *donor].mean((2, 3), keepdims=True) ** -0.5, MAX_GAIN)
+        weight = torch.from_numpy(wanted[..., *target] * similarity * gain * kept).to(small.device)
         here, there = (full.nearest(grid.crop_to(box)) for box in (target, donor))
         offset = tuple(b.start - a.start for a, b in zip(full.window(here), full.window(there), strict=True))
-        patches.append(_Patch(here, offset, GridImage(missing[..., *target] * likeness * gain, grid.crop_to(target))))
+        patches.append(_Patch(here, offset, GridImage(weight, grid.crop_to(target))))
 
     def correction(maps: LogMaps, tile: Grid) -> None:
         for target, offset, weight in patches:
             if donor := full.overlap(target.shifted(*offset), tile.shifted(*offset)):
                 part = donor.shifted(-offset[0], -offset[1])
                 detail = overview.sample(donor).tensor - GridImage(broad, grid).at(donor)
-                maps.tensor[..., *tile.window(part)].addcmul_(detail.clamp(-bound, bound), weight.at(part))
+                maps.tensor[..., *tile.window(part)].addcmul_(detail.clamp(lower, bound), weight.at(part))
 
     return correction

@@ -305,7 +305,7 @@ def flat_alpha2(roughness: Tensor, pixel: float, height: Tensor) -> Tensor:
 
     A pixel averages over a range of directions, which widens a sharp highlight.
     """
-    return roughness_to_alpha2(roughness) + (pixel / height) ** 2 / 6
+    return roughness_to_alpha2(roughness).add(height**-2, alpha=pixel**2 / 6)
 
 
 class Solution(NamedTuple):
