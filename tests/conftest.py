@@ -1,10 +1,13 @@
+import os
 import shutil
 from functools import lru_cache
 
+import cv2
 import pytest
 import torch
 from playwright.sync_api import sync_playwright
 from support import photograph, procedural, save_photo
+from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 
 from svcap.cli import app
@@ -14,6 +17,12 @@ from svcap.training.synthesis import library
 
 # Short runs all start with the same few textures, which nothing modifies.
 generate_cached = lru_cache(16)(library.generate)
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the other workers have the other cores
+    os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    threadpool_limits(1)
 
 
 @pytest.fixture(autouse=True)

@@ -15,7 +15,7 @@ err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr
 
 
 def printable(text: str) -> str:
-    """Replaces control characters, and escapes those that the output cannot encode, as in a pipe on Windows."""
+    """Replaces control characters, and escapes any character that the output cannot encode, as in a pipe on Windows."""
     plain = "".join(character if character.isprintable() else "?" for character in text)
     return plain.encode(out.encoding, "backslashreplace").decode(out.encoding)
 

@@ -12,7 +12,7 @@ import numpy as np
 from svcap.images.arrays import to_bit_depth, to_float, to_integers
 from svcap.images.colour import linear_to_srgb
 from svcap.images.strips import assemble_image, assemble_maps
-from svcap.material.derived import MAX_DIELECTRIC, METAL_RANGE, grey, metal_rough, smoothstep
+from svcap.material.derived import MAX_DIELECTRIC_F0, METAL_RANGE, grey, metal_rough, smoothstep
 from svcap.material.encodings import encode, unit
 from svcap.material.material import Material
 
@@ -45,7 +45,7 @@ class AlbedoEdit(NamedTuple):
     # Whether the dielectric specular is added to the colour of pixels that become metal. Where foil was estimated as
     # paint, its highlight was subtracted as white, which left its diffuse colour too saturated.
     keep_gloss: bool = False
-    specular_level: float | None = None  # F0 of non-metals, as a fraction of `MAX_DIELECTRIC`
+    specular_level: float | None = None  # F0 of non-metals, as a fraction of `MAX_DIELECTRIC_F0`
     colour: np.ndarray | None = None  # the target for the mean albedo, in linear RGB
     stops: float = 0
 
@@ -58,7 +58,7 @@ def _decompose(material: Material, mask: np.ndarray | None, keep_gloss: bool) ->
         metal = specular * metallic
         min_metal = np.minimum(grey(metal), MIN_METAL_REFLECTANCE * metallic)
         return Components(diffuse, metal, specular - metal, min_metal, metallic)
-    metalness, dielectric_f0 = (to_float(mask), np.where(grey(specular) > MAX_DIELECTRIC, dielectric, specular))
+    metalness, dielectric_f0 = (to_float(mask), np.where(grey(specular) > MAX_DIELECTRIC_F0, dielectric, specular))
     colour = base + MIN_ALBEDO + dielectric_f0 * (1 - metallic) * keep_gloss
     min_metal = MIN_METAL_REFLECTANCE * metalness
     return Components(base * (1 - metalness), colour * metalness, dielectric_f0 * (1 - metalness), min_metal, metalness)
@@ -91,7 +91,7 @@ def with_albedo(material: Material, albedo: AlbedoEdit, where: np.ndarray | None
         if colour is not None:
             diffuse = diffuse + (MIN_ALBEDO - diffuse - metal).clip(0, 1)
         if level is not None:
-            dielectric_f0 = level * MAX_DIELECTRIC * (1 - metalness)
+            dielectric_f0 = level * MAX_DIELECTRIC_F0 * (1 - metalness)
         metal = (metal * gain).clip(0, 1) + 1e-6
         specular = dielectric_f0 + metal * (min_metal / grey(metal)).clip(1, np.inf)
         return {"diffuse": diffuse * gain, "specular": specular}

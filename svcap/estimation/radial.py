@@ -1,4 +1,4 @@
-"""The part of an image that depends only on distance from the flash."""
+"""The part of an image that depends only on the distance, in the plane, from the point under the flash."""
 
 import torch
 from torch import Tensor
@@ -14,13 +14,13 @@ def radial_trend(
     functions.
 
     A real material is not correlated with the flash's position, so such a trend is light that the model missed: a
-    second lobe, a tone curve, the edge of the flash's cone. `weight` is (B, 1, H, W), and `rounds` counts the
-    reweightings.
+    second lobe, a tone curve, the edge of the flash's cone. `weight` is (B, 1, H, W), `points` are the pixels'
+    positions, and `rounds` counts the reweightings.
     """
     offset = points[:2] - flash.position[:, :2, None, None]
-    radius = (dot(offset, offset).flatten(2) + 1e-3) ** 0.25  # rings are closer near the highlight
-    nearest, farthest = radius.aminmax(dim=2, keepdim=True)
-    ring = (radius - nearest) / (farthest - nearest + 1e-6) * (rings - 1)
+    sqrt_radius = (dot(offset, offset).flatten(2) + 1e-3) ** 0.25  # rings are closer near the highlight
+    nearest, farthest = sqrt_radius.aminmax(dim=2, keepdim=True)
+    ring = (sqrt_radius - nearest) / (farthest - nearest + 1e-6) * (rings - 1)
     basis = torch.softmax(-(ring - torch.arange(rings, device=image.device)[:, None]).square(), 1)
     values, weight = image.flatten(2), weight.flatten(2)
     steps = torch.eye(rings, device=image.device).diff(dim=0)

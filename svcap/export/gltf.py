@@ -38,7 +38,10 @@ def rectangle(metres: list[float]) -> Mesh:
 
 
 def _encode_within_budget(images: list[np.ndarray]) -> list[bytes]:
-    """Encode images as PNG if they fit the budget, or else the large ones as JPEG, at the finest step that fits."""
+    """Encode images as PNG if they fit the budget, or else the large ones as JPEG.
+
+    The JPEG quantisation step is the finest that fits, or the coarsest if none does.
+    """
     budget = TEXTURE_BUDGET * max(images[0][..., 0].size / 2048**2, 1)
     # Predict file sizes from a sample of bands, each one JPEG block high, to skip settings that cannot fit.
     samples = [image[np.arange(len(image)) // 8 % BAND_STRIDE == 0] for image in images]
@@ -63,8 +66,11 @@ def _encode_within_budget(images: list[np.ndarray]) -> list[bytes]:
 
 
 def glb(textures: Textures, mesh: Mesh | None = None, *, seal: str) -> bytes:
-    """The bytes of a .glb file with the material on `mesh`, or on a rectangle. `seal` is from `outputs.blank_seal`."""
-    # An atlas is not one height field, so no occlusion follows from its normals.
+    """The bytes of a .glb file with the material on `mesh`, or on a rectangle.
+
+    `seal` is a placeholder, which `svcap.outputs` later fills with the checksum that marks the file as unmodified.
+    """
+    # A given mesh's textures are a UV atlas and not one height field, so occlusion cannot be derived from its normals.
     occlusion, mesh = textures.occlusion if mesh is None else textures.white, mesh or rectangle(textures.metres)
     binary, views = bytearray(), []
 
@@ -85,7 +91,7 @@ def glb(textures: Textures, mesh: Mesh | None = None, *, seal: str) -> bytes:
         {"bufferView": triangles, "componentType": UNSIGNED_INT, "count": mesh.faces.size, "type": "SCALAR"}
     )
 
-    # The specular colour multiplies a reflectance of 0.04, so twice the level gives the measured one.
+    # glTF's F0 is 0.04 × the specular colour, and our specular level is F0 / 0.08, hence the factor of 2.
     extensions: dict[str, Any] = {
         "KHR_materials_specular": {"specularColorTexture": {"index": 3}, "specularColorFactor": [2, 2, 2]}
     }
@@ -94,8 +100,9 @@ def glb(textures: Textures, mesh: Mesh | None = None, *, seal: str) -> bytes:
         extensions["KHR_materials_anisotropy"] = {"anisotropyTexture": {"index": 4}, "anisotropyStrength": 1}
     else:
         roughness, direction = textures.roughness, None
-    orm, level = textures.packed(occlusion, roughness, textures.metallic), textures.from_specular_level(linear_to_srgb)
+    orm, level = textures.packed(occlusion, roughness, textures.metallic), textures.map_specular_level(linear_to_srgb)
     images = [textures.base_colour, orm, textures.normal(), level, *([] if direction is None else [direction])]
+    # A bit depth that the user gave asks for lossless PNG, whatever its size.
     pictures = [*map(encode_image, images)] if textures.bits else _encode_within_budget(images)
     material = {
         "name": textures.name,

@@ -6,7 +6,7 @@ import numpy as np
 
 from svcap.export.engines import Files
 from svcap.export.textures import Textures
-from svcap.material.derived import MAX_DIELECTRIC
+from svcap.material.derived import MAX_DIELECTRIC_F0
 
 
 def _ior(reflectance: np.ndarray) -> np.ndarray:
@@ -20,7 +20,9 @@ def _texture_files(textures: Textures, folder: str) -> Files:
         f"{folder}/metallic.png": textures.png(textures.metallic),
         f"{folder}/roughness.png": textures.png(textures.roughness, prefer_16_bits=True),
         f"{folder}/normal.png": textures.normal_png(),
-        f"{folder}/ior.png": textures.png(textures.from_specular_level(lambda level: _ior(level * MAX_DIELECTRIC) - 1)),
+        f"{folder}/ior.png": textures.png(
+            textures.map_specular_level(lambda level: _ior(level * MAX_DIELECTRIC_F0) - 1)
+        ),
     }
 
 

@@ -77,7 +77,7 @@ class Textures:
             return {
                 "base": encode(base, "srgb", sixteen_bit=self.bits == 16),
                 "metallic": to_integers(metallic, self._dtype()),
-                "level": to_integers(dielectric / derived.MAX_DIELECTRIC, np.uint16),
+                "level": to_integers(dielectric / derived.MAX_DIELECTRIC_F0, np.uint16),
             }
 
         return assemble_maps(self.material.shape, work)
@@ -114,7 +114,7 @@ class Textures:
         """The dielectric F0 / 0.08 as uint16, so that 0.04 is mid-range, as in Blender and Unreal."""
         return self._metal_rough["level"]
 
-    def from_specular_level(self, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def map_specular_level(self, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """A map of `convert` applied to the specular level. Its input and output both run from 0 to 1."""
         table = to_integers(convert(np.linspace(0, 1, 1 << 16)), self._dtype())
         return assemble_image(self.material.shape, lambda rows: table.take(self.specular_level[rows]))

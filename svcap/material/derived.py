@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-MAX_DIELECTRIC = 0.08  # the F0 at which a renderer's "specular level" input reaches 1
+MAX_DIELECTRIC_F0 = 0.08  # the F0 at which a renderer's "specular level" input reaches 1
 METAL_RANGE = (0.1, 0.22)  # the F0 over which metallic may rise from 0 to 1, however dark the diffuse colour
 MAX_SEAM_RATIO = 1.3  # the largest `seam_ratio` of an image that tiles without a seam
 
@@ -32,15 +32,15 @@ def metal_rough(diffuse: np.ndarray, specular: np.ndarray) -> MetalRough:
     It inverts diffuse = base (1 − m) and specular = dielectric (1 − m) + base m, favouring a metallic m of 0 or 1.
     """
     specular_mean = grey(specular)
-    if specular_mean.max() <= MAX_DIELECTRIC:
+    if specular_mean.max() <= MAX_DIELECTRIC_F0:
         return MetalRough(diffuse, np.zeros_like(specular_mean), specular_mean)
     diffuse_mean = grey(diffuse)
     metallic = smoothstep(specular_mean, *METAL_RANGE) * smoothstep(
         specular_mean / (specular_mean + diffuse_mean + 1e-6), 0.15, 0.75
     )
-    dielectric = np.minimum(specular_mean, MAX_DIELECTRIC) * (1 - metallic) + 0.04 * metallic
+    dielectric = np.minimum(specular_mean, MAX_DIELECTRIC_F0) * (1 - metallic) + 0.04 * metallic
     # Reflectance that a dielectric cannot hold goes to the base colour, so that no light is lost.
-    surplus = (specular - dielectric * (1 - metallic)).clip(0, 1) * (specular_mean > MAX_DIELECTRIC)
+    surplus = (specular - dielectric * (1 - metallic)).clip(0, 1) * (specular_mean > MAX_DIELECTRIC_F0)
     # On a non-metal the surplus takes the diffuse hue, since adding it as it is would change the material's colour.
     tinted = grey(surplus) * (diffuse + 1e-4) / (diffuse_mean + 1e-4)
     surplus = tinted + (surplus - tinted) * smoothstep(metallic, 0, 0.25)

@@ -31,7 +31,9 @@ class Source(NamedTuple):
 
     material: Material
     photos: dict[str, bytes]  # previews of the photo that may be saved with the material, by file name
-    whole_photo: bytes | None  # an unblurred JPEG for dragging corners on; never saved
+    # A JPEG of the uncropped photo, to drag corners on. From a new estimate it shows the surroundings unblurred, and so
+    # is never saved.
+    whole_photo: bytes | None
     notes: list[str]
 
 
@@ -40,7 +42,7 @@ class WorkingCopy(NamedTuple):
 
     material: Material
     pixels: tuple[int, int]  # the full width and height
-    notes: list[str]  # warnings from the last edit
+    notes: list[str]  # the material's warnings after a geometric edit; otherwise empty
 
 
 class MaterialCache:
@@ -66,7 +68,9 @@ class MaterialCache:
         def make() -> Material:
             before = self.full(recipe.without_last_edit)
             self._progress(f"step {len(recipe.edits)}, at full size", 0)
-            if recipe.without_last_edit.needs_command:  # the commands would load it from a folder, its origin
+            # The equivalent commands save the previous step and load it again, which records that folder as the
+            # material's origin.
+            if recipe.without_last_edit.needs_command:
                 before = replace(before, origin=folder.place(recipe.without_last_edit.folder, before.record))
             return svcap.edit(before, **recipe.edits[-1])
 
@@ -104,7 +108,9 @@ def _load_source(recipe: Recipe, progress: Progress) -> Source:
     with error_prefix(first):
         photo = read_photo(first, as_shot=not single_photo)
         whole = encode_image(encode(fit_within(photo.pixels, WORKING_SIZE), "srgb"), ".jpg")
-        if not single_photo:  # `corners` refer to the first photo, but a series' record may describe another
+        # The user drags corners on the first photo, so it is offered only if the material's record is of a photo of
+        # that size.
+        if not single_photo:
             record_matches = material.record["capture"]["photo_pixels"] == [*photo.pixels.shape[1::-1]]
             return Source(material, {}, whole if record_matches else None, notes)
         framing = Framing(**{name: value for name, value in recipe.infer.items() if name != "metal"})

@@ -46,7 +46,10 @@ def straightening_warp(detail: np.ndarray) -> np.ndarray:
 
 
 def _regularity(detail: np.ndarray) -> float:
-    """The sum of the highest autocorrelations at about one tile's distance, across and down."""
+    """The sum of the highest autocorrelations across and down, at lags of 55 to 80% of the side, as a tile has.
+
+    The autocorrelation has twice the image's size, with zero lag at its centre.
+    """
     correlation, (height, width) = autocorrelation(detail), detail.shape[:2]
     across = correlation[round(0.85 * height) : round(1.15 * height), round(1.55 * width) : round(1.8 * width)]
     down = correlation[round(1.55 * height) : round(1.8 * height), round(0.85 * width) : round(1.15 * width)]
@@ -62,7 +65,7 @@ def _dominant_waves(detail: np.ndarray) -> list[Wave]:
     power = cv2.GaussianBlur(power, (0, 0), 1)
     cycles = (pixel_grid(power.shape) - [width // 2, height // 2]) / [width, height]
     count = np.linalg.norm(cycles, axis=2) * min(height, width)
-    # A grain has power all along a radial line of the spectrum, whereas a sinusoid stands out from that line.
+    # Wood grain has power all along a radial line of the spectrum, whereas a sinusoid stands out from that line.
     along = sample_radially(power, (0.6, 0.75, 1.25, 1.4))
     peaks = (power == cv2.dilate(power, np.ones((7, 7)))) & (count >= MIN_CYCLES) & (cycles[..., 1] >= 0)
     peaks &= (power > PROMINENCE * np.median(along, axis=0)) & (power > power.max() / 100)
@@ -88,9 +91,11 @@ def _track_phase(detail: np.ndarray, frequency: np.ndarray) -> Wave | None:
     across, down = (np.exp(-1j * f * np.arange(n)) for f, n in zip(frequency, detail.shape[1::-1], strict=True))
     carrier = np.outer(down.astype(np.complex64), across.astype(np.complex64))
     parts = carrier.real.copy(), carrier.imag.copy()
+    # The block means of each channel times the carrier, at a low resolution.
     demodulated = np.dstack(
         [local_means(plane, parts[0]) + 1j * local_means(plane, parts[1]) for plane in cv2.split(detail)]
     )
+    # 0.6 wavelengths, as a fraction of the longer side.
     sigma = max(0.6 * 2 * np.pi / np.linalg.norm(frequency) / max(detail.shape), 0.012)
 
     def smooth(field: np.ndarray) -> np.ndarray:
@@ -104,6 +109,7 @@ def _track_phase(detail: np.ndarray, frequency: np.ndarray) -> Wave | None:
     powers = [(i, n - i) for n in range(DEGREE + 1) for i in range(n + 1)]
     basis, order = np.dstack([x**i * y**j for i, j in powers]), np.sum(powers, 1)
     phase_offset = np.full(x.shape, np.angle(smooth(baseband)[len(x) // 2, x.shape[1] // 2]))
+    # The degree rises from 1 to DEGREE as the disc grows. A radius of 1.5 covers the corners, and repeats to converge.
     for radius in (*np.arange(0.15, 1.5, 0.08), 1.5, 1.5):
         residual = smooth(baseband * _conjugate_phasor(phase_offset))
         inside, terms = np.flatnonzero(distance < radius), np.sum(order <= 1 + (DEGREE - 1) * min(radius + 0.1, 1))
@@ -116,5 +122,6 @@ def _track_phase(detail: np.ndarray, frequency: np.ndarray) -> Wave | None:
     residual = smooth(baseband * _conjugate_phasor(phase_offset))
     if residual.real.sum() <= MIN_FINAL_COHERENCE * np.abs(residual).sum():
         return None
-    plane = np.linalg.lstsq(basis[..., :3].reshape(-1, 3), phase_offset.ravel())[0]
-    return Wave(frequency + plane[:0:-1] * 2 / detail.shape[1::-1], phase_offset - basis[..., :3] @ plane)
+    # Move the linear part of the phase into the frequency. Its coefficients are of (1, y, x), over [-1, 1].
+    linear = np.linalg.lstsq(basis[..., :3].reshape(-1, 3), phase_offset.ravel())[0]
+    return Wave(frequency + linear[:0:-1] * 2 / detail.shape[1::-1], phase_offset - basis[..., :3] @ linear)

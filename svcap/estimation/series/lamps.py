@@ -111,25 +111,25 @@ def _stabilise(views: Views, lights: Lights) -> None:
 
 
 def _position_prior(views: Views, start: Lights, relief: ShadingCovariance, measured: bool) -> PositionPrior:
-    flashes, lamps = start.position[: start.flashes], start.position[start.flashes :]
+    flashes, lamps = start.position[: start.flash_count], start.position[start.flash_count :]
     (x, y, z), distance = lamps.T, lamps.norm(dim=1)
     polar = torch.stack([torch.atan2(x, y), torch.asin(z / distance), distance.log()], 1)
     own_sigmas, shared_sigmas = lamps.new_tensor(POSITION_SIGMAS[measured])
     only_elevation = lamps.new_tensor([0, 1, 0])
-    lens_sigma = LENS_SIGMA * (views.captures[0].record["capture"]["fov_source"] == "assumed" and not start.flashes)
+    lens_sigma = LENS_SIGMA * (views.captures[0].record["capture"]["fov_source"] == "assumed" and not start.flash_count)
 
     def place(own: Tensor, shared: Tensor, camera_distance: Tensor) -> Lights:
         # The photos hardly show the lamps' mean elevation, so their own freedom must not add up to a change in it.
-        apart = own[start.flashes :] - own[start.flashes :].mean(0) * only_elevation
+        apart = own[start.flash_count :] - own[start.flash_count :].mean(0) * only_elevation
         azimuth, elevation, log_distance = (polar + apart * own_sigmas + shared * shared_sigmas).T
         across, up = elevation.cos(), elevation.clamp(min=LOWEST).sin()
         moved = torch.stack([azimuth.sin() * across, azimuth.cos() * across, up], 1) * log_distance.exp()[:, None]
-        position = torch.cat([flashes + own[: start.flashes] * FLASH_SIGMA, moved])
+        position = torch.cat([flashes + own[: start.flash_count] * FLASH_SIGMA, moved])
         camera = start.flash.position * (camera_distance * lens_sigma).exp()
         return start._replace(lamps=position).with_flash(position=camera)
 
     dome = measured and len(lamps) >= MIN_DOME_LAMPS
-    return PositionPrior(place, lambda position: relief.misfit(position[start.flashes :]), RELIEF_SIGMA, dome)
+    return PositionPrior(place, lambda position: relief.misfit(position[start.flash_count :]), RELIEF_SIGMA, dome)
 
 
 def _calibrated(
@@ -138,7 +138,7 @@ def _calibrated(
     """Run `calibrate` from photometric stereo, with each lamp first scaled so that `start` gives its photo's mean
     colour.
     """
-    observed, lamps = views.observe(views.joint_octave, lights), slice(lights.flashes, None)
+    observed, lamps = views.observe(views.joint_octave, lights), slice(lights.flash_count, None)
     incidence = lights.at(views.grids[views.joint_octave].points(views.device))
     ours, theirs = (
         (image * observed.weight).sum((2, 3)) + 1e-3
@@ -149,15 +149,15 @@ def _calibrated(
     lights = lights.with_flash(brightness=brightness)
     if not metal:
         observed = views.observe(views.joint_octave, with_drift(views, lights, start, position_prior.dome))
-        observed.weight[: lights.flashes] = 0
+        observed.weight[: lights.flash_count] = 0
         lambertian = photometric_stereo(start, observed, incidence)
         start = (
             LogMaps.of(start.log_diffuse, start.log_specular, start.roughness, lambertian.slope)
-            if lights.flashes
+            if lights.flash_count
             else lambertian
         )
     lights, log_maps = calibrate(
-        views, start, lights, position_prior, tinted=metal or bool(lights.flashes), iteration_factor=0.5
+        views, start, lights, position_prior, tinted=metal or bool(lights.flash_count), iteration_factor=0.5
     )
     assert lights.drift is not None
     # The part of the drift that all lamps share is albedo, and belongs in the maps.

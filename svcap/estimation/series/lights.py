@@ -22,7 +22,7 @@ class Lights(NamedTuple):
     # white balance. The rest has one row, since the photos share a lens, a tone curve and a sample.
     flash: Flash
     ambient: Tensor  # (N, 3): how much of the unlit photo each contains
-    flashes: int  # so many of the first photos are lit by the flash
+    flash_count: int  # so many of the first photos are lit by the flash
     lamps: Tensor | None = None  # (N, 3): under a still camera, the place of each light, the flash included
     # (N, 3, H, W) on `Views.joint_octave`: a smooth log gain on each photo. It absorbs light that the model misses,
     # which would otherwise become slopes.
@@ -40,8 +40,8 @@ class Lights(NamedTuple):
         A lamp is scaled so that this radiance is 1 at the origin. Its `brightness` is then the photo's exposure,
         wherever the lamp is moved.
         """
-        lamps = self.position[self.flashes :]
-        return torch.cat([lamps.new_ones(self.flashes), (lamps.norm(dim=1) / lamps[:, 2]) ** 3])
+        lamps = self.position[self.flash_count :]
+        return torch.cat([lamps.new_ones(self.flash_count), (lamps.norm(dim=1) / lamps[:, 2]) ** 3])
 
     @property
     def weight(self) -> Tensor:

@@ -71,7 +71,7 @@ def first_estimate(
 ) -> tuple[LogMaps, Verdict, Tensor]:
     """Rough maps on `views.joint_octave`, the verdict of most photos, and where each shows its flash to be, (N, 3)."""
     mean, verdicts, positions = _Mean(views, lights, views.joint_octave), [], []
-    for index in tracked(range(lights.flashes), "finding the lights", progress):
+    for index in tracked(range(lights.flash_count), "finding the lights", progress):
         scene = _scene(model, views, lights, index)
         flash, estimate, verdict = first_pass(model, scene, metal)
         mean.add(index, scene, flash, estimate.maps.linear(), estimate.grid, views.joint_octave)
@@ -88,7 +88,7 @@ def fuse(
     """
     top, small = views.pyramids[0].octave_within(PRIOR_PIXELS), views.grids[views.joint_octave]
     mean, shares = _Mean(views, lights, top), torch.zeros(1, 1, *small.shape, device=views.device)
-    for index in tracked(range(lights.flashes), "estimating from each photo", progress):
+    for index in tracked(range(lights.flash_count), "estimating from each photo", progress):
         scene, own = (
             _scene(model, views, lights, index),
             min(top, views.finest(views.captures[index])) if index else top,
@@ -103,4 +103,4 @@ def fuse(
         shares += (
             GridImage(mask.values, scene.sample_grid(mask.grid)).at(small) if isinstance(mask, GridImage) else mask
         )
-    return Prior(mean.maps(), shares / lights.flashes)
+    return Prior(mean.maps(), shares / lights.flash_count)

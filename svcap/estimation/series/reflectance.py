@@ -88,7 +88,7 @@ def solve_reflectance(
     share = _metal_share(log_maps.linear(), likely) if metal is None else likely
     exposure = _exposure(solver, problem, log_maps, share, sigma)
     mask = _metal_mask(log_maps.linear(), exposure, likely) if metal is None else float(metal)
-    keep_tint = metal is None and lights.flashes > 1  # pearlescent and metallic inks have a tinted specular
+    keep_tint = metal is None and lights.flash_count > 1  # pearlescent and metallic inks have a tinted specular
     if not metal:  # diffuse is refined next, and takes the light that a non-metal's specular may not have
         allowed = dielectric(log_maps.linear().specular / exposure.scale, keep_tint) * exposure.scale
         log_maps.log_specular.lerp_(offset_log(allowed), 1 - mask)
@@ -140,9 +140,9 @@ def _exposure(solver: Solver, problem: Problem, log_maps: LogMaps, metal: Tensor
     views, lights, maps = solver.views, solver.lights, log_maps.linear()
     measured = views.captures[0].exposure
     level = float(torch.stack([pyramid.photo(0).pixels.mean() for pyramid in views.pyramids]).median())
-    if lights.flashes:
+    if lights.flash_count:
         shading = problem.incidence.shade(log_maps.uniform())
-        lit = {name: getattr(shading, name)[: lights.flashes] for name in ("irradiance", "highlight", "radiance")}
+        lit = {name: getattr(shading, name)[: lights.flash_count] for name in ("irradiance", "highlight", "radiance")}
         gloss = flash_gloss(maps.roughness, shading._replace(**lit))
     else:
         gloss = Gloss(sigma)

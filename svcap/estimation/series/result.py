@@ -11,7 +11,7 @@ from svcap.photo.series.handheld import Series
 
 class Result(NamedTuple):
     material: Material
-    notes: list[str]  # what was found
+    notes: list[str]  # messages for the user about the fit
     warnings: list[str]  # about how the photos were taken
 
 
@@ -20,16 +20,23 @@ def _listed(values: Tensor) -> Any:
 
 
 def material_of(series: Series, solved: Solved) -> Material:
-    """docs/formats.md describes the record."""
+    """The solved maps, with the first capture's record extended by the fitted lights and exposure.
+
+    docs/formats.md describes the record. Its `together` has an entry for each photo, and its `flash` describes the
+    first.
+    """
     lights, flash = solved.solver.lights, solved.solver.lights.flash
     gains = flash.brightness * lights.power[:, None] * solved.exposure.scale
     places, aims = _listed(lights.position), _listed(flash.aim.expand(len(gains), -1))
-    each = [
-        {"position" if index < lights.flashes else "lamp": place, "aim": aim, "gain": gain}
+    per_photo = [
+        {"position" if index < lights.flash_count else "lamp": place, "aim": aim, "gain": gain}
         for index, (place, aim, gain) in enumerate(zip(places, aims, _listed(gains), strict=True))
     ]
-    first = {"position": places[0]} if lights.flashes else {"position": _listed(flash.position[0]), "lamp": places[0]}
+    # If a lamp lit the first photo, "position" is the camera's.
+    first_light = (
+        {"position": places[0]} if lights.flash_count else {"position": _listed(flash.position[0]), "lamp": places[0]}
+    )
     shared = {name: getattr(flash, name) for name in ("aim", "vignette", "spill", "tone", "stretch")}
-    first |= {name: _listed(value[0].squeeze()) for name, value in shared.items() if value is not None}
-    record = {"flash": first, "exposure": solved.exposure.record(float(gains[0].mean())), "together": each}
+    first_light |= {name: _listed(value[0].squeeze()) for name, value in shared.items() if value is not None}
+    record = {"flash": first_light, "exposure": solved.exposure.record(float(gains[0].mean())), "together": per_photo}
     return Material(solved.maps, record=series.captures[0].record | record)

@@ -51,7 +51,7 @@ class Solver(NamedTuple):
 
     def problem(self, octave: int, prior: LogMaps, part: Grid | None = None) -> Problem:
         views, lights = self.views, self.lights
-        part, no_slopes = part or views.grids[octave], 0 if lights.lamps is None else lights.flashes
+        part, no_slopes = part or views.grids[octave], 0 if lights.lamps is None else lights.flash_count
         incidence = lights.at(part.points(views.device))
         return Problem(prior, views.observe(octave, lights, part), incidence, part.dx / views.whole.dx, no_slopes)
 

@@ -84,7 +84,7 @@ def find_warp(views: Views, lights: Lights, log_maps: LogMaps, degree: int) -> t
     count = len(views.captures)
     warp = Warp(lights.position.new_zeros(count, 2, (degree + 1) * (degree + 2) // 2), degree)
     last = views.pyramids[0].octave_within(PHOTO_PIXELS // count)
-    colour_weight = 1 if lights.flashes < count else COLOUR_WEIGHT
+    colour_weight = 1 if lights.flash_count < count else COLOUR_WEIGHT
     broad = LogMaps(blur(log_maps.tensor, 3.0))
     broad.slope.zero_()
     for octave in range(last + 1):

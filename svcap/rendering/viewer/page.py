@@ -39,7 +39,7 @@ CONSTANTS = {  # shared with the shader and the scripts
     "BLUR_LEVELS": panorama.BLUR_LEVELS,
     "FINEST_SIGMA": panorama.FINEST_SIGMA,
     "MAX_LIGHTS": panorama.MAX_LIGHTS,
-    "MAX_DIELECTRIC": derived.MAX_DIELECTRIC,
+    "MAX_DIELECTRIC": derived.MAX_DIELECTRIC_F0,
     "METAL_FROM": derived.METAL_RANGE[0],
     "METAL_TO": derived.METAL_RANGE[1],
     "MIN_METAL_REFLECTANCE": tone.MIN_METAL_REFLECTANCE,
