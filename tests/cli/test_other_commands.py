@@ -86,14 +86,15 @@ def test_train_with_no_data_resume_and_use_the_weights(svcap, photo, tmp_path, s
 def test_two_processes_train_one_model_without_the_photo_libraries(tmp_path):
     script = (
         "import sys; sys.modules.update(dict.fromkeys(['OpenEXR', 'rawpy', 'pillow_heif', 'onnxruntime']))\n"
-        "from svcap.training import guided, photo_task; guided.ROUND = 1; photo_task.RECIPES = ['plaster']\n"
+        "from svcap.training import guided, photo_task; guided.PHOTO_SETS_IN_ROTATION = 1\n"
+        "photo_task.RECIPES = ['plaster']\n"
         "from svcap.training.synthesis import library; library.POOL = 2\n"
-        "step = guided.GuidedTraining.own_gradients\n"
+        "step = guided.GuidedTraining.local_gradients\n"
         "def shown(self, *arguments):\n"
         "    terms, gradients = step(self, *arguments)\n"
         "    print(terms['loss'].item(), self.model.head.weight.sum().item())\n"
         "    return terms, gradients\n"
-        "guided.GuidedTraining.own_gradients = shown\n"
+        "guided.GuidedTraining.local_gradients = shown\n"
         "from svcap.cli import main; main()"
     )
     with socket.create_server(("127.0.0.1", 0)) as probe:

@@ -248,9 +248,11 @@ def test_aligned_photos_of_mere_relief_are_not_moved(tmp_path):
 
 
 def test_the_detail_network_makes_the_largest_octaves(rectified, estimator, monkeypatch, hasty):
-    sizes, lift = [], solver.lift
+    sizes, upsample_maps = [], solver.upsample_maps
     monkeypatch.setattr(prior, "PRIOR_PIXELS", 256 * 256)
-    monkeypatch.setattr(solver, "lift", lambda *arguments: sizes.append(arguments[-1]) or lift(*arguments))
+    monkeypatch.setattr(
+        solver, "upsample_maps", lambda *arguments: sizes.append(arguments[-1]) or upsample_maps(*arguments)
+    )
     monkeypatch.setitem(pyramid.TILES, "cpu", 2048)
     series = prepare_series(rectified[1][:2], Framing(size=512))
     whole = estimator.together(copy.deepcopy(series)).material

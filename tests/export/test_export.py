@@ -160,7 +160,7 @@ def test_materialx_validates_and_compiles(exported):
 
 
 def test_usd_validates_and_has_the_real_size(exported):
-    stage = Usd.Renderer.Open(str(exported("usd") / f"{PLAIN}.usda"))
+    stage = Usd.Stage.Open(str(exported("usd") / f"{PLAIN}.usda"))
     errors = UsdValidation.ValidationContext(UsdValidation.ValidationRegistry().GetOrLoadAllValidators()).Validate(
         stage
     )

@@ -1,1 +1,1 @@
-"""One material from several photos, by inverse rendering. `flash_count` is for `--together`, and `lamps` for `--lamp`."""
+"""One material from several photos, by inverse rendering. `flashes` is for `--together`, and `lamps` for `--lamp`."""

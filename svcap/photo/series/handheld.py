@@ -166,7 +166,7 @@ def register_to(reference: Capture, photo: Photo, corners: np.ndarray, focal: fl
     """Rectify a photo onto the pixel grid of `reference`. The sample's (4, 2) `corners` may lie outside the photo."""
     pose, shape = recover_pose(corners, photo.pixels.shape, focal), reference.pixels.shape[:2]
     fields: dict[str, Any] = {
-        "seen": coverage_mask(corners, photo.pixels.shape),
+        "coverage": coverage_mask(corners, photo.pixels.shape),
         "resolution": max(pose.shape) / max(shape),
         "raw": photo.raw,
     }
