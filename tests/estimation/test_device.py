@@ -8,7 +8,9 @@ from torch.overrides import TorchFunctionMode
 from svcap.errors import SvcapError
 from svcap.estimation import pyramid
 from svcap.estimation import tiled as upsampling
+from svcap.estimation.fitting import uniform
 from svcap.estimation.infer import Estimator
+from svcap.estimation.least_squares import levenberg_marquardt
 from svcap.estimation.series import calibration, gloss
 from svcap.network import device
 from svcap.photo.framing.prepare import Framing
@@ -28,6 +30,16 @@ class Transfers(TorchFunctionMode):
     def __init__(self):
         super().__init__()
         self.calls = []
+
+    def ignoring(self, function):
+        """For a function whose tensors are on the host whatever the device."""
+
+        def on_the_host(*arguments):
+            before, result = len(self.calls), function(*arguments)
+            del self.calls[before:]
+            return result
+
+        return on_the_host
 
     def __torch_function__(self, function, types, arguments=(), options=None):
         name = function.__name__
@@ -58,6 +70,7 @@ def test_the_host_waits_only_for_the_scenes_few_decisions_and_never_for_a_tile(e
     for side in (512, 64):
         monkeypatch.setitem(pyramid.TILES, "cpu", side)
         with Transfers() as transfers:
+            monkeypatch.setattr(uniform, "levenberg_marquardt", transfers.ignoring(levenberg_marquardt))
             estimator(capture)
         counts.append(len(transfers.calls))
     assert counts[1] == counts[0] < 60
