@@ -82,7 +82,8 @@ class Incidence(NamedTuple):
         # The factor on tan²θ is cosh(s) − sinh(s) cos(2φ), where s = log(length / width) and φ is the angle from the
         # highlight's long axis.
         along = torch.addcmul(p * (xx - yy), q, x * y, value=2)
-        factor = torch.addcdiv(torch.hypot(torch.hypot(p, q), one), along, xx + yy + 1e-9, value=-1)
+        cosh = one.addcmul(p, p).addcmul(q, q).sqrt()
+        factor = torch.addcdiv(cosh, along, xx + yy + 1e-9, value=-1)
         return cos * torch.lerp(factor, one, cos.square()).rsqrt()
 
     def flat(self) -> FlatSurface:

@@ -171,6 +171,6 @@ def register_to(reference: Capture, photo: Photo, corners: np.ndarray, focal: fl
         "raw": photo.raw,
     }
     capture = replace(rectified_capture(photo, pose, shape), posed=False, exif_exposure=photo.exif_exposure, **fields)
-    if reference.surround and fields["seen"].all():
+    if reference.surround and fields["coverage"].all():
         capture = replace(capture, surround=find_surround(photo, pose))
     return _fill_uncovered(capture, reference)
