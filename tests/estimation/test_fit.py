@@ -4,6 +4,7 @@ import pytest
 import torch
 from support import develop, photograph, procedural, uniform
 
+from svcap.estimation import least_squares
 from svcap.estimation.fitting.mixture import fit_mixtures
 from svcap.estimation.fitting.uniform import FitPriors, fit_uniform
 from svcap.estimation.flash import Flash, shade
@@ -61,6 +62,18 @@ def test_the_cone_is_found_around_the_cameras_axis():
     assert result.metal_odds < 0
 
 
+def test_the_fit_stops_early_with_the_answer_of_all_its_iterations(monkeypatch):
+    capture, steps = photograph(procedural("wood", 1, 128), gain=2), []
+    step = least_squares.damped_step
+    monkeypatch.setattr(least_squares, "damped_step", lambda *arguments: steps.append(1) or step(*arguments))
+    early, taken = fit(capture), len(steps)
+    monkeypatch.setattr("svcap.estimation.fitting.uniform.TOLERANCE", None)
+    full = fit(capture)
+    assert taken < (len(steps) - taken) * 0.6
+    for name in ("diffuse", "specular", "roughness"):
+        assert torch.allclose(getattr(early, name), getattr(full, name), rtol=0.05)
+
+
 PHONE_TONE = torch.tensor([0.3, 0.03, 0.5])
 
 
@@ -74,15 +87,23 @@ def dark_wood(tone=PHONE_TONE, linear=False, **lighting):
 
 
 def test_a_tone_curve_can_be_undone():
-    light = torch.linspace(0, 0.85, 50).view(1, 1, 50)
-    assert torch.allclose(undo_tone(apply_tone(light, PHONE_TONE), PHONE_TONE), light, atol=1e-5)
+    light = torch.linspace(0, 1.1, 111).view(1, 1, -1)
+    pixels = apply_tone(light, PHONE_TONE)
+    undone, unclipped = undo_tone(pixels, PHONE_TONE), pixels <= 1
+    # A photo holds nothing above white, which this curve reaches at 0.89. Beyond, the inverse need only keep rising.
+    assert light[unclipped].max() >= 0.88
+    assert torch.allclose(undone[unclipped], light[unclipped], atol=1e-5)
+    assert (undone.diff() > 0).all()
     assert torch.allclose(apply_tone(light, torch.zeros(3)), light, atol=1e-6)
 
 
 def test_a_tone_curve_does_not_pass_for_a_darker_albedo():
-    ours, naive = dark_wood(), dark_wood(linear=True)
-    errors = [abs(math.log2(fit.diffuse[0, 1] / fit.specular.mean())) for fit in (ours, naive)]  # both are 0.04
-    assert errors[0] < min(0.7, errors[1] / 2)
+    def albedo(fit):
+        return (fit.diffuse[0] / fit.specular.mean() * 0.04).tolist()
+
+    naive = dark_wood(linear=True)
+    assert albedo(dark_wood()) == pytest.approx([0.09, 0.04, 0.02], rel=0.3)
+    assert albedo(naive)[1] < 0.02
     assert not naive.flash.tone.any()
     assert (dark_wood(torch.zeros(3)).flash.tone < PHONE_TONE / 5).all()
 

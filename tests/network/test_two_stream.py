@@ -114,6 +114,8 @@ def test_the_structure_networks_attention_cannot_shut_a_stream_out():
 def test_each_map_has_a_decoder_of_its_own_fed_by_both_streams(single):
     network = TwoStream(3, (3, 3, 1, 2), TINY.coarse, replace(TINY, single_decoder=single))
     network(torch.randn(1, 3, 16, 16))[0][2].square().sum().backward()
+    x = torch.randn(1, 3, 16, 16)
+    assert torch.equal(*network(x, only=1).maps, network(x).maps[1])
     gradients = [decoder.half_size.conv.weight.grad for decoder in network.decoders]
     touched = [gradient is not None and bool(gradient.any()) for gradient in gradients]
     assert touched == ([True] if single else [False, False, True, False])
