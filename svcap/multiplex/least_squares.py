@@ -22,20 +22,11 @@ class Problem(Protocol):
     def select(self, index: Tensor) -> Self: ...
 
 
-def minimise(
-    problem: Problem,
-    start: Tensor,
-    bounds: Tensor,
-    max_iterations: int,
-    tolerance: float,
-    reuse_first_jacobian: bool = False,
-) -> Tensor:
+def minimise(problem: Problem, start: Tensor, bounds: Tensor, max_iterations: int, tolerance: float) -> Tensor:
     """The parameters, (B, P), that minimise the sums of squares from `start`, within `bounds`, (2, P).
 
     A step that is predicted to lower the cost by less than `tolerance` is a problem's last, and is taken without
     evaluating it. A CPU then drops that problem from the batch. A GPU only masks it, as dropping would synchronise.
-
-    With `reuse_first_jacobian` the second step keeps the first one's Jacobian, which suits a start near the minimum.
     """
     theta = start.clamp(*bounds)
     solution, index = theta.clone(), torch.arange(len(theta), device=theta.device)
@@ -55,7 +46,7 @@ def minimise(
             index, theta, trial, cost, residuals, jacobian, damping, active = (
                 values[keep] for values in (index, theta, trial, cost, residuals, jacobian, damping, active)
             )
-        keep_jacobian = iteration + 1 == max_iterations or (reuse_first_jacobian and iteration == 0)
+        keep_jacobian = iteration + 1 == max_iterations  # no step will start from this trial
         trial_residuals, trial_jacobian = _evaluate(problem, trial, jacobian if keep_jacobian else None)
         trial_cost = trial_residuals.square().sum(1, keepdim=True)
         accepted = active & (trial_cost < cost)

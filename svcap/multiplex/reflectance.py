@@ -88,8 +88,7 @@ class Solver(nn.Module):
         if position_known and refine:
             problem = PhotoFit(cut, space, theta, measured_grey, sigma, prior)
             tolerance = TOLERANCE * (MODEL_SIGMA / self.model_sigma) ** 2  # costs scale with 1 / σ²
-            bounds, costly = constant(BOUNDS, theta), self.tree.depth > 0  # with few emitters, Jacobians are cheap
-            theta = minimise(problem, theta, bounds, REFINEMENT_ITERATIONS, tolerance, reuse_first_jacobian=costly)
+            theta = minimise(problem, theta, constant(BOUNDS, theta), REFINEMENT_ITERATIONS, tolerance)
             points = space.points(theta)
 
         # Priors for the RGB albedos: diffuse has the photos' colour, and specular is grey unless it is a metal's.
