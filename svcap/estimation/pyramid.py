@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import astuple
 from typing import NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -62,7 +60,8 @@ class GridImage(NamedTuple):
 
     def at(self, grid: Grid) -> Tensor:
         window = self.grid.covering(grid)
-        if np.allclose(astuple(window), astuple(grid), rtol=0, atol=1e-9):  # the same pixels
+        gaps = window.left - grid.left, window.top - grid.top, window.dx - grid.dx, window.dy - grid.dy
+        if window.shape == grid.shape and max(map(abs, gaps)) < 1e-9:  # the same pixels
             return self.values[..., *self.grid.window(window)]
         return resample(self.values, self.grid, grid)
 
