@@ -20,7 +20,7 @@ from svcap.multiplex.parameters import BOUNDS, ParameterSpace
 from svcap.multiplex.synthesis import LAMP_POWER_SIGMA, NOISE_SIGMA
 from svcap.rendering.tensors import constant
 
-CPU_BATCH_SIZE, GPU_BATCH_SIZE = 512, 8192  # points; larger CPU batches lose time to page faults
+CPU_BATCH_SIZE, GPU_BATCH_SIZE = 1024, 8192  # points; larger CPU batches lose time to page faults
 REFINEMENT_ITERATIONS, TOLERANCE = 3, 50  # see `minimise`
 PRIOR_SIGMAS = (0.08, 0.08, 0.4, 0.4, 0.4)  # the expected error of the lumitexel fit, in each parameter
 ANISOTROPY_SIGMA = 0.6  # of a zero-mean prior, which keeps a highlight round where the photos hardly show it

@@ -44,9 +44,8 @@ def estimate_together(series: Series, model: Backend, progress: Progress = quiet
     rough, verdict, positions = first_estimate(model, views, lights, metal, progress)
     if views.surrounded:  # corners inside a material are seldom a true rectangle's, so they give the poses only roughly
         lights = lights.with_flash(position=positions)
-    if (
-        views.ambient
-    ):  # broad shadows in the first estimate are put down to ambient light until the photos show otherwise
+    # Broad shadows in the first estimate are put down to ambient light until the photos show otherwise.
+    if views.ambient:
         for albedo in (rough.log_diffuse, rough.log_specular):
             albedo += albedo.mean((2, 3), keepdim=True) - blur(albedo, max(albedo.shape[2:]) / 16)
     lights, rough = calibrate(views, rough, lights, _position_prior(views, lights), iteration_factor=0.5)

@@ -156,9 +156,9 @@ def _fill_uncovered(capture: Capture, reference: Capture) -> Capture:
     own_mean, reference_mean = (
         cv2.GaussianBlur(image, (0, 0), 12) + 1e-3 * image.mean((0, 1)) + 1e-9 for image in small
     )
-    outside = cv2.resize(coverage, size) < 0.5
-    capture.pixels[outside] = reference.pixels[outside] * cv2.resize(own_mean / reference_mean, size)[outside]
-    capture.clipped[outside] = reference.clipped[outside]
+    outside, matched = (cv2.resize(coverage, size) < 0.5).view(np.uint8), cv2.resize(own_mean / reference_mean, size)
+    cv2.copyTo(np.multiply(matched, reference.pixels, out=matched), outside, capture.pixels)
+    cv2.copyTo(reference.clipped, outside, capture.clipped)
     return capture
 
 
