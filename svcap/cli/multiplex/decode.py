@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from svcap.cli.memory import tune_allocator
 from svcap.cli.options import (
     Device,
     DeviceOption,
@@ -46,6 +47,7 @@ def command(
     from svcap.multiplex.decode import ViewDecoder
     from svcap.network.device import choose_device
 
+    tune_allocator(256)  # each batch of points frees more than the default, only for the next to fault it in again
     if real(output) in {real(folder) for folder in (photos, white) if folder} or (output / MANIFEST).exists():
         raise SvcapError(f"{output} is a capture's own folder; choose another -o")
     manifest = read_manifest(photos)
