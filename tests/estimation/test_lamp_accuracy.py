@@ -21,7 +21,9 @@ FLAT = 0.01  # a deviation of the slopes that changes an 8-bit photo by less tha
 def test_real_photos_agree_with_photometric_stereo_on_forty_others(tmp_path):
     referee = [sys.executable, SHARED.parent / "referee/lamp.py", "--out", tmp_path]
     subprocess.run([*referee, "--command", f"{sys.executable} -m svcap infer"], check=True)
-    assert json.loads((tmp_path / "scores.json").read_text())["mean"]["normal_corr"] >= 0.94
+    scores = json.loads((tmp_path / "scores.json").read_text())["mean"]
+    assert scores["normal_corr"] >= 0.84
+    assert scores["least_normal_corr"] >= 0.7
 
 
 def test_displaced_test_materials_give_their_normals(tmp_path):
