@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.slow, needs_shared]
 SHORT = pytest.mark.xfail(
     strict=True,
     raises=AssertionError,
-    reason="0.85: the phone's exposure varies by 10 to 30% between the scored views, which no maps can follow",
+    reason="0.803: the phone's exposure varies by 10 to 30% between the scored views, which no maps can follow",
 )
 
 
@@ -51,7 +51,7 @@ def test_four_real_photos_beat_one(monkeypatch, tmp_path, poses, limit):
 @pytest.mark.xfail(
     strict=True,
     raises=AssertionError,
-    reason="0.72: three materials have slopes of half a degree, which the noise hides; the other eleven get 0.85",
+    reason="0.69: three materials have slopes of half a degree, which the noise hides; the other eleven get 0.78",
 )
 def test_tilted_photos_of_test_materials_give_the_normals(tmp_path):
     correlations = []
