@@ -18,12 +18,21 @@ pytestmark = [pytest.mark.slow, needs_shared]
 FLAT = 0.01  # a deviation of the slopes that changes an 8-bit photo by less than one step
 
 
-def test_real_photos_agree_with_photometric_stereo_on_forty_others(tmp_path):
-    referee = [sys.executable, SHARED.parent / "referee/lamp.py", "--out", tmp_path]
+@pytest.fixture(scope="module")
+def scores(tmp_path_factory):
+    referee = [sys.executable, SHARED.parent / "referee/lamp.py", "--out", folder := tmp_path_factory.mktemp("lamp")]
     subprocess.run([*referee, "--command", f"{sys.executable} -m svcap infer"], check=True)
-    scores = json.loads((tmp_path / "scores.json").read_text())["mean"]
-    assert scores["normal_corr"] >= 0.84
-    assert scores["least_normal_corr"] >= 0.7
+    return json.loads((folder / "scores.json").read_text())
+
+
+def test_real_photos_agree_with_photometric_stereo_on_forty_others(scores):
+    assert scores["mean"]["normal_corr"] >= 0.84
+    assert scores["mean"]["least_normal_corr"] >= 0.7
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="0.937")
+def test_the_fresco_and_the_leaf_agree_closely(scores):
+    assert np.mean([scores["cases"][name]["normal_corr"] for name in ("fresco", "leaf")]) >= 0.94
 
 
 def test_displaced_test_materials_give_their_normals(tmp_path):
