@@ -1,7 +1,6 @@
 """`svcap train`."""
 
 import os
-import shlex
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -87,11 +86,5 @@ def command(
         say(line)
     if compiled is None:  # on a GPU it needs Triton, which PyTorch lacks on Windows
         compiled = torch_device.type == "cuda" and find_spec("triton") is not None
-    train_with_progress(
-        run,
-        task,
-        minutes,
-        compiled,
-        f"svcap train --resume -o {shlex.quote(str(output))}",
-        lambda terms: f"loss {terms['loss']:.3f}",
-    )
+    again = "svcap", "train", "--resume", "-o", output
+    train_with_progress(run, task, minutes, compiled, again, lambda terms: f"loss {terms['loss']:.3f}")

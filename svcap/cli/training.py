@@ -1,6 +1,7 @@
 """Code shared by `svcap train` and `svcap multiplex train`."""
 
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import typer
@@ -26,12 +27,12 @@ def train_with_progress(
     task: "Task",
     minutes: float | None,
     compiled: bool,
-    resume: str,
+    resume: Sequence[object],
     format_terms: Callable[[dict[str, float]], str],
 ) -> None:
     """Run the training loop with a progress display.
 
-    `resume` is the command to suggest after an interrupt. `format_terms` turns the recent loss terms into text.
+    `resume` has the words of the command to suggest after an interrupt. `format_terms` describes the recent losses.
     """
     from svcap.training import loop, parallel
 
@@ -44,7 +45,7 @@ def train_with_progress(
                 if leader and count == loop.EAGER_STEPS:
                     say(status + "; compiling" * compiled)
         except KeyboardInterrupt:
-            raise KeyboardInterrupt(f"interrupted; continue with: {resume}") from None
+            raise KeyboardInterrupt(f"interrupted; continue with: {shlex.join(map(str, resume))}") from None
     if report is None:
         raise SvcapError(f"{run.folder} has finished its schedule; train on with --init {run.weights} and another -o")
     if leader:

@@ -71,5 +71,5 @@ def command(
     task = PatternTraining(recipe, choose_device(device), init)
     if not resume:
         run.reset()
-    limit, again = minutes if resume else None, f"svcap multiplex train --resume -o {output}"
+    limit, again = minutes if resume else None, ("svcap", "multiplex", "train", "--resume", "-o", output)
     train_with_progress(run, task, limit, False, again, lambda terms: f"normals {terms['normal_degrees']:.1f}° off")
