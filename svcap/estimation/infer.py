@@ -48,7 +48,7 @@ class Estimator:
         return result._replace(material=self._signed(result.material))
 
     def _signed(self, material: Material) -> Material:
-        return replace(material, record=material.record | {"weights": self._weights, "tileable": False})
+        return replace(material, record=material.record | {"weights": dict(self._weights), "tileable": False})
 
 
 @cache
