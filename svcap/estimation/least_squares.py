@@ -16,7 +16,7 @@ class Schedule(NamedTuple):
     damping: float  # at first
     damping_growth: float  # the factor on the damping after a step that failed
     step_scales: tuple[float, ...]  # a line search tries these multiples of each step as one batch
-    # It stops once an iteration lowers no problem's cost by this much. Without one, it never waits for a GPU.
+    # It stops once an iteration changes no problem's cost by this much. Without one, it never waits for a GPU.
     tolerance: float | None = None
 
 

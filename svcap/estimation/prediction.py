@@ -87,7 +87,7 @@ class _Networks:
         return remainder(self.fit.flash.normalised(pyramid.photo(1).pixels), shading)
 
 
-class _Fitted:
+class _SceneFit:
     """The uniform fit to a scene, from which the networks start as a metal or as a non-metal.
 
     It is solved on the CPU whatever the model's device. Its tensors are tiny, and it stops when it has converged, so
@@ -100,7 +100,7 @@ class _Fitted:
         # Instance norm needs more than one pixel at an eighth of this size; only a very narrow photo is stretched.
         self._model, self._grid = model, small.resized(*(4 * max(side, 4) for side in small.shape))
         self._photo = overview.resampled(self._grid)
-        self._solution = solve_uniform(self._photo.map(Tensor.cpu), self._grid, scene.expectation(), architecture.fit)
+        self._solution = solve_uniform(self._photo.map(Tensor.cpu), self._grid, scene.fit_priors(), architecture.fit)
 
     def networks(self, metal: bool | None) -> _Networks:
         known = UNKNOWN if metal is None else BARE_METAL if metal else NO_METAL
@@ -111,7 +111,7 @@ class _Fitted:
 
 def first_pass(model: Backend, scene: Scene, metal: bool | None) -> tuple[Flash, Estimate, Verdict]:
     """The flash, rough maps and the verdict on metal, from a single pass of the networks."""
-    networks = _Fitted(model, scene).networks(metal)
+    networks = _SceneFit(model, scene).networks(metal)
     estimate, log_odds = networks(scene.overview, BARE_METAL if metal else UNKNOWN)
     verdict = Verdict(holds_metal=bool(metal))
     if not metal and log_odds is not None:
@@ -129,7 +129,7 @@ def predict(
     second is told. The first sees the scene's overview, which is the same at any output size.
     """
     progress("highlight fit", 0.05)
-    fitted, pyramid = _Fitted(model, scene), scene.around
+    fitted, pyramid = _SceneFit(model, scene), scene.around
     networks = fitted.networks(metal if verdict is None or verdict.holds_metal else False)
     progress("two-stream networks", 0.08)
     if verdict is None:

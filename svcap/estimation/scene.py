@@ -54,17 +54,17 @@ class Scene:
         around = _extended(sample, small, overview, coarsest) if capture.surround else sample
         return cls(capture, sample, around, overview, centre, scale)
 
-    def expectation(self) -> FitPriors:
+    def fit_priors(self) -> FitPriors:
         """What the capture says about the camera, in the scene's coordinates, on the CPU."""
         capture = self.capture
         places = torch.tensor([[capture.camera], [[*capture.aim, 0]]], dtype=torch.float32, device="cpu")
         camera, aim = (places - self._origin(places)) / self._scale
-        told = torch.full_like(aim[:, :1], UNKNOWN)
+        metal = torch.full_like(aim[:, :1], UNKNOWN)
         # Corners picked inside a material are seldom a true rectangle's, so their pose is not trusted. The highlight is
         # then in view, and gives the flash's position.
         posed = capture.posed and capture.surround is None
-        measured = torch.full_like(told, posed).bool()
-        return FitPriors(camera, aim[:, :2], measured, told, capture.vignette, capture.linear)
+        measured = torch.full_like(metal, posed).bool()
+        return FitPriors(camera, aim[:, :2], measured, metal, capture.vignette, capture.linear)
 
     def sample_grid(self, grid: Grid) -> Grid:
         """The same pixels, in the sample's own coordinates."""

@@ -276,13 +276,13 @@ def tagged(photo, folder, orientation):
 @pytest.mark.parametrize("orientation", range(2, 9))
 def test_a_files_axes_are_the_stored_pixels_whatever_the_tags(photos, tmp_path, orientation):
     lights = write_lights(tmp_path / "dirs.lp", photos, LAMPS)
-    flat_start, turned = (
+    plain, turned = (
         prepare_lamp_series(photos, WHOLE, lights),
         [tagged(photo, tmp_path, orientation) for photo in photos],
     )
     one = prepare_lamp_series([turned[0], *photos[1:]], WHOLE, lights)
-    assert one.lamps.directions == pytest.approx(flat_start.lamps.directions)
-    assert np.abs(one.captures[0].pixels - flat_start.captures[0].pixels).max() < 0.05
+    assert one.lamps.directions == pytest.approx(plain.lamps.directions)
+    assert np.abs(one.captures[0].pixels - plain.captures[0].pixels).max() < 0.05
     assert directions_found(turned, lights)[1] is None
 
 

@@ -49,9 +49,8 @@ def _hidden(overview: Overview, grid: Grid) -> tuple[Tensor, Tensor]:
     shading = overview.shading(grid)
     glare = grey(shading.highlight) * overview.flash.brightness > GLARE
     hole, share = (blur(clipped * glare, WINDOW) * 4 - 0.3).clamp(0, 1), shading.specular_share
-    low = share.quantile(0.4).clamp(
-        min=GLARE_SHARES[0]
-    )  # a dark material is all glare, but part of it must serve as donor
+    # A dark material is all glare, but part of it must serve as donor.
+    low = share.quantile(0.4).clamp(min=GLARE_SHARES[0])
     veil = ((share - low) / ((1.001 - low) / 2).clamp(max=GLARE_SHARES[1] - GLARE_SHARES[0])).clamp(0, 1)
     return torch.maximum(veil, hole), hole
 
@@ -94,8 +93,8 @@ def inpaint_texture(overview: Overview) -> Correction | None:
         return None
     broad, squares = blur(small, TEXTURE_SCALE), _per_map((small - blur(small, GRAIN_SCALE)).square()) + 1e-12
     amount = blur(squares, WINDOW)
-    # The usual amount of texture. The median of the unblurred squares is the lower bound for print, whose edges must
-    # not be spread all over as texture.
+    # The usual amount of texture. For print, the median of the unblurred squares is the lower of the two, which keeps
+    # its edges from being spread all over as texture.
     medians = [image[0][:, clear].median(1).values.view(-1, 1, 1) for image in (amount, squares)]
     usual = torch.minimum(medians[0], MEAN_OVER_MEDIAN * medians[1])
     # Glare hides diffuse, but shows gloss and relief best, so only the hole hides those. Each map gets no more texture

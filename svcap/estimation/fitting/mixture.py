@@ -18,7 +18,8 @@ from svcap.estimation.flash import censored_residual
 from svcap.estimation.least_squares import AlbedoSystem
 from svcap.estimation.planes import PhotoPlanes, offset_log
 from svcap.estimation.radial import radial_trend
-from svcap.estimation.shading import FlatSurface
+from svcap.estimation.shading import FlatSurface, Lobes
+from svcap.rendering.brdf import roughness_to_alpha2
 from svcap.rendering.filters import blur, chroma, grey
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import constant
@@ -48,8 +49,8 @@ class Mixtures(NamedTuple):
 
     def assign(self, log_pixels: Tensor, clipped: Tensor, surface: FlatSurface) -> tuple[Tensor, Tensor]:
         """The E step: each component's responsibility, (B, K, 1, H, W), and its log residual, (B, K, 3, H, W)."""
-        matte, gloss = surface.lobes(self.roughness[:, :, 0].square().square())
-        radiance = torch.addcmul(self.diffuse * matte[:, None], self.specular, gloss[:, :, None])
+        matte, gloss = surface.lobes(roughness_to_alpha2(self.roughness[:, :, 0]))
+        radiance = Lobes(matte[:, None], gloss[:, :, None]).radiance(self.diffuse, self.specular)
         residual = torch.mul(*censored_residual(log_pixels[:, None], radiance, 1 - clipped[:, None]))
         # Student's t, since texture has heavy tails.
         log_posterior = self.log_share.sub(torch.log1p(_squared_norm(residual) / (2 * self.variance)), alpha=4)

@@ -173,7 +173,7 @@ def _prior(expected: FitPriors) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class _Problem:
-    """A robust, regularised least-squares problem. Parameters are (..., len(KINDS), B, COUNT)."""
+    """A robust, regularised least-squares problem. Parameters are (..., len(CLASSES), B, COUNT)."""
 
     def __init__(self, photo: PhotoPlanes, grid: Grid, expected: FitPriors) -> None:
         self.grid = grid.scaled(FIT_SIZE / max(grid.shape))
@@ -312,12 +312,12 @@ class Solution(NamedTuple):
     """The best fit of each photo as each of `CLASSES`."""
 
     problem: _Problem
-    theta: Tensor  # (len(KINDS), B, COUNT)
+    theta: Tensor  # (len(CLASSES), B, COUNT)
     cost: Tensor
 
     @torch.no_grad()
     def choose(self, metal: Tensor) -> Fit:
-        """The likelier kind, unless what is known of the `metal`, as in `FitPriors`, rules it out."""
+        """The likelier class, unless what is known of the `metal`, as in `FitPriors`, rules it out."""
         problem, (non_metal, as_metal) = self.problem, self.theta
         odds = self.cost[0] - self.cost[1] - METAL_PENALTY * as_metal[:, LOG_ROUGHNESS].exp().square()
         theta = torch.where(((odds > 0) | (metal == BARE_METAL)) & (metal != NO_METAL), as_metal, non_metal)

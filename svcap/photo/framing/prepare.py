@@ -111,9 +111,8 @@ def prepare(photo: Photo, framing: Framing, flash: bool = True) -> Prepared:
     capture = (
         rectified_capture(photo, pose) if pose else Capture(photo.pixels, photo.clipped, (0, 0, 2 * focal / longest))
     )
-    if (
-        pose and crop == "corners" and sheet_to_photo is None
-    ):  # an outline or a sheet's window is where the material ends
+    # An outline or a sheet's window is where the material ends.
+    if pose and crop == "corners" and sheet_to_photo is None:
         capture = replace(capture, surround=find_surround(photo, pose))
     # With no EXIF at all, the photo may be a small crop from far away, which a flash lights almost evenly.
     no_exif = photo.flash_fired is None and focal_source == "assumed"

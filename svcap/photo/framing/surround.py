@@ -51,9 +51,8 @@ def _edge_steps(pixels: np.ndarray, in_frame: np.ndarray) -> np.ndarray:
         heights.append(
             np.hypot(*np.gradient(smooth - blurred(log_colour, 3 * scale), axis=(0, 1))).max(2) * (3.8 * scale)
         )
-        heights.append(
-            np.hypot(*np.gradient(smooth, axis=(0, 1))).max(2) * (2.5 * scale)
-        )  # no side lobes, unlike the DoG
+        # No side lobes, unlike the DoG.
+        heights.append(np.hypot(*np.gradient(smooth, axis=(0, 1))).max(2) * (2.5 * scale))
     return np.min(heights, 0) * in_frame
 
 
