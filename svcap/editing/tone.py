@@ -11,8 +11,9 @@ import numpy as np
 
 from svcap.images.arrays import to_bit_depth, to_float, to_integers
 from svcap.images.colour import linear_to_srgb
+from svcap.images.curves import smoothstep
 from svcap.images.strips import assemble_image, assemble_maps
-from svcap.material.derived import MAX_DIELECTRIC_F0, METAL_RANGE, grey, metal_rough, smoothstep
+from svcap.material.derived import MAX_DIELECTRIC_F0, METAL_RANGE, grey, metal_rough
 from svcap.material.encodings import encode, unit
 from svcap.material.material import Material
 
@@ -58,7 +59,7 @@ def _decompose(material: Material, mask: np.ndarray | None, keep_gloss: bool) ->
         metal = specular * metallic
         min_metal = np.minimum(grey(metal), MIN_METAL_REFLECTANCE * metallic)
         return Components(diffuse, metal, specular - metal, min_metal, metallic)
-    metalness, dielectric_f0 = (to_float(mask), np.where(grey(specular) > MAX_DIELECTRIC_F0, dielectric, specular))
+    metalness, dielectric_f0 = to_float(mask), np.where(grey(specular) > MAX_DIELECTRIC_F0, dielectric, specular)
     colour = base + MIN_ALBEDO + dielectric_f0 * (1 - metallic) * keep_gloss
     min_metal = MIN_METAL_REFLECTANCE * metalness
     return Components(base * (1 - metalness), colour * metalness, dielectric_f0 * (1 - metalness), min_metal, metalness)

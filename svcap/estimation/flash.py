@@ -1,6 +1,6 @@
 """The flash and the camera's response: the forward model that every step of the estimate shares."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -47,21 +47,29 @@ class Flash(NamedTuple):
     def log_pixels(self, photo: PhotoPlanes) -> Tensor:
         return offset_log(self.normalised(photo.pixels))
 
+    def record(self) -> dict[str, Any]:
+        """The first photo's camera model, for material.json."""
+        fields = {name: getattr(self, name) for name in ("aim", "vignette", "spill", "tone", "stretch")}
+        return {name: for_json(value[0].squeeze()) for name, value in fields.items() if value is not None}
+
+
+def for_json(values: Tensor) -> Any:
+    """A tensor as nested lists of rounded numbers."""
+    return values.cpu().double().round(decimals=4).tolist()
+
 
 def shade(maps: Maps, flash: Flash, points: Tensor) -> Shading:
     return flash.incidence(points).shade(maps)
 
 
-def censored_residual(log_pixels: Tensor, radiance: Tensor, unclipped: Tensor) -> tuple[Tensor, Tensor]:
-    """log(photo / rendering) and its weight. A clipped pixel is only a lower bound, so it counts only where the
-    rendering is darker.
-    """
+def censored_residual(log_pixels: Tensor, radiance: Tensor, unclipped: Tensor) -> Tensor:
+    """log(photo / rendering), weighted by `censoring`."""
     residual = log_pixels - offset_log(radiance)
-    return residual, censoring(residual, unclipped)
+    return residual * censoring(residual, unclipped)
 
 
 def censoring(residual: Tensor, unclipped: Tensor) -> Tensor:
-    """The weights of `censored_residual`."""
+    """Weights for log(photo / rendering). A clipped pixel is a lower bound, and counts only if rendered darker."""
     return torch.maximum(unclipped, residual.detach().sign())
 
 

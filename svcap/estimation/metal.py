@@ -12,7 +12,8 @@ from torch import Tensor
 
 from svcap.estimation.planes import LogMaps
 from svcap.estimation.pyramid import GridImage
-from svcap.rendering.filters import grey, ramp
+from svcap.images.curves import ramp
+from svcap.rendering.filters import grey, spatial_median
 
 # Thresholds on the structure network's log odds of metal.
 SURELY_NOT, POSSIBLE, LIKELY, SURE = -2.8, -1.6, 1.4, 2.4
@@ -66,4 +67,4 @@ def repaint(maps: LogMaps, as_paint: Tensor, share: Tensor) -> None:
     """
     maps.log_diffuse.lerp_(as_paint, share)
     for planes in (maps.log_specular, maps.roughness):
-        planes.lerp_(planes.flatten(2).median(2).values[..., None, None], share)
+        planes.lerp_(spatial_median(planes), share)

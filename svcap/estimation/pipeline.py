@@ -9,7 +9,7 @@ from svcap.errors import SvcapError
 from svcap.estimation.finish.overview import Overview
 from svcap.estimation.finish.quantise import QuantisedMaps
 from svcap.estimation.finish.steps import Finish, plan_finish
-from svcap.estimation.flash import shade
+from svcap.estimation.flash import for_json, shade
 from svcap.estimation.metal import Verdict
 from svcap.estimation.prediction import Prediction, predict
 from svcap.estimation.pyramid import tiles
@@ -23,7 +23,7 @@ from svcap.progress import Progress, quiet
 from svcap.rendering.filters import grey
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import to_array, to_tensor
-from svcap.rendering.workers import parallel_map
+from svcap.rendering.workers import map_batches
 
 PAPER_MAX_PIXELS = 2048 * 2048  # its instance norm needs the whole image in memory at once
 
@@ -33,7 +33,7 @@ def estimate(capture: Capture, model: Backend, progress: Progress = quiet, metal
     """Maps at the capture's resolution, computed on the model's device. `metal` is what the user knows."""
     if model.architecture.kind == "paper":
         progress("network", 0)
-        return _unaided(capture, model, metal)
+        return _run_paper_model(capture, model, metal)
     progress("pyramid", 0)
     scene = Scene.of(capture, model.architecture.size, model.device)
     overview, finish, prediction = run_networks(model, scene, len(scene.sample.grids) - 1, metal, progress)
@@ -43,7 +43,7 @@ def estimate(capture: Capture, model: Backend, progress: Progress = quiet, metal
         store.put(finish(maps(tile), tile), tile)
 
     parts = [tile for tile, _ in tiles(maps.grid, model.device)]
-    with parallel_map(write, parts) as written:
+    with map_batches(write, parts) as written:
         for count, _ in enumerate(written):
             progress("full size", count / len(parts))
     record = _light_record(overview, finish)
@@ -89,14 +89,13 @@ def _light_record(overview: Overview, finish: Finish) -> dict[str, Any]:
         gain = float((((ratio - steeper * falloff) * weight).sum() / weight.sum()).exp())
         flash = flash._replace(vignette=flash.vignette * (1 + steeper), spill=flash.spill / (1 + steeper))
     flash = overview.scene.on_the_sample(flash)
-    described = {
-        name: getattr(flash, name)[0].squeeze().cpu().double().round(decimals=4).tolist()
-        for name in ("position", "aim", "vignette", "spill", "tone", "stretch")
+    return {
+        "flash": {"position": for_json(flash.position[0])} | flash.record(),
+        "exposure": finish.exposure.record(gain),
     }
-    return {"flash": described, "exposure": finish.exposure.record(gain)}
 
 
-def _unaided(capture: Capture, model: Backend, metal: bool | None) -> Material:
+def _run_paper_model(capture: Capture, model: Backend, metal: bool | None) -> Material:
     """Run the paper's model as in its Section 6.3: the network alone, fully convolutionally."""
     if metal is not None:
         raise SvcapError("--metal needs a guided model; the paper's takes only the photo")
@@ -104,8 +103,5 @@ def _unaided(capture: Capture, model: Backend, metal: bool | None) -> Material:
         raise SvcapError("the paper's network cannot work in tiles, and this is too large for it; use --size 2048")
     maps = model.run("paper", linear_to_srgb(to_tensor(capture.pixels).to(model.device))[None])
     material = Material.from_maps(*(to_array(image[0]) for image in maps.values()))
-    record = {
-        "flash": {"position": list(capture.camera), "vignette": 0.0},
-        "exposure": {"gain": 1.0, "source": "assumed"},
-    }
-    return replace(material, record=capture.record | record)
+    flash, exposure = {"position": list(capture.camera), "vignette": 0.0}, {"gain": 1.0, "source": "assumed"}
+    return replace(material, record=capture.record | {"flash": flash, "exposure": exposure})

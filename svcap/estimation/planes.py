@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from svcap.rendering.brdf import MIN_ROUGHNESS, Maps, slope_to_normal
+from svcap.rendering.filters import spatial_median
 
 OFFSET = 0.01  # added before every logarithm, so that noise in the blacks does not look like texture
 RANGE = (-8, 6)  # of log maps: far beyond any real value, but an outlier must not overflow
@@ -111,6 +112,6 @@ class LogMaps(_MapPlanes):
 
     def uniform(self) -> Maps:
         """One pixel of a flat material, with each map's median."""
-        median = LogMaps(self.tensor.flatten(2).median(2).values[..., None, None])
+        median = LogMaps(spatial_median(self.tensor))
         median.slope.zero_()
         return median.maps()

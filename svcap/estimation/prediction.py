@@ -14,11 +14,11 @@ from svcap.estimation.metal import Verdict, decide, metal_mask, repaint
 from svcap.estimation.planes import LogMaps, PhotoPlanes
 from svcap.estimation.pyramid import GridImage, Pyramid
 from svcap.estimation.scene import Scene
-from svcap.estimation.stages.coarse import Coarse, coarse_inputs, correct_fit
+from svcap.estimation.stages.coarse import Coarse, coarse_inputs
 from svcap.estimation.stages.inputs import fit_inputs, remainder
+from svcap.estimation.stages.sequence import Region, Stages, run_stages
 from svcap.estimation.stages.strength import texture
-from svcap.estimation.stages.structure import StructureStage
-from svcap.estimation.tiled import Estimate, upsample
+from svcap.estimation.tiled import Estimate, octaves_above_coarse, upsample
 from svcap.network.models import Backend
 from svcap.network.signals import TEXTURE_SHARE
 from svcap.progress import Progress
@@ -42,44 +42,46 @@ class _Networks:
     def __init__(self, model: Backend, photo: PhotoPlanes, grid: Grid, fit: Fit) -> None:
         self.model, self.fit, self._grid = model, fit, grid.scaled(0.25)
         self._inputs = coarse_inputs(photo, grid, fit)
-        self._mixtures = cache(lambda pyramid: fit_mixtures(pyramid.photo(0), pyramid.grids[0], fit))
+        self._region = cache(self._region_of)
 
-    def _before_structure(self, pyramid: Pyramid, metal_given: float) -> tuple[Estimate, StructureStage | None]:
-        model, fit = self.model, self.fit._replace(metal_given=torch.full_like(self.fit.metal_given, metal_given))
-        coarse = correct_fit(model, self._inputs | fit_inputs(fit), fit)
-        estimate = upsample(model, self._on_octave_0(coarse, pyramid), pyramid, 1, fit.flash)
-        if not model.architecture.structure:
-            return estimate, None
-        photo = pyramid.photo(2) if len(pyramid.grids) > 2 else pyramid.photo(1).map(double)
-        assert estimate.context is not None
-        points = estimate.grid.points(model.device)
-        return estimate, StructureStage(estimate.maps, estimate.context, photo, fit, self._mixtures(pyramid), points)
+    def _region_of(self, pyramid: Pyramid) -> Region:
+        model, (coarsest, grid, *finer) = self.model, pyramid.grids
+        fine_photo = pyramid.photo(2) if finer else pyramid.photo(1).map(double)
+        mixtures = fit_mixtures(pyramid.photo(0), coarsest, self.fit) if model.architecture.structure else None
+        place, octave = partial(self._on_octave_0, pyramid), octaves_above_coarse(model, coarsest)
+        return Region(place, octave, pyramid.photo(1), grid.points(model.device), fine_photo, mixtures)
+
+    def _stages(self, pyramid: Pyramid, metal_given: float) -> Stages:
+        fit = self.fit._replace(metal_given=torch.full_like(self.fit.metal_given, metal_given))
+        return run_stages(self.model, self._inputs | fit_inputs(fit), fit, self._region(pyramid))
 
     def __call__(self, pyramid: Pyramid, metal_given: float) -> tuple[Estimate, Tensor | None]:
         """Maps on octave 1, and the log odds of metal if the model predicts them."""
-        estimate, stage = self._before_structure(pyramid, metal_given)
-        if stage is None:
-            return estimate, None
-        found = stage.run(self.model)
+        _, maps, context, band, structure = self._stages(pyramid, metal_given)
+        if structure is None:
+            missing = band.missing_detail() if band else torch.zeros_like(texture(maps))
+            return Estimate(maps, missing, context, pyramid.grids[1]), None
+        found = structure.run(self.model)
         missing = torch.stack([band.missing_detail() for band in found.bands]).sum(0)
-        return Estimate(found.maps, missing, found.context, estimate.grid), found.metal
+        return Estimate(found.maps, missing, found.context, pyramid.grids[1]), found.metal
 
     def verdict(self, pyramid: Pyramid, may_be_metal: bool) -> Verdict:
-        """From a pass that is told nothing about metal, and decodes no more than it must."""
-        estimate, stage = self._before_structure(pyramid, UNKNOWN)
-        assert stage is not None
-        log_specular, log_odds = stage.metal(self.model)
-        return decide(log_specular, GridImage(log_odds, estimate.grid), partial(self.as_paint, pyramid), may_be_metal)
+        """Decide on metal, from a pass that is told nothing about it and runs only the specular decoder."""
+        structure = self._stages(pyramid, UNKNOWN).structure
+        assert structure is not None
+        log_specular, log_odds = structure.metal(self.model)
+        as_paint = partial(self.as_paint, pyramid)
+        return decide(log_specular, GridImage(log_odds, pyramid.grids[1]), as_paint, may_be_metal)
 
-    def _on_octave_0(self, coarse: Coarse, pyramid: Pyramid) -> Estimate:
-        """The coarse maps on the pyramid's grid, with the texture that resampling blurs restored from the photo."""
+    def _on_octave_0(self, pyramid: Pyramid, coarse: Coarse) -> tuple[LogMaps, Tensor]:
+        """The coarse maps and context on the pyramid's grid. The photo restores the texture that resampling blurs."""
         grid, images = pyramid.grids[0], (coarse.maps.tensor, coarse.context, self._inputs["photo"])
         resampled = GridImage(torch.cat(images, 1), self._grid).at(grid)
         planes, context, blurred = resampled.split([image.shape[1] for image in images], 1)
         maps, lost = LogMaps(planes), self.fit.flash.log_pixels(pyramid.photo(0)) - blurred
         maps.log_diffuse.add_(lost, alpha=TEXTURE_SHARE)
         maps.log_specular.add_(grey(lost), alpha=TEXTURE_SHARE)
-        return Estimate(maps, torch.zeros_like(texture(maps)), context, grid)
+        return maps, context
 
     def as_paint(self, pyramid: Pyramid) -> Tensor:
         """The log diffuse that explains each pixel of octave 1, if all have the fit's gloss."""

@@ -19,20 +19,16 @@ TILES = {"cpu": 384, "cuda": 2048, "mps": 1024}  # pixels a side: to stay in a C
 
 
 def tiles(grid: Grid, device: torch.device, margin: int = 0, smaller: int = 1) -> Iterator[tuple[Grid, Grid]]:
-    """Each tile of `grid`, and the same tile with `margin` more pixels wherever the grid has them. `smaller` divides
-    the usual side.
+    """Yields each tile of `grid`, paired with that tile grown by `margin` pixels as far as the grid allows.
+
+    The tiles' side is the device's usual one divided by `smaller`.
     """
     # Even, so that a tile covers whole pixels of the octave below.
     side = max(TILES[device.type] // (2 * smaller), 1) * 2
     for row in range(0, grid.height, side):
         for column in range(0, grid.width, side):
-
-            def padded(by: int, row: int = row, column: int = column) -> Grid:
-                top, left = max(row - by, 0), max(column - by, 0)
-                bottom, right = min(row + side + by, grid.height), min(column + side + by, grid.width)
-                return grid.crop(top, left, bottom - top, right - left)
-
-            yield padded(0), padded(margin)
+            tile = grid.crop(row, column, min(side, grid.height - row), min(side, grid.width - column))
+            yield tile, grid.covering(tile, margin)
 
 
 def _bilinear_weights(first: float, step: float, count: int, size: int, device: torch.device) -> Tensor:
@@ -42,9 +38,7 @@ def _bilinear_weights(first: float, step: float, count: int, size: int, device: 
 
 
 def resample(image: Tensor, source: Grid, target: Grid) -> Tensor:
-    """Bilinear resampling between any two grids, with edges clamped. As two matrix products, it is fastest for a small
-    source.
-    """
+    """Bilinear resampling between any two grids, with edges clamped. Two matrix products: fast for a small source."""
     near = source.covering(target, 1)
     row, column = (near.top - target.top + target.dy / 2) / near.dy, (target.left - near.left + target.dx / 2) / near.dx
     down = _bilinear_weights(row, target.dy / near.dy, target.height, near.height, image.device)
@@ -81,7 +75,7 @@ class Pyramid:
         whole: Grid | None = None,
         most_stored: int = STORED_PIXELS,
     ) -> None:
-        """`whole` places pixels that do not span [-1, 1]. Octaves of up to `most_stored` pixels are kept."""
+        """`whole` is the photo's grid, if it does not span [-1, 1]. Octaves of up to `most_stored` pixels are kept."""
         self.device = device
         self._pixels, self._clipped = (
             image if isinstance(image, SpilledImage) else torch.from_numpy(image).to(device)
@@ -103,7 +97,7 @@ class Pyramid:
 
     def octave_within(self, pixels: int) -> int:
         """The finest octave that has no more than so many pixels, but at least octave 1."""
-        return max([1, *(n for n, grid in enumerate(self.grids) if grid.height * grid.width <= pixels)])
+        return max([1, *(n for n, grid in enumerate(self.grids) if grid.pixel_count <= pixels)])
 
     def _planes(self, image: Tensor | SpilledImage, part: Grid) -> Tensor:
         rows, columns = self.grids[-1].window(part)

@@ -10,8 +10,7 @@ from svcap.rendering.brdf import dot
 def radial_trend(
     image: Tensor, weight: Tensor, flash: Flash, points: Tensor, rings: int = 7, rounds: int = 3
 ) -> Tensor:
-    """A smooth function of distance from the flash, robustly fitted to `image`, (B, C, H, W), on `rings` radial basis
-    functions.
+    """A robust fit to `image`, (B, C, H, W), of `rings` radial basis functions of the distance from the flash.
 
     A real material is not correlated with the flash's position, so such a trend is light that the model missed: a
     second lobe, a tone curve, the edge of the flash's cone. `weight` is (B, 1, H, W), `points` are the pixels'

@@ -15,7 +15,7 @@ from svcap.network.models import Backend
 from svcap.network.precision import computing_in, fast_cpu_precision
 from svcap.rendering.filters import double
 from svcap.rendering.grid import Grid
-from svcap.rendering.workers import parallel_map
+from svcap.rendering.workers import map_batches
 
 STORED_PIXELS = 1_200_000  # the most in an octave that is held whole; finer ones are computed a tile at a time
 
@@ -89,15 +89,14 @@ class MapPyramid:
         if octave == self._stored_octave:
             return self._stored.part(part)
         coarser = self._photo.grids[octave - 1]
-        needed = coarser.covering(
-            part, receptive_radius(self._model.architecture, octaves_above_coarse(self._model, coarser))
-        )
+        radius = receptive_radius(self._model.architecture, octaves_above_coarse(self._model, coarser))
+        needed = coarser.covering(part, radius)
         return upsample(self._model, self._estimate(octave - 1, needed), self._photo, octave, self._flash).part(part)
 
     def _whole(self, octave: int) -> Estimate:
         grid = self._photo.grids[octave]
         parts = [tile for tile, _ in tiles(grid, self._photo.device)]
-        with parallel_map(lambda tile: self._estimate(octave, tile), parts) as results:
+        with map_batches(lambda tile: self._estimate(octave, tile), parts) as results:
             estimates = list(results)
 
         def joined(images: list[Tensor]) -> Tensor:

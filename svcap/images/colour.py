@@ -1,11 +1,11 @@
 """sRGB: its transfer function, for NumPy arrays and torch tensors alike, and its primaries."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
 
 import numpy as np
 
-Array = TypeVar("Array", bound=Any)
+from svcap.images.curves import Array
+
 D65 = (0.3127, 0.3290)
 SRGB = (0.64, 0.33, 0.30, 0.60, 0.15, 0.06, *D65)  # x and y of red, green, blue and white
 BRADFORD = np.array([[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]])  # XYZ to cones

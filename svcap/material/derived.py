@@ -5,6 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from svcap.images.curves import smoothstep
+
 MAX_DIELECTRIC_F0 = 0.08  # the F0 at which a renderer's "specular level" input reaches 1
 METAL_RANGE = (0.1, 0.22)  # the F0 over which metallic may rise from 0 to 1, however dark the diffuse colour
 MAX_SEAM_RATIO = 1.3  # the largest `seam_ratio` of an image that tiles without a seam
@@ -14,11 +16,6 @@ class MetalRough(NamedTuple):
     base_colour: np.ndarray  # (H, W, 3) linear
     metallic: np.ndarray  # (H, W, 1)
     dielectric: np.ndarray  # (H, W, 1): the non-metal's reflectance at normal incidence
-
-
-def smoothstep(values: np.ndarray, low: float, high: float) -> np.ndarray:
-    t = np.clip((values - low) / (high - low), 0, 1)
-    return t * t * (3 - 2 * t)
 
 
 def grey(colours: np.ndarray) -> np.ndarray:
@@ -35,9 +32,8 @@ def metal_rough(diffuse: np.ndarray, specular: np.ndarray) -> MetalRough:
     if specular_mean.max() <= MAX_DIELECTRIC_F0:
         return MetalRough(diffuse, np.zeros_like(specular_mean), specular_mean)
     diffuse_mean = grey(diffuse)
-    metallic = smoothstep(specular_mean, *METAL_RANGE) * smoothstep(
-        specular_mean / (specular_mean + diffuse_mean + 1e-6), 0.15, 0.75
-    )
+    specular_share = specular_mean / (specular_mean + diffuse_mean + 1e-6)
+    metallic = smoothstep(specular_mean, *METAL_RANGE) * smoothstep(specular_share, 0.15, 0.75)
     dielectric = np.minimum(specular_mean, MAX_DIELECTRIC_F0) * (1 - metallic) + 0.04 * metallic
     # Reflectance that a dielectric cannot hold goes to the base colour, so that no light is lost.
     surplus = (specular - dielectric * (1 - metallic)).clip(0, 1) * (specular_mean > MAX_DIELECTRIC_F0)

@@ -43,9 +43,7 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def decode(stored: np.ndarray, encoding: str) -> np.ndarray:
-    """Decode stored integers to linear float32. Colours, normals and axes get three channels, the last two as unit
-    vectors.
-    """
+    """Decode stored integers to linear float32. Colours get three channels, and normals and axes unit length."""
     if encoding == "srgb":
         table, colours = _srgb_table(stored.dtype), stored if stored.shape[2] == 3 else stored.repeat(3, 2)
         if colours.flags.c_contiguous:

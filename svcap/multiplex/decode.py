@@ -24,7 +24,7 @@ from svcap.network.device import tune_cpu
 from svcap.photo.framing.rectify import SQUARE, homography, order_corners, warp
 from svcap.progress import Progress, quiet, tracked
 from svcap.rendering.grid import Grid
-from svcap.rendering.workers import parallel_map
+from svcap.rendering.workers import map_batches
 
 MAX_DEFAULT_SIZE = 512  # pixels along the maps' longer side
 
@@ -113,7 +113,7 @@ class ViewDecoder:
             )
 
         chunks = self.lit.flatten().nonzero()[:, 0].split(self.solver.batch_size)
-        with parallel_map(fit, chunks) as fitted:
+        with map_batches(fit, chunks) as fitted:
             for chunk in tracked(chunks, "fitting", progress):
                 texels[chunk] = next(fitted)
         texels[self.view.clipped.flatten(), -1] = 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from svcap.material.derived import smoothstep
+from svcap.images.curves import smoothstep
 from svcap.material.encodings import ANISOTROPIC
 from svcap.material.material import Material
 from svcap.training.procedural.fields import Canvas, Field, height_to_slope, mix

@@ -19,8 +19,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def tune_cpu() -> None:
-    """Flush subnormal numbers and keep freed memory. Without that, work on many mid-sized tensors is several times
-    slower.
+    """Flush subnormal numbers and keep freed memory, which makes work on mid-sized tensors several times faster.
 
     It changes the whole process, so it is for commands and training runs, and not for `svcap.infer`.
     """

@@ -59,9 +59,7 @@ def _rearranged(tensor: Tensor, axis: int, old: list[object], new: list[object])
 
 
 def _widened(tensor: Tensor, fresh: Tensor) -> Tensor:
-    """`tensor` in a corner of `fresh`, such that its outputs ignore the new inputs and the new outputs keep their
-    values.
-    """
+    """`tensor` in a corner of `fresh`: its outputs ignore the new inputs, and new outputs keep their fresh weights."""
     if tensor.ndim != fresh.ndim or any(old > new for old, new in zip(tensor.shape, fresh.shape, strict=True)):
         return tensor
     wide = fresh.clone()

@@ -30,7 +30,9 @@ class Backend(Protocol):
         """Inputs and outputs are those of the network's `Port`, in float32. Given `only`, others may be omitted."""
 
 
-def evaluate(model: Backend, network: str, values: Mapping[str, Tensor], only: str | None = None) -> dict[str, Tensor]:
+def run_network(
+    model: Backend, network: str, values: Mapping[str, Tensor], only: str | None = None
+) -> dict[str, Tensor]:
     """Run one of a guided model's networks, from named inputs to named outputs, both in their natural units."""
     port, tables = model.architecture.ports[network], model.architecture.tables
     outputs = model.run(network, *(pack(tables[table], values) for table, _ in port.inputs.values()), only=only)

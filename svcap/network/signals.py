@@ -65,9 +65,9 @@ LOCAL = (
 MIXTURES = ("two", "four")
 
 
-def _weights(of: str, *readings: str, scale: float = 1) -> Table:
+def _weights(of: str, *images: str, scale: float = 1) -> Table:
     """Outputs that each multiply a basis image; see `svcap.estimation.stages.inputs`."""
-    return tuple(Signal(f"{of}_from_{reading}", scale=scale) for reading in readings)
+    return tuple(Signal(f"{of}_from_{image}", scale=scale) for image in images)
 
 
 RESIDUALS = (

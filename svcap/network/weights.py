@@ -74,9 +74,7 @@ def described_architecture(header: dict[str, Any], name: str) -> Architecture:
         known = {signal[:2] for table in TABLES.values() for signal in table}
         for signals in architecture.tables.values():
             if unknown := [signal.name for signal in signals if signal[:2] not in known and signal.name != "context"]:
-                raise SvcapError(
-                    f"{name} uses a signal, '{unknown[0]}', that this svcap lacks; a newer one may read it"
-                )
+                raise SvcapError(f"{name} uses the signal '{unknown[0]}', which needs a newer svcap")
     return architecture
 
 

@@ -16,9 +16,9 @@ def chroma(log_colour: Tensor) -> Tensor:
     return log_colour - grey(log_colour)
 
 
-def ramp(values: Tensor, low: float, high: float) -> Tensor:
-    """0 up to `low`, 1 from `high` on, and linear between."""
-    return ((values - low) / (high - low)).clamp(0, 1)
+def spatial_median(image: Tensor) -> Tensor:
+    """Each channel's median, (B, C, 1, 1)."""
+    return image.flatten(2).median(2).values[..., None, None]
 
 
 def halve(image: Tensor) -> Tensor:
@@ -85,6 +85,15 @@ def resize(image: Tensor, shape: tuple[int, int]) -> Tensor:
     if height % shape[0] == 0 and width % shape[1] == 0:
         return F.avg_pool2d(image, (height // shape[0], width // shape[1]))
     return F.interpolate(image, shape, mode="bilinear", antialias=True)
+
+
+def blur_3x3(image: Tensor, variance: Tensor | float) -> Tensor:
+    """A separable 3×3 blur with the given variance, at most 2/3 of a square pixel. Edges are replicated."""
+    for axis in (-1, -2):
+        size = image.shape[axis]
+        padded = torch.cat([image.narrow(axis, 0, 1), image, image.narrow(axis, size - 1, 1)], axis)
+        image = torch.lerp(image, (padded.narrow(axis, 0, size) + padded.narrow(axis, 2, size)) / 2, variance)
+    return image
 
 
 def blur_matrix(size: int, sigma: float, device: torch.device) -> Tensor:

@@ -39,6 +39,10 @@ class Grid:
         return self.height, self.width
 
     @property
+    def pixel_count(self) -> int:
+        return self.height * self.width
+
+    @property
     def right(self) -> float:
         return self.left + self.width * self.dx
 
@@ -48,9 +52,8 @@ class Grid:
 
     def in_frame(self, x: float, y: float, unit: float) -> Self:
         """The same pixels, in coordinates whose origin is at (x, y) and whose unit of length is `unit`."""
-        return replace(
-            self, left=(self.left - x) / unit, top=(self.top - y) / unit, dx=self.dx / unit, dy=self.dy / unit
-        )
+        left, top = (self.left - x) / unit, (self.top - y) / unit
+        return replace(self, left=left, top=top, dx=self.dx / unit, dy=self.dy / unit)
 
     def points(self, device: torch.device | None = None) -> Tensor:
         """Pixel centres, (3, H, W)."""
@@ -66,6 +69,10 @@ class Grid:
 
     def scaled(self, factor: float) -> Self:
         return self.resized(max(round(self.height * factor), 1), max(round(self.width * factor), 1))
+
+    def within(self, longest: int) -> Self:
+        """The same rectangle with at most `longest` pixels on its longer side."""
+        return self.scaled(min(longest / max(self.shape), 1))
 
     def crop(self, row: int, column: int, height: int, width: int) -> Self:
         """A window of these pixels. It may reach past the edges."""

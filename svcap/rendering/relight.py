@@ -18,7 +18,7 @@ from svcap.rendering.panorama import Environment, directions, rotated
 from svcap.rendering.point import render_point, towards
 from svcap.rendering.shapes import EYE, SHAPES, Surface
 from svcap.rendering.tensors import to_array
-from svcap.rendering.workers import parallel_map
+from svcap.rendering.workers import map_batches
 
 BACKGROUND = 0.03  # linear radiance around a sphere
 STRIP_PIXELS = 1 << 16  # few enough to stay in the CPU's cache
@@ -88,7 +88,7 @@ class Renderer:
 
     def radiance(self, light: Light) -> Tensor:
         strips = [self.surface.rows(rows) for rows in row_strips(self.surface.points.shape[1:], STRIP_PIXELS)]
-        with parallel_map(light, strips) if self._parallel else nullcontext(map(light, strips)) as parts:
+        with map_batches(light, strips) if self._parallel else nullcontext(map(light, strips)) as parts:
             return torch.cat(list(parts), 1)
 
     def picture(self, light: Light, gain: float = 1) -> np.ndarray:

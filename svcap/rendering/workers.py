@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 
 @contextmanager
-def parallel_map(work: Callable[[Batch], Result], batches: Sequence[Batch]) -> Iterator[Iterator[Result]]:
+def map_batches(work: Callable[[Batch], Result], batches: Sequence[Batch]) -> Iterator[Iterator[Result]]:
     """Maps `work` over `batches` on a thread pool, in order.
 
     Meanwhile torch's threads are divided among the workers. A single batch runs in this thread, with all of them.
@@ -22,9 +22,8 @@ def parallel_map(work: Callable[[Batch], Result], batches: Sequence[Batch]) -> I
         yield map(work, batches)
         return
     threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(
-        workers := min(threads, MAX_WORKERS), initializer=torch.set_flush_denormal, initargs=(True,)
-    )
+    workers = min(threads, MAX_WORKERS)
+    pool = ThreadPoolExecutor(workers, initializer=torch.set_flush_denormal, initargs=(True,))
     torch.set_num_threads(threads // workers)
     try:
         yield pool.map(work, batches)

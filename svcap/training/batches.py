@@ -17,10 +17,11 @@ from svcap.estimation.fitting.uniform import BARE_METAL, NO_METAL, SOME_METAL, U
 from svcap.estimation.flash import Flash
 from svcap.estimation.planes import LinearMaps, PhotoPlanes
 from svcap.estimation.stages.coarse import coarse_inputs
+from svcap.images.curves import ramp
 from svcap.material.derived import METAL_RANGE
 from svcap.network.architecture import Architecture
 from svcap.rendering.brdf import dot
-from svcap.rendering.filters import grey, halve, ramp
+from svcap.rendering.filters import grey, halve
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import constant
 from svcap.training.synthesis.camera import Lighting, Pose, auto_exposure, local_tone

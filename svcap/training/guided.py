@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from svcap.estimation.stages.coarse import correct_fit
-from svcap.estimation.stages.strength import texture
-from svcap.estimation.stages.structure import StructureStage, split_bands
+from svcap.estimation.planes import LinearMaps, LogMaps
+from svcap.estimation.stages.coarse import Coarse
+from svcap.estimation.stages.sequence import Region, run_stages
+from svcap.estimation.stages.strength import Band, texture
+from svcap.estimation.stages.structure import Structure, split_bands
 from svcap.estimation.stages.upsample import upsample_maps
 from svcap.images.colour import linear_to_srgb
 from svcap.network.models import GuidedModel
 from svcap.network.precision import computing_in
 from svcap.rendering.filters import double, finest, halve
 from svcap.rendering.grid import Grid
-from svcap.training.batches import SYMMETRIES, Batch, Precomputed, is_metal, make_batch, precompute, render_photos
+from svcap.training.batches import SYMMETRIES, Batch, Crop, Precomputed, is_metal, make_batch, precompute, render_photos
 from svcap.training.config import Config
 from svcap.training.cuda_graphs import graphed
 from svcap.training.datasets import Source
@@ -156,43 +157,57 @@ class GuidedTraining(PhotoTask):
 
     def terms(self, batch: Batch, uniforms: Tensor, distillation_weight: Tensor) -> dict[str, Tensor]:
         """Run the networks, and return each loss term averaged over the levels, with their weighted sum as "loss"."""
-        model, sampler, flash = self.model, Sampler(uniforms), batch.fit.flash
-        maps, context, log_exposure = correct_fit(model, batch.inputs, batch.fit)
-        points = Grid.whole(*context.shape[2:]).points(context.device)
-        levels = [self._map_losses(maps, batch.truth, batch.flash, points, *random_views(sampler, VIEWS))]
-        strengths: list[Tensor] = []
-        terms = {"exposure": (log_exposure - batch.log_exposure).abs().mean()}
-        for octave, crop in enumerate(batch.crops):
-            select, truth = partial(_select, crop.parent_indices), crop.truth.to_log()
-            context = select(context)
-            maps, band = upsample_maps(model, maps.map(select), context, crop.photo, flash, halve(crop.points), octave)
-            context = double(context)
-            weight = batch.has_detail.flatten() if crop is batch.crops[-1] else 1
-            if octave == 0 and batch.mixtures:
-                found = StructureStage(maps, context, batch.fine_photo, batch.fit, batch.mixtures, crop.points).run(
-                    model
-                )
-                maps, context = found.maps, found.context
-                bands = zip(found.bands, split_bands(truth), STRENGTH_SCALES, strict=True)
-                strengths += [strength_loss(*each) for each in bands]  # torch 2.11 cannot compile a `map` here
-                terms["consistency"] = consistency_loss(maps, truth)
-                metal = is_metal(crop.truth.specular / batch.log_exposure.exp())
-                terms["metal"] = F.binary_cross_entropy_with_logits(found.metal, metal)
-                corrected = (log_exposure + found.log_exposure - batch.log_exposure).abs().mean()
-                terms["exposure"] = (terms["exposure"] + corrected) / 2
-                if self.teacher and self.distillation:
-                    with computing_in(self.precision, context.device):
-                        teacher_features = self.teacher(linear_to_srgb(batch.fine_photo.pixels))
-                        terms["teacher"] = self.distillation.loss(found.encoded, teacher_features)
-            elif band is not None:
-                strengths.append(strength_loss(band, finest(texture(truth)), STRENGTH_SCALES[0]) * weight)
-            level = self._map_losses(maps, crop.truth, batch.flash, crop.points, *random_views(sampler, VIEWS))
-            levels.append({name: term * weight for name, term in level.items()})
+        model, sampler, (first, *finer) = self.model, Sampler(uniforms), batch.crops
+
+        def place(coarse: Coarse) -> tuple[LogMaps, Tensor]:
+            return _under(first, coarse.maps, coarse.context)
+
+        def level_losses(maps: LogMaps, truth: LinearMaps, points: Tensor) -> dict[str, Tensor]:
+            return self._map_losses(maps, truth, batch.flash, points, *random_views(sampler, VIEWS))
+
+        def band_losses(band: Band | None, crop: Crop) -> list[Tensor]:
+            return [strength_loss(band, finest(texture(crop.truth.to_log())), STRENGTH_SCALES[0])] if band else []
+
+        region = Region(place, 0, first.photo, first.points, batch.fine_photo, batch.mixtures)
+        coarse, maps, context, band, structure = run_stages(model, batch.inputs, batch.fit, region)
+        terms = {"exposure": (coarse.log_exposure - batch.log_exposure).abs().mean()}
+        if structure is None:
+            strengths = band_losses(band, first)
+        else:
+            found = structure.run(model)
+            maps, context = found.maps, found.context
+            bands = zip(found.bands, split_bands(first.truth.to_log()), STRENGTH_SCALES, strict=True)
+            strengths = [strength_loss(*each) for each in bands]  # torch 2.11 cannot compile a `map` here
+            corrected = (coarse.log_exposure + found.log_exposure - batch.log_exposure).abs().mean()
+            terms = {"exposure": (terms["exposure"] + corrected) / 2} | self._structure_terms(found, batch)
+
+        points = Grid.whole(*coarse.context.shape[2:]).points(context.device)
+        levels = [level_losses(coarse.maps, batch.truth, points), level_losses(maps, first.truth, first.points)]
+        for octave, crop in enumerate(finer, 1):
+            maps, context = _under(crop, maps, context)
+            maps, band = upsample_maps(model, maps, context, crop.photo, batch.fit.flash, halve(crop.points), octave)
+            context, weight = double(context), batch.has_detail.flatten() if octave == len(finer) else 1
+            strengths += [loss * weight for loss in band_losses(band, crop)]
+            levels.append({name: term * weight for name, term in level_losses(maps, crop.truth, crop.points).items()})
         terms |= {name: torch.stack([level[name] for level in levels]).mean() for name in levels[0]}
         terms |= {"strength": torch.stack(strengths).mean()} if strengths else {}
         return {"loss": weighted_sum(terms, {**WEIGHTS, "teacher": distillation_weight})} | terms
 
+    def _structure_terms(self, found: Structure, batch: Batch) -> dict[str, Tensor]:
+        """The loss terms that only the structure network has."""
+        truth = batch.crops[0].truth
+        metal = is_metal(truth.specular / batch.log_exposure.exp())
+        terms = {"consistency": consistency_loss(found.maps, truth.to_log())}
+        terms["metal"] = F.binary_cross_entropy_with_logits(found.metal, metal)
+        if self.teacher and self.distillation:
+            with computing_in(self.precision, self.device):
+                teacher_features = self.teacher(linear_to_srgb(batch.fine_photo.pixels))
+                terms["teacher"] = self.distillation.loss(found.encoded, teacher_features)
+        return terms
 
-def _select(indices: Tensor, image: Tensor) -> Tensor:
-    """Crop (B, C, H, W) to the rows and columns in `indices`, (2, n). Unlike a slice, it can vary in a CUDA graph."""
-    return image.index_select(2, indices[0]).index_select(3, indices[1])
+
+def _under(crop: Crop, maps: LogMaps, context: Tensor) -> tuple[LogMaps, Tensor]:
+    """The part of the previous level that a crop covers. Unlike slices, its indices can vary in a CUDA graph."""
+    rows, columns = crop.parent_indices
+    planes, context = (image.index_select(2, rows).index_select(3, columns) for image in (maps.tensor, context))
+    return LogMaps(planes), context

@@ -102,24 +102,24 @@ def _block_deviations(maps: LogMaps) -> Tensor:
 
 
 def map_losses(
-    coded: LogMaps, truth: LinearMaps, flash: Tensor, points: Tensor, wi: Tensor, wo: Tensor
+    log_maps: LogMaps, truth: LinearMaps, flash: Tensor, points: Tensor, wi: Tensor, wo: Tensor
 ) -> dict[str, Tensor]:
     """The unweighted loss terms of predicted maps, each (B,). Both sets of maps are at the normalised exposure.
 
     `flash` is the true position, (B, 3). `wi` and `wo` are directions from `random_views`.
     """
-    ours, true, to_flash = coded.maps(), truth.maps(), towards(flash, points)[0]
+    ours, true, to_flash = log_maps.maps(), truth.maps(), towards(flash, points)[0]
     our_views, true_views = tone_map(reflect(ours, wi, wo)), tone_map(reflect(true, wi, wo))
 
     def rms(normal: Tensor) -> Tensor:
         return (normal[:, :2].square().mean((1, 2, 3)) + 1e-6).sqrt()
 
     return {
-        "diffuse": _l1((coded.log_diffuse.clamp(max=6) / 2).exp(), (true.diffuse + OFFSET).sqrt()),
-        "specular": _l1(coded.log_specular, offset_log(true.specular)),
-        "roughness": _l1(coded.roughness, true.roughness),
+        "diffuse": _l1((log_maps.log_diffuse.clamp(max=6) / 2).exp(), (true.diffuse + OFFSET).sqrt()),
+        "specular": _l1(log_maps.log_specular, offset_log(true.specular)),
+        "roughness": _l1(log_maps.roughness, true.roughness),
         # While a map has a global offset, L1's gradient has one sign everywhere and misses a baked-in highlight.
-        "blotch": _l1(_block_deviations(coded), _block_deviations(truth.to_log())),
+        "blotch": _l1(_block_deviations(log_maps), _block_deviations(truth.to_log())),
         # L2, as L1 favours a flat map under uncertainty; relative, so that faint relief counts too.
         "normal": rms(ours.normal - true.normal) / (rms(true.normal) + 0.04),
         # The "normal" term has little gradient for a faint or poor estimate. Correlation ignores amplitude.

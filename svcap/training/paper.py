@@ -24,7 +24,7 @@ from svcap.training.losses import random_views, weighted_sum
 from svcap.training.optimiser import Optimiser
 from svcap.training.photo_task import PhotoTask
 from svcap.training.synthesis.camera import PAPER_DISTANCE, Lighting
-from svcap.training.synthesis.library import Assets, parallel_map
+from svcap.training.synthesis.library import Assets, map_in_workers
 from svcap.training.synthesis.processing import Processing
 from svcap.training.synthesis.sampler import Sampler, sample_noise, sample_uniforms
 from svcap.training.synthesis.swatch import diagonal_layer, place_texture
@@ -124,7 +124,7 @@ class PaperTraining(PhotoTask):
             noise = sample_noise(rng, 3, config.architecture.size, self.device)
             return self._render(self.library.advance_to(step), sample_uniforms(rng, config.batch, self.device), noise)
         if step != self._next_step:
-            self._strips = parallel_map(augmented_strip, self._strip_jobs(step), self.device)
+            self._strips = map_in_workers(augmented_strip, self._strip_jobs(step), self.device)
         self._next_step, strips = step + 1, itertools.islice(self._strips, config.batch // parallel.WORLD)
         photo, planes = (
             torch.stack(each).to(self.device, non_blocking=True).float() for each in zip(*strips, strict=True)

@@ -90,7 +90,7 @@ def evaluate_photo_set(model: Backend, folder: Path) -> dict[str, float]:
         if not photos:
             capture = Capture(photo.pixels, photo.clipped, (0, 0, float(positions[0, 2])))
             whole = Grid.whole(*photo.pixels.shape[:2])
-            grid = whole.scaled(min(SIZE / max(whole.shape), 1))
+            grid = whole.within(SIZE)
         photos.append(_resized(linear_to_srgb(to_tensor(photo.pixels)), grid))
     maps, points = material_to_maps(estimate(capture, model)), whole.points()
 

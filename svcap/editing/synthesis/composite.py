@@ -10,6 +10,7 @@ import numpy as np
 from svcap.editing.synthesis.guide import MIN_COHERENCE
 from svcap.editing.synthesis.plan import Patch
 from svcap.editing.synthesis.windows import Window
+from svcap.images.curves import soft_cutoff
 from svcap.images.strips import parallel_map
 
 Maps = Mapping[str, np.ndarray]  # (H, W, C) integers by name, as in `Material.stored`
@@ -111,8 +112,8 @@ class _Boundary:
         if not len(self._cells):
             return new
         step = old[self.pixels].astype(np.float32) - new[self.pixels]
-        deviation = np.abs(step - np.median(step, 0)).max(1) / (self._outlier * np.iinfo(old.dtype).max)
-        robust_weight = 1 / (1 + np.square(np.square(deviation)))
+        deviation = np.abs(step - np.median(step, 0)).max(1)
+        robust_weight = soft_cutoff(deviation, self._outlier * np.iinfo(old.dtype).max)
         total = self._sums(robust_weight)
         means = np.dstack([self._sums(channel * robust_weight) / (total + 1e-6) for channel in step.T])
         weight = np.maximum(total / np.maximum(self._sums(np.ones_like(robust_weight)), 1), self._open)
@@ -121,14 +122,13 @@ class _Boundary:
 
 def _opacity(mask: np.ndarray, shape: tuple[int, int], verticality: float) -> np.ndarray:
     """Upsamples a patch's mask to a uint8 alpha of `shape`, feathered narrowly, or widely along a grain."""
+    hard = mask * np.uint8(255)
     if abs(verticality) > MIN_COHERENCE:
         across, down = (GRAIN_FADE, 0.5) if verticality < 0 else (0.5, GRAIN_FADE)
-        soft = cv2.GaussianBlur(
-            mask * np.uint8(255), (0, 0), sigmaX=across, sigmaY=down, borderType=cv2.BORDER_CONSTANT
-        )
+        soft = cv2.GaussianBlur(hard, (0, 0), sigmaX=across, sigmaY=down, borderType=cv2.BORDER_CONSTANT)
         soft, steepness = cv2.resize(soft, shape[::-1]), 1.4
     else:
-        soft = cv2.resize(cv2.GaussianBlur(mask * np.uint8(255), (3, 3), 0.5), shape[::-1])
+        soft = cv2.resize(cv2.GaussianBlur(hard, (3, 3), 0.5), shape[::-1])
         steepness = min(1 / FEATHER, shape[0] / len(mask))
     return cv2.LUT(soft, np.rint((np.arange(256) - 127.5) * steepness + 127.5).clip(0, 255).astype(np.uint8))
 

@@ -17,8 +17,8 @@ import numpy as np
 from svcap.editing.tiling.fields import FIELD_SIZE, local_means, upsample, wide_blur
 from svcap.editing.tiling.relief import relief_to_slopes, riesz_relief
 from svcap.images.arrays import thumbnail, to_float, to_integers
+from svcap.images.curves import smoothstep
 from svcap.images.strips import assemble_image
-from svcap.material.derived import smoothstep
 from svcap.material.encodings import encode, unit
 from svcap.material.material import Material
 

@@ -6,8 +6,9 @@ from svcap.estimation.finish.overview import TEXTURE_SCALE, Correction, Overview
 from svcap.estimation.planes import LogMaps
 from svcap.estimation.pyramid import GridImage
 from svcap.estimation.radial import radial_trend
+from svcap.images.curves import soft_cutoff
 from svcap.rendering.brdf import dot
-from svcap.rendering.filters import blur, grey, resize
+from svcap.rendering.filters import blur, grey, resize, spatial_median
 from svcap.rendering.grid import Grid
 
 RINGS = 10
@@ -22,8 +23,8 @@ def remove_radial_trend(overview: Overview) -> Correction:
     """Subtracts whatever in the albedos and roughness depends only on distance from the flash."""
     maps, points, trends = overview.maps, overview.grid.points(overview.maps.tensor.device), []
     for image in (maps.log_diffuse, maps.log_specular, maps.roughness):
-        image = image - image.flatten(2).median(2).values[..., None, None]
-        weight = 1 / (1 + (image.abs().amax(1, keepdim=True) / OUTLIER_SCALE) ** 4)
+        image = image - spatial_median(image)
+        weight = soft_cutoff(image.abs().amax(1, keepdim=True), OUTLIER_SCALE)
         trend = radial_trend(image, weight, overview.flash, points, RINGS)
         trends.append(trend.mean((2, 3), keepdim=True) - trend)
     return overview.add(torch.cat(trends, 1))

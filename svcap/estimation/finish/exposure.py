@@ -70,9 +70,8 @@ def estimate_exposure(
     weight, usual = (metal, METAL_SPECULAR) if mostly_metal else (1 - metal, DIELECTRIC_SPECULAR)
     log_specular = float((specular.clamp(min=1e-4).log() * weight).sum() / weight.sum())
     albedo = float(maps.diffuse.mean() + specular.mean() * specular_as_diffuse)
-    prior, prior_variance = (
-        (measured, 0.0) if measured else (max(albedo, 1e-4) / max(photo_level, 1e-3), ALBEDO_SIGMA**2)
-    )
+    prior = measured or max(albedo, 1e-4) / max(photo_level, 1e-3)
+    prior_variance = 0 if measured else ALBEDO_SIGMA**2
 
     # The gap between the measured specular and the one that the prior implies has three possible causes: the prior, the
     # material's true specular, and the measurement. It is shared among them by their variances. Specular is only ever

@@ -12,17 +12,20 @@ from svcap.estimation.finish.overview import TEXTURE_SCALE, Correction, Overview
 from svcap.estimation.planes import OFFSET, LogMaps
 from svcap.estimation.pyramid import GridImage
 from svcap.estimation.shading import Shading
-from svcap.rendering.filters import blur, grey, ramp
+from svcap.images.curves import ramp, soft_cutoff
+from svcap.rendering.filters import blur, grey
 from svcap.rendering.grid import Grid
 
 GLOSS_ERROR = 0.1  # of the highlight's modelled light
 # Linear pixel values, between which the tone curve's shoulder makes the light more and more uncertain.
 NEAR_WHITE = (0.65, 1.0)
 WHITE_ERROR = 0.6  # in log albedo, at white
-LIT = (0.35, 0.6)  # of white: where the fit predicts less than the first, a white pixel is a light colour and not glare
+# A white pixel is taken for glare as the fit's prediction there rises over this range, and below it for a light colour.
+GLARE_RANGE = (0.35, 0.6)
 RELIABLE = 0.1  # the error in log albedo at which a pixel has half weight in the interpolation
-SCALES = (0.06, 0.15, 0.5)  # on the scene, of the blurs that interpolate; each fills the gaps of the one before
-BROAD = 0.02  # on the scene: finer detail is left to `svcap.estimation.finish.inpaint`
+# Blur sigmas, in the scene's units. The first three interpolate, each filling the gaps of the one before. Detail finer
+# than the last is left to `svcap.estimation.finish.inpaint`.
+INTERPOLATION_SIGMAS, DETAIL_SIGMA = (0.06, 0.15, 0.5), 0.02
 ROUGHNESS_PER_LOG_ALBEDO = 0.25  # the usual ratio of an error in roughness to one in log albedo
 MAX_GLINT_SIGMA = 0.1  # a standard deviation of log diffuse; texture of higher contrast is print
 
@@ -32,14 +35,14 @@ def _shrinkage(image: Tensor, error: Tensor, pixel: float) -> Tensor:
 
     `error` is each pixel's standard deviation, and `pixel` is their spacing.
     """
-    trust = 1 / (1 + (error / RELIABLE) ** 4) + 1e-6
+    trust = soft_cutoff(error, RELIABLE) + 1e-6
     weighted = torch.cat([image * trust, trust], 1)
-    sums = torch.stack([blur(weighted, scale / pixel) * 0.05**n for n, scale in enumerate(SCALES)]).sum(0)
-    departure = blur(image - sums[:, :-1] / sums[:, -1:], BROAD / pixel)
+    sums = torch.stack([blur(weighted, sigma / pixel) * 0.05**n for n, sigma in enumerate(INTERPOLATION_SIGMAS)]).sum(0)
+    departure = blur(image - sums[:, :-1] / sums[:, -1:], DETAIL_SIGMA / pixel)
     # The signal's variance is the material's usual one, or more where a departure is bold enough to be print.
     squares = grey(departure.square())
     signal = (squares * trust).sum() / trust.sum() + squares + 1e-6
-    noise = blur(error.square(), BROAD / pixel)
+    noise = blur(error.square(), DETAIL_SIGMA / pixel)
     return -departure * noise / (noise + signal)
 
 
@@ -64,8 +67,9 @@ def attenuate_glints(overview: Overview) -> Correction:
 
 
 def interpolate_highlight(overview: Overview) -> Correction:
+    """Shrink the albedos and roughness under the highlight towards their surroundings."""
     maps, photo, shading, pixel = overview.maps, overview.photo, overview.shading(overview.grid), overview.grid.dx
-    lit = ramp((shading.radiance * overview.flash.brightness).amax(1, keepdim=True), *LIT)
+    lit = ramp((shading.radiance * overview.flash.brightness).amax(1, keepdim=True), *GLARE_RANGE)
     near_white = photo.clipped if overview.scene.capture.raw else ramp(photo.pixels, *NEAR_WHITE)
     white_error = WHITE_ERROR * near_white.amax(1, keepdim=True) * lit
     offsets = (

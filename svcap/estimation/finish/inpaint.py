@@ -16,6 +16,7 @@ from svcap.editing.synthesis.windows import Window, split_window
 from svcap.estimation.finish.overview import TEXTURE_SCALE, Correction, Overview
 from svcap.estimation.planes import MAP_CHANNELS, LogMaps
 from svcap.estimation.pyramid import GridImage
+from svcap.images.curves import soft_cutoff
 from svcap.rendering.filters import blur, grey
 from svcap.rendering.grid import Grid
 from svcap.rendering.tensors import constant, to_array
@@ -44,7 +45,7 @@ class _Patch(NamedTuple):
 
 
 def _hidden(overview: Overview, grid: Grid) -> tuple[Tensor, Tensor]:
-    """Two masks in [0, 1]: the veil, where glare hides diffuse; and the hole, where clipping hides every map."""
+    """Two masks in [0, 1]: `veil`, where veiling glare hides diffuse; and `hole`, where clipping hides every map."""
     clipped = overview.scene.sample.resampled(grid).clipped.median(1, keepdim=True).values
     shading = overview.shading(grid)
     glare = grey(shading.highlight) * overview.flash.brightness > GLARE
@@ -63,7 +64,8 @@ def _per_map(squares: Tensor) -> Tensor:
 def _quilt(guide: Tensor, veil: Tensor, hole: Tensor, wanted: Tensor) -> Iterator[tuple[Box, Box, np.ndarray]]:
     """Plan patches by graph-cut synthesis. Yields each target, its donor, and the mask of the pixels that it supplies.
 
-    The images are (1, C, H, W). Patches cover the pixels where `wanted` is above `MIN_MISSING`.
+    Patches cover the pixels where `wanted` is above `MIN_MISSING`. `veil` and `hole` are as `_hidden` gives them, and
+    all four images are (1, C, H, W).
     """
     planes = to_array(torch.cat([veil, hole, wanted, guide], 1)[0])
     flaws, known, pending = planes[..., 0], planes[..., 1] < 0.5, planes[..., 2] > MIN_MISSING
@@ -111,7 +113,7 @@ def inpaint_texture(overview: Overview) -> Correction | None:
     patches, lower = [], -bound
     levels, wanted, donor_amount = (image.cpu().numpy() for image in (level, missing, amount / usual))
     for target, donor, kept in _quilt(guide, veil, hole, torch.maximum(missing[:, :1], missing[:, -1:])):
-        similarity = 1 / (1 + ((levels[..., *donor] - levels[..., *target]) / MAX_LEVEL_DIFFERENCE) ** 4)
+        similarity = soft_cutoff(levels[..., *donor] - levels[..., *target], MAX_LEVEL_DIFFERENCE)
         gain = np.minimum(donor_amount[..., *donor].mean((2, 3), keepdims=True) ** -0.5, MAX_GAIN)
         weight = torch.from_numpy(wanted[..., *target] * similarity * gain * kept).to(small.device)
         here, there = (full.nearest(grid.crop_to(box)) for box in (target, donor))

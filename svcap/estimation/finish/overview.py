@@ -21,7 +21,7 @@ Correction = Callable[[LogMaps, Grid], None]  # changes, in place, maps that lie
 
 
 def _reduced(maps: LogMaps, grid: Grid, longest: int) -> GridImage:
-    small = grid.scaled(min(longest / max(grid.shape), 1))
+    small = grid.within(longest)
     return GridImage(resize(maps.tensor, small.shape), small)
 
 
@@ -44,13 +44,13 @@ class Overview(NamedTuple):
         small = _reduced(estimate.at_full_strength(), estimate.grid, SIZE)
         maps, _, grid = sample.stored()
         photo, texture = scene.around.resampled(small.grid), _reduced(maps, grid, TEXTURE_SIZE)
-        coded = LogMaps(small.values)
-        uniform = coded.uniform()
-        shading = cache(lambda grid: shade(uniform, flash, grid.points(coded.tensor.device)))
-        return cls(coded, photo, small.grid, flash, shading, scene, sample, texture)
+        small_maps = LogMaps(small.values)
+        uniform = small_maps.uniform()
+        shading = cache(lambda grid: shade(uniform, flash, grid.points(small.values.device)))
+        return cls(small_maps, photo, small.grid, flash, shading, scene, sample, texture)
 
     def apply(self, correction: Correction) -> Correction:
-        """The same correction, after it has been made to the overview's maps."""
+        """Apply a correction to the overview's own maps, and return it for use on the tiles."""
         correction(self.maps, self.grid)
         return correction
 

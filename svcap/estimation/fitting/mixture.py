@@ -51,7 +51,7 @@ class Mixtures(NamedTuple):
         """The E step: each component's responsibility, (B, K, 1, H, W), and its log residual, (B, K, 3, H, W)."""
         matte, gloss = surface.lobes(roughness_to_alpha2(self.roughness[:, :, 0]))
         radiance = Lobes(matte[:, None], gloss[:, :, None]).radiance(self.diffuse, self.specular)
-        residual = torch.mul(*censored_residual(log_pixels[:, None], radiance, 1 - clipped[:, None]))
+        residual = censored_residual(log_pixels[:, None], radiance, 1 - clipped[:, None])
         # Student's t, since texture has heavy tails.
         log_posterior = self.log_share.sub(torch.log1p(_squared_norm(residual) / (2 * self.variance)), alpha=4)
         return _within_each(lambda part: part.softmax(1), log_posterior), residual
@@ -88,7 +88,7 @@ def fit_mixtures(photo: PhotoPlanes, grid: Grid, fit: Fit) -> Mixtures:
     flash, points = fit.flash, grid.points(photo.tensor.device)
     pixels, surface = flash.normalised(photo.pixels), flash.incidence(points).flat()
     log_pixels = offset_log(pixels)
-    ratio = torch.mul(*censored_residual(log_pixels, fit.radiance(surface), 1 - photo.clipped))
+    ratio = censored_residual(log_pixels, fit.radiance(surface), 1 - photo.clipped)
     features = chroma(ratio).add(grey(ratio) - blur(grey(ratio), max(grid.shape) / 6), alpha=BRIGHTNESS_WEIGHT)
 
     factors = constant(ROUGHNESS_FACTORS, pixels)
@@ -109,9 +109,8 @@ def fit_mixtures(photo: PhotoPlanes, grid: Grid, fit: Fit) -> Mixtures:
         system = AlbedoSystem(dd + 1, ds, ss + precision, dt + prior_diffuse, st.addcmul(precision, prior_specular))
         diffuse, specular = system.solve()
         best = (system.cost(diffuse, specular).sum(2, keepdim=True) + penalty).argmin(3, keepdim=True)
-        diffuse, specular, roughness = (
-            values.take_along_dim(best, 3)[..., None] for values in (diffuse, specular, candidates[:, None, None])
-        )
+        candidate_maps = diffuse, specular, candidates[:, None, None]
+        diffuse, specular, roughness = (values.take_along_dim(best, 3)[..., None] for values in candidate_maps)
         return diffuse, specular, roughness
 
     members, sizes = _k_means(features.flatten(2)), constant(sum(((n,) * n for n in SIZES), ()), pixels)

@@ -166,10 +166,8 @@ def _prior(expected: FitPriors) -> tuple[Tensor, Tensor, Tensor]:
         sigma[index, :, ALBEDOS] = constant(sigmas, like)
     rows = rows / sigma[..., None]
     # The normalisation counts only the prior widths that a photo narrows. It often leaves the diffuse tint unknown.
-    widths = tuple(
-        (math.log(kind.log_roughness[1] * kind.log_gloss[1] * kind.specular_tint / kind.share),) for kind in CLASSES
-    )
-    return mean, rows.mT @ rows, constant(widths, like)[:, None]
+    widths = (kind.log_roughness[1] * kind.log_gloss[1] * kind.specular_tint / kind.share for kind in CLASSES)
+    return mean, rows.mT @ rows, constant(tuple(map(math.log, widths)), like)[:, None, None]
 
 
 class _Problem:
@@ -210,7 +208,7 @@ class _Problem:
         return apply_tone(unit.radiance(*self.albedos(theta + self.log_level)), theta[..., TONE]) / level
 
     def residual(self, theta: Tensor, unit: Lobes) -> Tensor:
-        return torch.mul(*censored_residual(self.log_pixels, self.rendered(theta, unit), self.unclipped))
+        return censored_residual(self.log_pixels, self.rendered(theta, unit), self.unclipped)
 
     def terms(self, residual: Tensor) -> list[Tensor]:
         """The two data terms of residuals (..., 3, H, W): the values, and their spatial gradients. Each is (..., M).
@@ -218,10 +216,8 @@ class _Problem:
         Gradients are what tell a highlight, which is smooth, from a patch of another colour, which has an edge.
         """
         image = residual.sub(grey(residual), alpha=BRIGHTNESS_DISCOUNT)
-        across, down = (
-            image[..., GRADIENT_SPAN:] - image[..., :-GRADIENT_SPAN],
-            image[..., GRADIENT_SPAN:, :] - image[..., :-GRADIENT_SPAN, :],
-        )
+        across = image[..., GRADIENT_SPAN:] - image[..., :-GRADIENT_SPAN]
+        down = image[..., GRADIENT_SPAN:, :] - image[..., :-GRADIENT_SPAN, :]
         return [image.flatten(-3), torch.cat([across.flatten(-3), down.flatten(-3)], -1)]
 
     def cost(self, theta: Tensor, unit: Lobes) -> Tensor:
@@ -280,13 +276,11 @@ class _Problem:
         system = AlbedoSystem(*(product.transpose(0, 1) for product in products))
         # A non-metal starts with grey gloss that leaves every colour some diffuse, and a metal with hardly any.
         alone = (system.st / system.ss).clamp(min=OFFSET)
-        grey_gloss = (
-            system.solve()[1].mean(-1, keepdim=True).minimum(0.9 * alone.amin(-1, keepdim=True)).clamp(min=OFFSET)
-        )
+        grey_gloss = system.solve()[1].mean(-1, keepdim=True).minimum(0.9 * alone.amin(-1, keepdim=True))
+        grey_gloss = grey_gloss.clamp(min=OFFSET)
         specular = torch.stack([grey_gloss.expand_as(alone), alone], 1)
-        diffuse = torch.stack(
-            [system.diffuse_given(grey_gloss).clamp(min=OFFSET), alone / math.exp(METAL.log_gloss[0])], 1
-        )
+        paint = system.diffuse_given(grey_gloss).clamp(min=OFFSET)
+        diffuse = torch.stack([paint, alone / math.exp(METAL.log_gloss[0])], 1)
         theta = theta[:, None].repeat(1, len(CLASSES), 1, 1)
         theta[..., LOG_DIFFUSE], theta[..., LOG_SPECULAR] = diffuse.log(), specular.log()
         cost = self.cost(theta, Lobes(unit.matte[:, None], unit.gloss[:, None]))

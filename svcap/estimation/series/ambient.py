@@ -22,10 +22,8 @@ def ambient_prior(views: Views) -> tuple[Tensor, Tensor]:
     """The mean and standard deviation of each photo's factor on the unlit one, (N, 3). Without EXIF the mean is 0."""
     means = sigmas = np.zeros((len(views.captures), 3))
     if ambient := views.unlit:
-        limits, by_exif = (
-            np.stack([max_ambient_factor(each, ambient) for each in views.captures]),
-            ambient_factors_from_exif(views.captures, ambient),
-        )
+        limits = np.stack([max_ambient_factor(each, ambient) for each in views.captures])
+        by_exif = ambient_factors_from_exif(views.captures, ambient)
         means = means if by_exif is None else np.minimum(by_exif[:, None], MAX_FRACTION * limits)
         sigmas = GUESSED_SIGMA * limits if by_exif is None else EXIF_SIGMA * means
     return torch.from_numpy(means).float().to(views.device), torch.from_numpy(sigmas).float().to(views.device)
@@ -37,12 +35,8 @@ def without_ambient(capture: Capture, ambient: Capture, share: Tensor) -> Captur
     under = to_array(resample(to_tensor(of_unlit.pixels), _grid(of_unlit), _grid(small)))
     small = replace(small, pixels=np.maximum(small.pixels - factor * under, 0))
     pixels = np.maximum(capture.pixels - factor * np.asarray(ambient.pixels), 0)
-    return replace(
-        capture,
-        pixels=pixels,
-        surround=capture.surround and small,
-        original_overview=capture.original_overview and small,
-    )
+    surround, overview = capture.surround and small, capture.original_overview and small
+    return replace(capture, pixels=pixels, surround=surround, original_overview=overview)
 
 
 def _grid(image: Surround) -> Grid:

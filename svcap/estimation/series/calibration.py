@@ -20,6 +20,7 @@ from svcap.estimation.fitting.uniform import (
 )
 from svcap.estimation.flash import Flash
 from svcap.estimation.planes import LogMaps
+from svcap.estimation.series.adam import adam_steps
 from svcap.estimation.series.ambient import ambient_prior
 from svcap.estimation.series.lights import Lights
 from svcap.estimation.series.views import INDEPENDENT_PHOTOS, Observations, Views, robust_error
@@ -27,7 +28,7 @@ from svcap.estimation.tone_curve import apply_tone, undo_tone
 from svcap.network.signals import MEAN_LEVEL
 from svcap.rendering.filters import blur
 
-ITERATIONS = 100
+ITERATIONS, LEARNING_RATE = 100, 0.12
 CELLS = (1, 4, 16, 64)  # along the longer side, in each of the grids of corrections
 # The standard deviations of the corrections on each of those grids: in log diffuse, log specular, the tint of
 # specular, roughness, and slope. Broad blotches are what a wrong light would leave, so they are trusted least.
@@ -38,7 +39,7 @@ CORRECTION_SIGMAS = (
     (0.3, 0.3, 0.05, 0.04, 0.03),
 )
 CORRECTION_CHANNELS = (3, 1, 3, 1, 2)
-SURROUNDED = 0.1  # a factor on the deviations of overall gloss, for a crop whose surround the networks saw
+SURROUND_SIGMA_FACTOR = 0.1  # on the deviations of overall gloss, for a crop whose surround the networks saw
 DRIFT_SCALES = (0.15, 0.4)  # in the sample's units, of the blur that gives `Lights.drift`; the second is for a dome
 PHOTOS_AT_ONCE = 16  # with more photos than this, each iteration renders only a subset of the rows
 INDEPENDENT_PIXELS = 50  # the effective number in one photo, since the model's errors are correlated
@@ -140,7 +141,7 @@ def calibrate(
     """
     grid, count, camera = views.grids[views.joint_octave], len(views.captures), _Camera(views, start, position_prior)
     points, (photos, weight, ambient) = grid.points(views.device), views.read(views.joint_octave)
-    shapes = [grid.scaled(min(cells / max(grid.shape), 1)).shape for cells in CELLS]
+    shapes = [grid.within(cells).shape for cells in CELLS]
 
     def zeros(*size: int) -> Tensor:
         return torch.zeros(size, device=views.device, requires_grad=True)
@@ -154,7 +155,7 @@ def calibrate(
     sigmas = weight.new_tensor(CORRECTION_SIGMAS).repeat_interleave(channels, 1)[..., None, None]
     if views.surrounded:  # the crop may hold no highlight, and the networks' overall gloss rests on the whole frame's
         for gloss in sigmas[0].split(CORRECTION_CHANNELS)[1:4]:
-            gloss *= SURROUNDED
+            gloss *= SURROUND_SIGMA_FACTOR
 
     def maps() -> LogMaps:
         change = torch.zeros_like(corrections[0])
@@ -174,31 +175,21 @@ def calibrate(
         tone, part = lights.flash.tone, LogMaps(maps().tensor[..., rows, :])
         light = lights.at(points[:, rows]).shade(part.maps()).radiance * lights.flash.brightness[..., None, None]
         if views.ambient:
-            light = (
-                light
-                + lights.ambient[..., None, None]
-                * (ambient if tone is None else undo_tone(ambient, tone))[..., rows, :]
-            )
+            room = (ambient if tone is None else undo_tone(ambient, tone))[..., rows, :]
+            light = light + lights.ambient[..., None, None] * room
         pixels = light if tone is None else apply_tone(light, tone)
         return Observations(*(image[..., rows, :] for image in observed)).residual(pixels * scale)
 
-    optimiser = torch.optim.Adam(unknowns, betas=(0.85, 0.98), foreach=True)
-    iterations, stride = round(ITERATIONS * iteration_factor), min(math.ceil(count / PHOTOS_AT_ONCE), grid.height)
-    for iteration in range(iterations):
-        optimiser.param_groups[0]["lr"] = 0.12 * min((iteration + 1) / 8, 1, 2 * (1 - iteration / iterations))
-        with torch.enable_grad():
-            error = robust_error(*residuals(lights := camera(free), slice(iteration % stride, None, stride)))
-            misfit = error.log() * count * INDEPENDENT_PIXELS / 2  # for residuals of unknown scale
-            optimiser.zero_grad()
-            of_lights, of_maps = (sum(each.square().sum() for each in group) / 2 for group in (free, corrections))
-            cost = (
-                misfit
-                + position_prior.misfit(lights.position)
-                + of_lights
-                + of_maps * max(count / INDEPENDENT_PHOTOS, 1)
-            )
-            cost.backward()
-        optimiser.step()
+    stride = min(math.ceil(count / PHOTOS_AT_ONCE), grid.height)
+
+    def negative_log_posterior(iteration: int) -> Tensor:
+        error = robust_error(*residuals(lights := camera(free), slice(iteration % stride, None, stride)))
+        misfit = error.log() * count * INDEPENDENT_PIXELS / 2  # for residuals of unknown scale
+        of_lights, of_maps = (sum(each.square().sum() for each in group) / 2 for group in (free, corrections))
+        priors = position_prior.misfit(lights.position) + of_lights + of_maps * max(count / INDEPENDENT_PHOTOS, 1)
+        return misfit + priors
+
+    for _ in adam_steps(unknowns, negative_log_posterior, round(ITERATIONS * iteration_factor), LEARNING_RATE):
         for one_sided in (free.spill, free.tone, *([free.relief] if start.lamps is None else [])):
             one_sided.clamp_(min=0)
         free.ambient.clamp_(min=camera.no_ambient)

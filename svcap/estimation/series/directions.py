@@ -26,7 +26,7 @@ SECTORS = 12  # orientation bins in the spectrum
 RELIEF_WEIGHT = 4.0  # the effective number of observations in each bin, for each photo
 FAINT_FALLOFF = 0.05  # in log brightness over half of the sample's width
 MAX_AZIMUTH_ERROR = math.radians(65)  # a given azimuth that is further from the measured one is wrong
-# A lower lamp casts more shadow than shading; so many lamps are kept in any case.
+# A lamp below this height casts more shadow than shading, and is left out if at least so many others remain.
 GRAZING, MIN_LAMPS = math.sin(math.radians(20)), 8
 OPPOSED = "brighter away from the lamp, as a hollow is; if bumps came out as dents, give edit --relief -1"
 
@@ -36,7 +36,7 @@ class ShadingCovariance(NamedTuple):
 
     covariance: Tensor  # (SECTORS, L, L), each of unit trace
     directions: Tensor  # (SECTORS, 2)
-    lamps: Tensor  # (L,): the indices of the lamps that it is read under
+    lamps: Tensor  # (L,): the indices of those lamps in the series
 
     @classmethod
     def of(cls, views: Views, first: int, lamps: Lamps) -> "ShadingCovariance":
@@ -73,13 +73,11 @@ class ShadingCovariance(NamedTuple):
 
     def misfit(self, position: Tensor) -> Tensor:
         """A negative log likelihood of all lamps' places."""
-        left = 1.02 - self.explained(_tilts(position[self.lamps]))
-        return left.log().sum() * RELIEF_WEIGHT * len(self.lamps) / 2
+        unexplained = 1.02 - self.explained(_tilts(position[self.lamps]))
+        return unexplained.log().sum() * RELIEF_WEIGHT * len(self.lamps) / 2
 
     def tilts(self) -> Tensor | None:
-        """The tilts that explain most variance, up to a factor of either sign. None if the relief is too faint, or has
-        only one orientation.
-        """
+        """The tilts that explain most variance, up to a signed factor. None if the relief is faint or runs one way."""
         x, count = self.directions, self.covariance.shape[1]
         form = torch.einsum("sij,sa,sb->iajb", self.covariance, x, x).reshape(2 * count, -1)
         best = np.linalg.eigh(form.cpu().numpy())[1][:, -1].reshape(count, 2)  # Apple's GPU has no such kernels
@@ -113,54 +111,45 @@ class CheckedDirections(NamedTuple):
 
 def check_directions(lamps: Lamps, falloffs: Tensor, relief: ShadingCovariance) -> CheckedDirections:
     """The lamps' directions as they were given, but for those that the relief contradicts."""
-    stated, measured_tilts = falloffs.new_tensor(lamps.directions), relief.tilts()
-    if measured_tilts is not None:
+    stated, found = falloffs.new_tensor(lamps.directions), relief.tilts()
+    if found is not None:
         tilts = _tilts(stated[relief.lamps].clamp(min=stated.new_tensor([-1, -1, 0.2])))
         centred = tilts - tilts.mean(0)
-        measured_tilts = measured_tilts * (
-            _sign(lamps, measured_tilts, centred, falloffs[relief.lamps]) * centred.norm() / measured_tilts.norm()
-        )
-        sideways = torch.minimum(centred.norm(dim=1), measured_tilts.norm(dim=1)) > 0.3 * centred.norm(dim=1).median()
-        outliers = (F.cosine_similarity(measured_tilts, centred) < math.cos(MAX_AZIMUTH_ERROR)) & sideways
-        if outliers.sum() > len(measured_tilts) // 16:
-            return _corrected(lamps, stated, relief.lamps, measured_tilts + tilts.mean(0), outliers)
+        found = found * (_sign(lamps, found, centred, falloffs[relief.lamps]) * centred.norm() / found.norm())
+        sideways = torch.minimum(centred.norm(dim=1), found.norm(dim=1)) > 0.3 * centred.norm(dim=1).median()
+        outliers = (F.cosine_similarity(found, centred) < math.cos(MAX_AZIMUTH_ERROR)) & sideways
+        if outliers.sum() > len(found) // 16:
+            return _corrected(lamps, stated, relief.lamps, found + tilts.mean(0), outliers)
     opposed = falloffs.norm(dim=1).median() > FAINT_FALLOFF and _mean_cosine(falloffs, stated[:, :2]) < -0.5
     return CheckedDirections(stated, [OPPOSED] if opposed else [], [])
 
 
-def _sign(lamps: Lamps, measured_tilts: Tensor, given: Tensor, falloffs: Tensor) -> float:
-    """+1 if the directions `measured_tilts` by the relief are the lamps', and −1 if they are their opposites.
+def _sign(lamps: Lamps, found: Tensor, given: Tensor, falloffs: Tensor) -> float:
+    """+1 if the tilts `found` from the relief are the lamps', and −1 if they are their opposites.
 
     If the `given` directions are mirrored, they agree with both alike. An order is then taken to start at the top, and
     a file to have x to the right. Only directions that are a quarter turn off leave it to the falloff.
     """
-    anchor = (
-        _mean_cosine(measured_tilts[:, :1], given[:, :1])
-        if lamps.measured
-        else _mean_cosine(measured_tilts[:1], given[:1])
-    )
-    by_falloff = _mean_cosine(measured_tilts, falloffs) * (falloffs.norm(dim=1).median() > FAINT_FALLOFF)
-    for cosine, least in ((_mean_cosine(measured_tilts, given), 0.4), (anchor, 0.7), (float(by_falloff), 0.5)):
+    anchor = _mean_cosine(found[:, :1], given[:, :1]) if lamps.measured else _mean_cosine(found[:1], given[:1])
+    by_falloff = _mean_cosine(found, falloffs) * (falloffs.norm(dim=1).median() > FAINT_FALLOFF)
+    for cosine, least in ((_mean_cosine(found, given), 0.4), (anchor, 0.7), (float(by_falloff), 0.5)):
         if abs(cosine) > least:
             return math.copysign(1, cosine)
     remedy = "its x must point right and its y up" if lamps.measured else "check their order, or give --lights"
     raise SvcapError(f"{_wrong(lamps)}, and no falloff shows which way is up; {remedy}")
 
 
-def _corrected(
-    lamps: Lamps, stated: Tensor, read: Tensor, measured_tilts: Tensor, outliers: Tensor
-) -> CheckedDirections:
-    """Give the lamps with the indices `read` their measured azimuths. Grazing ones follow by the same linear map."""
+def _corrected(lamps: Lamps, stated: Tensor, read: Tensor, found: Tensor, outliers: Tensor) -> CheckedDirections:
+    """Give the lamps with the indices `read` the azimuths `found`. Grazing ones follow by the same linear map."""
     given = stated[read, :2]
-    azimuths = stated[:, :2] @ (given.T @ given).inverse() @ given.T @ measured_tilts
-    azimuths[read] = measured_tilts
+    azimuths = stated[:, :2] @ (given.T @ given).inverse() @ given.T @ found
+    azimuths[read] = found
     turned = torch.cat([F.normalize(azimuths, dim=1) * stated[:, :2].norm(dim=1, keepdim=True), stated[:, 2:]], 1)
-    hours = (((torch.atan2(*measured_tilts.T) * 6 / math.pi).round().int() - 1) % 12 + 1)[outliers]
+    hours = (((torch.atan2(*found.T) * 6 / math.pi).round().int() - 1) % 12 + 1)[outliers]
     places = [f"{lamps.names[n]} from {hour}" for n, hour in zip(read[outliers].tolist(), hours.tolist(), strict=True)]
     listed = ", ".join(places[:4]) + " o'clock" + (f", and {len(places) - 4} more" if len(places) > 4 else "")
-    return CheckedDirections(
-        turned, [], [f"{_wrong(lamps)}: the light is taken to come as the relief shows, in {listed}"]
-    )
+    warning = f"{_wrong(lamps)}: the light is taken to come as the relief shows, in {listed}"
+    return CheckedDirections(turned, [], [warning])
 
 
 def _wrong(lamps: Lamps) -> str:

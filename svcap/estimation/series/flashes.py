@@ -56,9 +56,8 @@ def estimate_together(series: Series, model: Backend, progress: Progress = quiet
     views.apply_warp(shifts - shifts.mean(0) if series.rectified else shifts)
     prior = fuse(model, views, lights, metal, verdict, progress)
     progress("solving for gloss", 0)
-    lights, log_maps = calibrate(
-        views, _with_gloss(views, lights, prior.maps[0]), lights, _position_prior(views, lights)
-    )
+    start = _with_gloss(views, lights, prior.maps[0])
+    lights, log_maps = calibrate(views, start, lights, _position_prior(views, lights))
 
     solver = Solver(views, lights, METAL_SIGMAS if metal else SIGMAS, prior.maps, model)
     solved = solve_reflectance(solver, GlossOctave.of(solver, log_maps, progress), metal, prior.metal, 0, progress)
@@ -67,9 +66,8 @@ def estimate_together(series: Series, model: Backend, progress: Progress = quiet
 
 def _with_gloss(views: Views, lights: Lights, log_maps: LogMaps) -> LogMaps:
     """The small maps with a first fit of their gloss. Without it the lights would move to explain any foil."""
-    problem = Solver(views, lights._replace(drift=None).with_flash(tone=None), SIGMAS).problem(
-        views.joint_octave, log_maps
-    )
+    solver = Solver(views, lights._replace(drift=None).with_flash(tone=None), SIGMAS)
+    problem = solver.problem(views.joint_octave, log_maps)
     features = appearance(problem, log_maps)
     return LogMaps(log_maps.tensor + fit_gloss(problem, log_maps, features, views.surrounded)(features))
 

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from svcap.estimation.planes import LogMaps, offset_log
+from svcap.estimation.series.adam import adam_steps
 from svcap.estimation.series.per_pixel import Problem
 from svcap.estimation.series.views import Observations, robust_error
 from svcap.estimation.shading import Incidence, View
@@ -85,29 +86,23 @@ def fit_gloss(problem: Problem, log_maps: LogMaps, inputs: Tensor, anchored: boo
     images = inputs, log_maps.tensor, wi, strength, *problem.observed, *(view or ())
     shuffled = [image.flatten(-2).index_select(-1, order)[..., None, :] for image in images]
     size = min(BATCH * BATCH_PHOTOS // max(len(wi), BATCH_PHOTOS), len(order))
-    parameters = [each.requires_grad_() for layer in model.layers for each in layer]
-    optimiser = torch.optim.Adam(parameters, betas=(0.85, 0.98), foreach=True)
-    for step in range(STEPS):
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 8, 1, 2 * (1 - step / STEPS))
+
+    def loss(step: int) -> Tensor:
         start = step % (len(order) // size) * size
         features, maps, wi, strength, *rest = (image[..., start : start + size] for image in shuffled)
-        observed, incidence = (
-            Observations(*rest[:4]),
+        incidence, outputs = (
             Incidence(wi, strength, View(*rest[4:]) if view else None, stretch),
+            model.outputs(features),
         )
-        with torch.enable_grad():
-            outputs = model.outputs(features)
-            error = robust_error(
-                *observed.residual(incidence.shade(LogMaps(maps + _as_change(outputs)).maps()).radiance)
-            )
-            specular, tint, roughness, diffuse = outputs.split(OUTPUTS, 1)
-            penalty = SPREAD_PENALTY * (specular.var() + roughness.var() + diffuse.var())
-            penalty = penalty + TINT_PENALTY * tint.square().mean()
-            if view:  # under lamps, shadows and stray light can mimic gloss
-                penalty = penalty + ANCHOR_PENALTY * (specular.square() + roughness.square()).mean()
-            elif anchored:
-                penalty = penalty + ANCHOR_PENALTY * (specular.mean().square() + roughness.mean().square())
-            optimiser.zero_grad()
-            (error.log() + penalty).backward()
-        optimiser.step()
+        radiance = incidence.shade(LogMaps(maps + _as_change(outputs)).maps()).radiance
+        specular, tint, roughness, diffuse = outputs.split(OUTPUTS, 1)
+        penalty = SPREAD_PENALTY * (specular.var() + roughness.var() + diffuse.var())
+        penalty = penalty + TINT_PENALTY * tint.square().mean()
+        if view:  # under lamps, shadows and stray light can mimic gloss
+            penalty = penalty + ANCHOR_PENALTY * (specular.square() + roughness.square()).mean()
+        elif anchored:
+            penalty = penalty + ANCHOR_PENALTY * (specular.mean().square() + roughness.mean().square())
+        return robust_error(*Observations(*rest[:4]).residual(radiance)).log() + penalty
+
+    list(adam_steps([each.requires_grad_() for layer in model.layers for each in layer], loss, STEPS, LEARNING_RATE))
     return model

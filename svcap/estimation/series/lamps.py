@@ -36,8 +36,8 @@ LOWEST, NEAREST, FURTHEST = 0.05, 4, 30
 SHADING_SHARE = 0.8
 RELIEF_SIGMA = 0.2
 MIN_DOME_LAMPS = 16
-MAX_HANDHELD_PHOTOS = 64  # photos: more come from a rig, whose camera does not move
-STILL = 0.1  # pixels: smaller shifts are measurement noise
+MAX_HANDHELD_PHOTOS = 64  # more come from a rig, whose camera does not move
+SHIFT_NOISE = 0.1  # pixels: smaller shifts are measurement noise
 
 
 @torch.no_grad()
@@ -78,8 +78,9 @@ def estimate_under_lamp(
 
 
 def _first_lights(views: Views, directions: Tensor, falloffs: Tensor) -> Lights:
-    """Initial lights. Their distance comes from the falloff: a point light's log brightness falls across the sample at
-    3 cos(elevation) / distance.
+    """Initial lights, at the distance that their falloff implies.
+
+    A point light's log brightness falls across the sample at 3 cos(elevation) / distance.
     """
     towards_lamp = (falloffs * F.normalize(directions[:, :2], dim=1)).sum(1).median().clamp(min=1e-6)
     distance = 3 * directions[:, :2].norm(dim=1).median() / towards_lamp
@@ -104,7 +105,7 @@ def _stabilise(views: Views, lights: Lights) -> None:
     rest = moves - apparent * pattern
     constant, linear = rest.split((1, 2), -1)
     moved = constant.norm() + linear.norm() / 2  # a turn or a zoom is less within the frame than at its edge
-    if moved > SHADING_SHARE * apparent.norm() + STILL * pixel * len(moves) ** 0.5:
+    if moved > SHADING_SHARE * apparent.norm() + SHIFT_NOISE * pixel * len(moves) ** 0.5:
         likely = 3 * rest.norm(dim=(0, 1)) / (2 * len(moves) - 3) ** 0.5
         moves = rest + apparent.clamp(-likely, likely) * pattern
         views.apply_warp(warp._replace(coefficients=moves - moves.quantile(0.5, 0)).at(views.grids[0]))
@@ -135,15 +136,11 @@ def _position_prior(views: Views, start: Lights, relief: ShadingCovariance, meas
 def _calibrated(
     views: Views, start: LogMaps, lights: Lights, position_prior: PositionPrior, metal: bool
 ) -> tuple[Lights, LogMaps]:
-    """Run `calibrate` from photometric stereo, with each lamp first scaled so that `start` gives its photo's mean
-    colour.
-    """
+    """Run `calibrate`, starting from photometric stereo. Each lamp is first scaled to its photo's mean colour."""
     observed, lamps = views.observe(views.joint_octave, lights), slice(lights.flash_count, None)
     incidence = lights.at(views.grids[views.joint_octave].points(views.device))
-    ours, theirs = (
-        (image * observed.weight).sum((2, 3)) + 1e-3
-        for image in (incidence.shade(start.maps()).radiance, observed.pixels)
-    )
+    rendered = incidence.shade(start.maps()).radiance
+    ours, theirs = ((image * observed.weight).sum((2, 3)) + 1e-3 for image in (rendered, observed.pixels))
     brightness = lights.flash.brightness.clone()
     brightness[lamps] *= (theirs / ours)[lamps]
     lights = lights.with_flash(brightness=brightness)
@@ -151,14 +148,10 @@ def _calibrated(
         observed = views.observe(views.joint_octave, with_drift(views, lights, start, position_prior.dome))
         observed.weight[: lights.flash_count] = 0
         lambertian = photometric_stereo(start, observed, incidence)
-        start = (
-            LogMaps.of(start.log_diffuse, start.log_specular, start.roughness, lambertian.slope)
-            if lights.flash_count
-            else lambertian
-        )
-    lights, log_maps = calibrate(
-        views, start, lights, position_prior, tinted=metal or bool(lights.flash_count), iteration_factor=0.5
-    )
+        diffuse = start.log_diffuse if lights.flash_count else lambertian.log_diffuse
+        start = LogMaps.of(diffuse, start.log_specular, start.roughness, lambertian.slope)
+    tinted = metal or bool(lights.flash_count)
+    lights, log_maps = calibrate(views, start, lights, position_prior, tinted, iteration_factor=0.5)
     assert lights.drift is not None
     # The part of the drift that all lamps share is albedo, and belongs in the maps.
     lights.drift[lamps] -= (lights.drift * lights.weight)[lamps].sum(0) / lights.weight[lamps].sum()

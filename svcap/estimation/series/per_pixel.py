@@ -25,9 +25,7 @@ class Sigmas(NamedTuple):
     slope: float
     slope_share: float  # an added deviation of slopes, as a multiple of the RMS fine slope nearby
     gloss: tuple[float, float] | None  # in log specular and roughness; None holds them
-    residual_factor: float = (
-        3  # `photo` over the median residual of four photos; above 1, as the model's errors are correlated
-    )
+    residual_factor: float = 3  # `photo` over the median residual; above 1, as the model's errors are correlated
     photo: float = MIN_PHOTO_SIGMA  # of the log photos about the best re-rendering
 
 
@@ -55,10 +53,10 @@ def photo_sigma(problem: Problem, sigmas: Sigmas, steps: int) -> float:
     """Estimate the photos' standard deviation from the residuals of a fit that trusts them fully."""
     fitted = refine(problem._replace(coarseness=torch.inf), sigmas._replace(photo=MIN_PHOTO_SIGMA), steps)
     residual, confidence = problem.observed.residual(problem.incidence.shade(fitted.maps()).radiance)
-    left = float(residual[confidence > 0.25].abs().median().nan_to_num())
+    median = float(residual[confidence > 0.25].abs().median().nan_to_num())
     photos = float(problem.observed.weight.sum(0).mean().clamp(min=0.5))
-    # One photo can always be explained, and a few nearly so.
-    return max(sigmas.residual_factor * left * (4 / photos) ** 0.5, MIN_PHOTO_SIGMA, LONE_PHOTO_SIGMA / photos**2)
+    # The maps can explain one photo exactly, and a few nearly so. So with fewer photos, residuals understate the error.
+    return max(sigmas.residual_factor * median * (4 / photos) ** 0.5, MIN_PHOTO_SIGMA, LONE_PHOTO_SIGMA / photos**2)
 
 
 def add_prior(system: Tensor, precision: Tensor, offset: Tensor) -> None:
@@ -102,9 +100,7 @@ def slope_precision(prior: LogMaps, sigmas: Sigmas) -> Tensor:
 
 
 def linearise(problem: Problem, log_maps: LogMaps, sigmas: Sigmas, variance: Tensor) -> Equations:
-    """The normal equations about `to_log`, with the prior on diffuse only. Shadows and glints get little weight, as
-    outliers.
-    """
+    """The normal equations at `log_maps`, with the prior on diffuse only. Shadows and glints are down-weighted."""
     maps = log_maps.maps()
     shading = problem.incidence.shade(maps)
     residual, confidence = problem.observed.residual(shading.radiance)

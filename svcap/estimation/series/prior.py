@@ -83,16 +83,12 @@ def first_estimate(
 def fuse(
     model: Backend, views: Views, lights: Lights, metal: bool | None, verdict: Verdict | None, progress: Progress
 ) -> Prior:
-    """Average the finished maps of each flash photo. `verdict` may be None only for a single flash photo, which then
-    decides for itself.
-    """
+    """Average the finished maps of the flash photos. A single one may go without a `verdict`, and reach its own."""
     top, small = views.pyramids[0].octave_within(PRIOR_PIXELS), views.grids[views.joint_octave]
     mean, shares = _Mean(views, lights, top), torch.zeros(1, 1, *small.shape, device=views.device)
     for index in tracked(range(lights.flash_count), "estimating from each photo", progress):
-        scene, own = (
-            _scene(model, views, lights, index),
-            min(top, views.finest(views.captures[index])) if index else top,
-        )
+        scene = _scene(model, views, lights, index)
+        own = min(top, views.finest(views.captures[index])) if index else top
         in_scene = own + len(scene.sample.grids) - len(views.grids)
         overview, finish, prediction = run_networks(model, scene, in_scene, metal, verdict=verdict)
         grid, mask = scene.sample.grids[in_scene], prediction.metal
@@ -100,7 +96,8 @@ def fuse(
         for albedo in (maps.diffuse, maps.specular):
             albedo *= finish.exposure.scale
         mean.add(index, scene, overview.flash, maps, grid, own)
-        shares += (
-            GridImage(mask.values, scene.sample_grid(mask.grid)).at(small) if isinstance(mask, GridImage) else mask
-        )
+        if isinstance(mask, GridImage):
+            shares += GridImage(mask.values, scene.sample_grid(mask.grid)).at(small)
+        else:
+            shares += mask
     return Prior(mean.maps(), shares / lights.flash_count)

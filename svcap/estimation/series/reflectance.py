@@ -1,6 +1,5 @@
 """The last steps for any series: gloss, the verdict on metal, exposure, and the single photo's finish."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +19,11 @@ from svcap.estimation.series.calibration import with_drift
 from svcap.estimation.series.gloss import appearance, fit_gloss
 from svcap.estimation.series.per_pixel import Problem, Sigmas, refine
 from svcap.estimation.series.solver import Solver
+from svcap.images.curves import ramp
 from svcap.material.derived import METAL_RANGE
 from svcap.progress import Progress
 from svcap.rendering.brdf import MIN_ROUGHNESS
-from svcap.rendering.filters import blur, grey, ramp, resize
+from svcap.rendering.filters import blur, grey, resize
 
 # Budgets of pixels, summed over the photos, for the octave where gloss is fitted. The first chooses the octave, with at
 # least 8 photos assumed. Above the second, even octave 1 is too large and the coarsest is used.
@@ -46,7 +46,7 @@ class GlossOctave(NamedTuple):
         """Solve up to that octave, from maps on `views.joint_octave`."""
         views = solver.views
         octave = max(views.pyramids[0].octave_within(GLOSS_PIXELS // max(len(views.captures), 8)), views.joint_octave)
-        if math.prod(views.grids[octave].shape) * len(views.captures) > MAX_GLOSS_PIXELS:
+        if views.grids[octave].pixel_count * len(views.captures) > MAX_GLOSS_PIXELS:
             octave = views.joint_octave
         below = solver.solve_octaves(log_maps, range(views.joint_octave, octave), progress)
         progress("solving for gloss", 0)
@@ -73,7 +73,8 @@ def solve_reflectance(
     `metal` is what the user knows, and `likely_metal` is each pixel's share of it by the networks, if they ran. `sigma`
     is the standard deviation of the mean log specular, which is used if no photo has the flash.
     """
-    views, octave, grid = solver.views, small.octave, solver.views.grids[small.octave]
+    views, octave = solver.views, small.octave
+    grid, joint_grid = views.grids[octave], views.grids[views.joint_octave]
     # Under flashes the drift has absorbed whatever the smooth gloss missed, such as the glow of foil, so it is left out
     # of this fit.
     lights = solver.lights if solver.lights.lamps is not None else solver.lights._replace(drift=None)
@@ -82,9 +83,7 @@ def solve_reflectance(
     log_maps = LogMaps(small.log_maps.tensor + gloss(features))
     log_maps.roughness.clamp_(2 * MIN_ROUGHNESS, 1)
 
-    likely = (
-        float(bool(metal)) if likely_metal is None else resample(likely_metal, views.grids[views.joint_octave], grid)
-    )
+    likely = float(bool(metal)) if likely_metal is None else resample(likely_metal, joint_grid, grid)
     share = _metal_share(log_maps.linear(), likely) if metal is None else likely
     exposure = _exposure(solver, problem, log_maps, share, sigma)
     mask = _metal_mask(log_maps.linear(), exposure, likely) if metal is None else float(metal)
@@ -94,9 +93,7 @@ def solve_reflectance(
         log_maps.log_specular.lerp_(offset_log(allowed), 1 - mask)
 
     if lights.drift is None:
-        lights = with_drift(
-            views, lights, log_maps.map(lambda planes: resize(planes, views.grids[views.joint_octave].shape))
-        )
+        lights = with_drift(views, lights, LogMaps(resize(log_maps.tensor, joint_grid.shape)))
     solver = solver._replace(lights=lights, gloss=gloss)
     start = LogMaps.of(log_maps.log_diffuse, log_maps.log_specular, log_maps.roughness, small.problem.prior.slope)
     log_maps = refine(solver.problem(octave, start), small.sigmas, small.steps)
@@ -110,17 +107,14 @@ def solve_reflectance(
     if octave == last:
         store.put(finish(log_maps, grid), grid)
     else:
-        for maps, tile in solver.tiles(
-            last, solver.solve_octaves(log_maps, range(octave + 1, last), progress), progress
-        ):
+        below = solver.solve_octaves(log_maps, range(octave + 1, last), progress)
+        for maps, tile in solver.tiles(last, below, progress):
             store.put(finish(maps, tile), tile)
     return Solved(store.arrays(), solver, exposure)
 
 
 def _metal_share(maps: LinearMaps, likely: Tensor | float) -> Tensor:
-    """Each pixel's share of metal before the exposure is known: the networks' share, or 1 where it far outshines the
-    rest.
-    """
+    """Each pixel's share of metal before the exposure is known: `likely`, or 1 where it far outshines the rest."""
     specular = grey(maps.specular)
     contrast = ramp(specular / (specular.quantile(0.25) + 1e-6), *FOIL_CONTRAST)
     return (contrast * (specular > grey(maps.diffuse))).clamp(min=likely)
@@ -146,6 +140,5 @@ def _exposure(solver: Solver, problem: Problem, log_maps: LogMaps, metal: Tensor
         gloss = flash_gloss(maps.roughness, shading._replace(**lit))
     else:
         gloss = Gloss(sigma)
-    return estimate_exposure(
-        maps, metal, level, gloss, measured and measured / float(lights.flash.brightness[0].mean())
-    )
+    measured = measured and measured / float(lights.flash.brightness[0].mean())
+    return estimate_exposure(maps, metal, level, gloss, measured)

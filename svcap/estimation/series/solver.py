@@ -22,10 +22,10 @@ from svcap.network.signals import TEXTURE_SHARE
 from svcap.progress import Progress
 from svcap.rendering.filters import double, finest, grey
 from svcap.rendering.grid import Grid
-from svcap.rendering.workers import parallel_map
+from svcap.rendering.workers import map_batches
 
 MARGINS = (10, 6)  # pixels around a tile, for the reach of the filters and the network; the second under lamps
-SIGMA_SIDE = 128  # of the middle part of an octave, from which the photos' standard deviation is found
+SIGMA_SIDE = 128  # pixels: of the middle part of an octave, from which the photos' standard deviation is found
 # Octave sizes in pixels. Each octave starts closer to its solution than the last, so one step fewer is taken above each
 # of these.
 SMALL, LARGE = 70_000, 1_500_000  # above the second, gloss is held too
@@ -37,9 +37,7 @@ class Solver(NamedTuple):
     views: Views
     lights: Lights
     sigmas: Sigmas
-    priors: Sequence[
-        LogMaps
-    ] = ()  # the networks' maps from `views.joint_octave` up, whose detail each octave starts with
+    priors: Sequence[LogMaps] = ()  # the networks' maps from `views.joint_octave` up; each gives its octave's detail
     model: Backend | None = None  # its detail network upsamples, from the first photo, where there are no `priors`
     gloss: GlossModel | None = None
     grain: Callable[[Tensor], Tensor] = grey  # without a network: maps the photos' log detail to that of specular
@@ -65,23 +63,20 @@ class Solver(NamedTuple):
             return self.problem(octave, below.map(lambda planes: planes[..., *grid.window(part)]), part)
         coarse = below.map(lambda planes: planes[..., *grid.scaled(0.5).window(part)])
         problem = self.problem(octave, coarse.map(double), part)
-        prior = problem.prior
+        prior, coarse_part = problem.prior, part.scaled(0.5)
         if above_joint < len(self.priors):
             detail = LogMaps(finest(self.priors[above_joint].tensor[..., *grid.window(part)]))
             detail.slope.mul_(PRIOR_SLOPES)
             prior.tensor.add_(detail.tensor)
-        elif self.model and not needs_context(
-            self.model.architecture, octaves_above_coarse(self.model, part.scaled(0.5))
-        ):
-            prior.tensor.copy_(self._by_network(self.model, coarse, problem.observed, part.scaled(0.5)).tensor)
+        elif (model := self.model) and not needs_context(model.architecture, octaves_above_coarse(model, coarse_part)):
+            prior.tensor.copy_(self._by_network(model, coarse, problem.observed, coarse_part).tensor)
         else:
-            mean = (problem.observed.pixels * problem.observed.weight).sum(0, keepdim=True) / (
-                problem.observed.weight.sum(0) + 1e-3
-            )
+            pixels, _, _, weight = problem.observed
+            mean = (pixels * weight).sum(0, keepdim=True) / (weight.sum(0) + 1e-3)
             texture = TEXTURE_SHARE * finest(offset_log(mean))
             prior.log_diffuse.add_(texture)
             prior.log_specular.add_(self.grain(texture))
-        if self.gloss and grid.height * grid.width <= LARGE:
+        if self.gloss and grid.pixel_count <= LARGE:
             prior.tensor.add_(finest(self.gloss(appearance(problem, prior))))
         return problem
 
@@ -89,17 +84,15 @@ class Solver(NamedTuple):
         """The maps on `grid`, doubled by the detail network. `observed` has the camera's response undone already."""
         flash, photo = self.lights.flash, PhotoPlanes.of(observed.pixels[:1], 1 - observed.unclipped[:1].sqrt())
         first = flash._replace(position=flash.position[:1], aim=flash.aim[:1], brightness=photo.tensor.new_ones(1, 1))
+        points, octave = grid.points(model.device), octaves_above_coarse(model, grid)
         with computing_in(fast_cpu_precision(model.device), model.device):
-            points = grid.points(model.device)
-            maps, band = upsample_maps(
-                model, coarse, None, photo, first._replace(tone=None), points, octaves_above_coarse(model, grid)
-            )
+            maps, band = upsample_maps(model, coarse, None, photo, first._replace(tone=None), points, octave)
         return with_texture(maps, band.missing_detail()) if band else maps
 
     def settings(self, octave: int, below: LogMaps) -> tuple[Sigmas, int]:
         """An octave's standard deviations, and its number of steps."""
         grid = self.views.grids[octave]
-        small, large = (grid.height * grid.width > pixels for pixels in (SMALL, LARGE))
+        small, large = (grid.pixel_count > pixels for pixels in (SMALL, LARGE))
         sigmas, steps = self.sigmas._replace(gloss=None) if large else self.sigmas, STEPS - small - large
         most = SIGMA_SIDE // max(self._tile_divisor // 2, 1) // 2 * 2
         corner = (max(side - most, 0) // 4 * 2 for side in grid.shape)
@@ -117,7 +110,7 @@ class Solver(NamedTuple):
             maps = refine(self.upsampled(octave, below, padded), sigmas, steps)
             return LogMaps(maps.tensor[..., *padded.window(tile)]), tile
 
-        with parallel_map(solve, parts) as solved:
+        with map_batches(solve, parts) as solved:
             for count, result in enumerate(solved):
                 progress(f"refining at {max(grid.shape)} px", count / len(parts))
                 yield result

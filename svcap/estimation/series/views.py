@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from svcap.estimation.flash import censored_residual
+from svcap.estimation.flash import censoring
 from svcap.estimation.planes import PhotoPlanes, offset_log
 from svcap.estimation.pyramid import Pyramid, resample, tiles
 from svcap.estimation.series.lights import Lights
@@ -23,7 +23,7 @@ JOINT_PIXELS = 91 * 91  # at most, in the octave where lights and maps are solve
 STORED_PIXELS = 13_000_000  # at most, in all photos together, in the finest of their reduced octaves that is kept
 MIN_SHIFT = 0.1  # pixels: less is not worth the blur of resampling
 OUTLIER = 0.2  # in log brightness: larger residuals count linearly
-# The most that count as independent, since the model's errors are alike under neighbouring lights.
+# At most so many photos count as independent, since the model's errors are alike under neighbouring lights.
 INDEPENDENT_PHOTOS = 8
 FEATHER = 8  # pixels of `Capture.coverage`, over which a photo fades in from its edge
 
@@ -42,7 +42,8 @@ class Observations(NamedTuple):
 
     def residual(self, radiance: Tensor) -> tuple[Tensor, Tensor]:
         """Log residuals, and how much each counts: dark pixels less, and clipped ones only as lower bounds."""
-        residual, confidence = censored_residual(self.log_pixels, radiance, self.unclipped)
+        residual = self.log_pixels - offset_log(radiance)
+        confidence = censoring(residual, self.unclipped)
         level = (self.pixels + radiance).detach().add_(0.1 * MEAN_LEVEL).div_(2 * MEAN_LEVEL).clamp_(max=5).sqrt_()
         return residual, confidence.mul_(level).mul_(level.sqrt_()).mul_(self.weight)
 

@@ -16,7 +16,7 @@ from svcap.estimation.series.lights import Lights
 from svcap.estimation.series.per_pixel import RIGHT_SIDE
 from svcap.estimation.series.views import Views
 from svcap.estimation.shading import Shading
-from svcap.rendering.filters import blur, gradient, grey
+from svcap.rendering.filters import blur, blur_3x3, gradient, grey
 from svcap.rendering.grid import Grid
 
 PHOTO_PIXELS = 6_500_000  # in all photos together, at most, in the last octave that is aligned
@@ -44,9 +44,8 @@ class Warp(NamedTuple):
     def terms(self, points: Tensor) -> Tensor:
         """(terms, H, W): products of Chebyshev polynomials."""
         x, y = points[:2].clamp(-1, 1).acos()
-        return torch.stack(
-            [torch.cos((d - n) * x) * torch.cos(n * y) for d in range(self.degree + 1) for n in range(d + 1)]
-        )
+        orders = [(d - n, n) for d in range(self.degree + 1) for n in range(d + 1)]
+        return torch.stack([torch.cos(i * x) * torch.cos(j * y) for i, j in orders])
 
     def at(self, grid: Grid) -> Tensor:
         """(N, 2, H, W), in the sample's units."""
@@ -69,17 +68,15 @@ class Cells(NamedTuple):
 
     def split(self, images: Tensor) -> Tensor:
         """From (N, C, H, W) to (cells, N, C, pixels)."""
-        blocks = (
-            images[..., *self.grid.window(self.centres)].unflatten(3, (-1, self.side)).unflatten(2, (-1, self.side))
-        )
+        inner = images[..., *self.grid.window(self.centres)]
+        blocks = inner.unflatten(3, (-1, self.side)).unflatten(2, (-1, self.side))
         return blocks.permute(2, 4, 0, 1, 3, 5).reshape(-1, *images.shape[:2], self.side**2)
 
 
 def find_warp(views: Views, lights: Lights, log_maps: LogMaps, degree: int) -> tuple[Warp, float]:
-    """Align the photos from coarse to fine, with the first held still. Also returns the width of the finest pixels
-    used.
+    """Align the photos from coarse to fine, with the first held still. Also returns the finest pixel width used.
 
-    `to_log` are maps on `views.joint_octave`, of which only the broad gloss is used.
+    Of `log_maps`, which are on `views.joint_octave`, only the broad gloss is used.
     """
     count = len(views.captures)
     warp = Warp(lights.position.new_zeros(count, 2, (degree + 1) * (degree + 2) // 2), degree)
@@ -108,18 +105,11 @@ def find_warp(views: Views, lights: Lights, log_maps: LogMaps, degree: int) -> t
     return warp, views.grids[last].dx
 
 
-def _smooth(image: Tensor) -> Tensor:
-    for axis, padding in ((-1, (1, 1, 0, 0)), (-2, (0, 0, 1, 1))):
-        padded, size = F.pad(image, padding, mode="replicate"), image.shape[axis]
-        image = (padded.narrow(axis, 0, size) + padded.narrow(axis, 2, size)).add_(image, alpha=2).mul_(0.25)
-    return image
-
-
 def _detail(pixels: Tensor) -> Tensor:
     """(N, 2, H, W): a band of log brightness, and of the log of red over blue."""
     pixels = pixels / (4 * pixels.mean((2, 3), keepdim=True) + 1e-9)
     red, _, blue = pixels.split(1, 1)
-    planes = _smooth(torch.cat([offset_log(grey(pixels)), offset_log(red) - offset_log(blue)], 1))
+    planes = blur_3x3(torch.cat([offset_log(grey(pixels)), offset_log(red) - offset_log(blue)], 1), 0.5)
     return planes - _local_mean(planes, 6)
 
 
@@ -128,9 +118,7 @@ def _local_mean(images: Tensor, side: int) -> Tensor:
 
 
 def _chroma_residual(detail: Tensor) -> Tensor:
-    """Colour detail, less the part that correlates with brightness across the photos, which gloss and the tone curve
-    cause.
-    """
+    """Colour detail, less the part that follows brightness across the photos, as gloss and the tone curve make it."""
     brightness, colour = detail.split(1, 1)
     light, hue = (plane - plane.mean(0) for plane in (brightness, colour))
     covariance, variance = (_local_mean((light * plane).mean(0, keepdim=True), 8) for plane in (hue, light))

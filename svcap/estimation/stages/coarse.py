@@ -11,7 +11,7 @@ from svcap.estimation.planes import LogMaps, PhotoPlanes, offset_log
 from svcap.estimation.radial import radial_trend
 from svcap.estimation.stages.grain import grain
 from svcap.estimation.stages.inputs import NOISE_VARIANCE, SENSITIVITY_KNEE, fit_inputs, remainder, weighted_sum
-from svcap.network.models import Backend, evaluate
+from svcap.network.models import Backend, run_network
 from svcap.network.signals import TEXTURE_SHARE, compress
 from svcap.rendering.filters import blur, chroma, double, grey, halve
 from svcap.rendering.grid import Grid
@@ -34,7 +34,7 @@ def coarse_inputs(photo: PhotoPlanes, grid: Grid, fit: Fit) -> dict[str, Tensor]
     quarter = half.map(halve)
     log_full, log_half, log_photo = (flash.log_pixels(image) for image in (photo, half, quarter))
     shading = fit.shading(points)
-    ratio = torch.mul(*censored_residual(log_photo, shading.radiance, 1 - quarter.clipped))
+    ratio = censored_residual(log_photo, shading.radiance, 1 - quarter.clipped)
     unclipped = 1 - grey(quarter.clipped)
     high_pass = (ratio - blur(ratio.exp(), TEXTURE_SCALE / grid.dx).log()) * unclipped
     sensitivity = soft_normalise(shading.sensitivity, SENSITIVITY_KNEE)
@@ -57,7 +57,7 @@ def coarse_inputs(photo: PhotoPlanes, grid: Grid, fit: Fit) -> dict[str, Tensor]
 
 def correct_fit(model: Backend, inputs: dict[str, Tensor], fit: Fit) -> Coarse:
     """Run the coarse network. Untrained, it gives the fit times the photo's texture."""
-    outputs = evaluate(model, "coarse", inputs)
+    outputs = run_network(model, "coarse", inputs)
     high_pass, halo, texture = inputs["high_pass"], inputs["halo"], inputs["ratio"] - inputs["halo"]
 
     start = inputs["fit_diffuse"] + TEXTURE_SHARE * high_pass
@@ -81,6 +81,5 @@ def correct_fit(model: Backend, inputs: dict[str, Tensor], fit: Fit) -> Coarse:
         fit_tint=chroma(inputs["fit_specular"]),
     )
     roughness = inputs["fit_roughness"] + outputs["roughness_level"] + outputs["roughness"]
-    return Coarse(
-        LogMaps.of(diffuse, specular, roughness, outputs["slope"]), outputs["context"], outputs["log_exposure"]
-    )
+    maps = LogMaps.of(diffuse, specular, roughness, outputs["slope"])
+    return Coarse(maps, outputs["context"], outputs["log_exposure"])

@@ -9,15 +9,14 @@ from svcap.estimation.stages.inputs import NOISE_VARIANCE
 from svcap.rendering.filters import double, gradient, grey
 
 
-def grain(log_full: Tensor, log_half: Tensor, log_quarter: Tensor, direction: Tensor) -> Tensor:
-    """Five statistics of each of two octaves, (B, 10, H, W), at the size of `log_quarter` and of the light's
-    `direction`.
+def grain(log_full: Tensor, log_half: Tensor, log_quarter: Tensor, to_light: Tensor) -> Tensor:
+    """Five statistics of each of two octaves, (B, 10, H, W), at the size of `log_quarter` and of `to_light`.
 
     They are the power, the skew, the power in colour, the power of the gradient, and how radial the gradient is. A
     flash shades only slopes that lean towards or away from it, so relief has radial gradients and print does not.
     Relief has no colour of its own. Hollows skew the texture towards dark, and glints towards light.
     """
-    x, y = soft_normalise(direction[:, :2], 0.05).split(1, 1)
+    x, y = soft_normalise(to_light[:, :2], 0.05).split(1, 1)
     statistics = []
     for fine, coarse in ((log_full, log_half), (log_half, log_quarter)):
         detail = fine - double(coarse)

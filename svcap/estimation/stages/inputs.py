@@ -24,9 +24,7 @@ DECISIVE_ODDS = 10  # the log odds of metal at which that input saturates
 
 
 def weighted_sum(outputs: dict[str, Tensor], name: str, **images: Tensor) -> Tensor:
-    """The output `name`, plus each basis image times the output `{name}_from_{image}`. Older weights lack some of
-    those.
-    """
+    """The output `name`, plus each basis image times the output `{name}_from_{image}`, if the model has that."""
     total = outputs[name]
     for key, image in images.items():
         if (weight := outputs.get(f"{name}_from_{key}")) is not None:
@@ -68,7 +66,7 @@ def local_inputs(maps: LogMaps, photo: PhotoPlanes, flash: Flash, points: Tensor
     halved, shading = photo.map(halve), shade(maps.maps(), flash, points)
     log_photo = flash.log_pixels(halved)
     detail = flash.log_pixels(photo) - double(log_photo)
-    error = torch.mul(*censored_residual(log_photo, shading.radiance, 1 - halved.clipped))
+    error = censored_residual(log_photo, shading.radiance, 1 - halved.clipped)
     sensitivity = soft_normalise(shading.sensitivity, SENSITIVITY_KNEE)
     contrast = (F.avg_pool2d(halve(grey(detail).square()), 3, 1, 1, count_include_pad=False) + NOISE_VARIANCE).sqrt()
     pattern, fine_sensitivity = grey(detail) / double(contrast), double(sensitivity)

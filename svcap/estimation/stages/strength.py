@@ -35,22 +35,24 @@ class Band(NamedTuple):
     """One frequency band of `texture`, and the gains that would bring it to its true strength."""
 
     values: Tensor
-    # (B, 3 or 4, H, W): for diffuse, the slope towards the flash, the slope at right angles to it, and perhaps
-    # roughness
+    # (B, 3 or 4, H, W): for diffuse, for the slopes towards the flash and across, and in some models for roughness.
     log_gain: Tensor
     to_flash: Tensor  # (B, 2, H, W)
 
     def variances(self, values: Tensor) -> Tensor:
         """The squares of a band of `texture`, with slopes split into radial and tangential parts like `log_gain`."""
         shade, slope, roughness = values[:, :1], values[:, 1:3], values[:, 3 : self.log_gain.shape[1]]
-        way, both = soft_normalise(self.to_flash, UNDER_THE_FLASH), dot(slope, slope)
-        radial = dot(slope, way).square() + both * (1 - dot(way, way)) / 2
+        direction, both = soft_normalise(self.to_flash, UNDER_THE_FLASH), dot(slope, slope)
+        radial = dot(slope, direction).square() + both * (1 - dot(direction, direction)) / 2
         return torch.cat([shade.square(), radial, both - radial, roughness.square()], 1)
 
     def missing_detail(self) -> Tensor:
         """What the gains add to the band."""
         log_gain = F.pad(self.log_gain.clamp(*LOG_GAINS), (0, 0, 0, 0, 0, TEXTURE_CHANNELS - self.log_gain.shape[1]))
         for_diffuse, radial, across, for_roughness = (log_gain.exp() - 1).split(1, 1)
-        (shade, slope, roughness), way = self.values.split((1, 2, 1), 1), soft_normalise(self.to_flash, UNDER_THE_FLASH)
-        slope = torch.addcmul(slope * across, way, dot(slope, way) * (radial - across))
+        (shade, slope, roughness), direction = (
+            self.values.split((1, 2, 1), 1),
+            soft_normalise(self.to_flash, UNDER_THE_FLASH),
+        )
+        slope = torch.addcmul(slope * across, direction, dot(slope, direction) * (radial - across))
         return torch.cat([shade * for_diffuse, slope, roughness * for_roughness], 1)

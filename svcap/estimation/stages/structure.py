@@ -12,7 +12,7 @@ from svcap.estimation.planes import LogMaps, PhotoPlanes, offset_exp, offset_log
 from svcap.estimation.shading import FlatSurface
 from svcap.estimation.stages.inputs import fit_inputs, local_inputs, remainder, weighted_sum
 from svcap.estimation.stages.strength import Band, texture
-from svcap.network.models import Backend, evaluate
+from svcap.network.models import Backend, run_network
 from svcap.rendering.filters import blur, chroma, finest, gradient, grey
 from svcap.rendering.tensors import constant
 
@@ -51,9 +51,8 @@ def _mixture_maps(
         mixed = (parameters.flatten(2).mT @ shares.flatten(2)).unflatten(2, log_pixels.shape[-2:])
         diffuse, specular, roughness, radial = mixed.split([values.shape[2] for values in each], 1)
         brightness = grey(residual := residuals.sum(1))
-        images[name] = _MixtureMaps(
-            diffuse + residual, specular.add(brightness, alpha=0.5), roughness, radial, brightness
-        )
+        specular = specular.add(brightness, alpha=0.5)
+        images[name] = _MixtureMaps(diffuse + residual, specular, roughness, radial, brightness)
     return images
 
 
@@ -72,21 +71,15 @@ class StructureStage:
         self, maps: LogMaps, context: Tensor, photo: PhotoPlanes, fit: Fit, mixtures: Mixtures, points: Tensor
     ) -> None:
         inputs, shading, halved = local_inputs(maps, photo, fit.flash, points)
-        inputs |= fit_inputs(fit) | {
-            "maps": maps.tensor,
-            "context": context,
-            "vignette": fit.flash.log_vignette(points),
-        }
+        inputs |= fit_inputs(fit)
+        inputs |= {"maps": maps.tensor, "context": context, "vignette": fit.flash.log_vignette(points)}
         surface = shading.incidence.flat()
-        inputs["ratio"] = torch.mul(*censored_residual(inputs["photo"], fit.radiance(surface), 1 - halved.clipped))
+        inputs["ratio"] = censored_residual(inputs["photo"], fit.radiance(surface), 1 - halved.clipped)
         self._mixed = _mixture_maps(mixtures, inputs["photo"], halved.clipped, surface)
-        for name, (diffuse, specular, roughness, *fitness) in self._mixed.items():
-            departures = (
-                diffuse - inputs["fit_diffuse"],
-                specular - inputs["fit_specular"],
-                roughness - inputs["fit_roughness"],
-            )
-            inputs[f"{name}_materials"] = torch.cat([*departures, *fitness], 1)
+        of_fit = inputs["fit_diffuse"], inputs["fit_specular"], inputs["fit_roughness"]
+        for name, mixed in self._mixed.items():
+            departures = (value - uniform for value, uniform in zip(mixed[:3], of_fit, strict=True))
+            inputs[f"{name}_materials"] = torch.cat([*departures, mixed.radial, mixed.residual], 1)
         self._maps, self._inputs, self._shading, self._halved = maps, inputs, shading, halved
         self._log_ratio = grey(inputs["ratio"])
         self._texture = self._log_ratio - blur(self._log_ratio, TEXTURE_SCALE)
@@ -104,19 +97,19 @@ class StructureStage:
 
     def metal(self, model: Backend) -> tuple[Tensor, Tensor]:
         """Only the corrected log specular, and the log odds of metal. One of the four decoders gives both."""
-        outputs = evaluate(model, "structure", self._inputs, only="structure_specular")
+        outputs = run_network(model, "structure", self._inputs, only="structure_specular")
         return self._maps.log_specular + self._specular_change(outputs), outputs["metal"]
 
     def run(self, model: Backend) -> Structure:
         maps, inputs, fine = self._maps, self._inputs, self._texture
-        outputs, error = evaluate(model, "structure", inputs), inputs["error"]
-        left = remainder(offset_exp(inputs["photo"]), self._shading) - maps.log_diffuse
+        outputs, error = run_network(model, "structure", inputs), inputs["error"]
+        unexplained = remainder(offset_exp(inputs["photo"]), self._shading) - maps.log_diffuse
         diffuse = weighted_sum(
             outputs,
             "diffuse",
             error=grey(error),
             error_colour=chroma(error),
-            remainder=left.clamp(-MAX_REMAINDER, MAX_REMAINDER) * (1 - grey(self._halved.clipped)),
+            remainder=unexplained.clamp(-MAX_REMAINDER, MAX_REMAINDER) * (1 - grey(self._halved.clipped)),
             texture=fine,
             own_colour=chroma(maps.log_diffuse - inputs["fit_diffuse"]),
             **{name: mixed.log_diffuse - maps.log_diffuse for name, mixed in self._mixed.items()},

@@ -9,7 +9,7 @@ from svcap.estimation.stages.inputs import local_inputs, weighted_sum
 from svcap.estimation.stages.strength import Band, texture
 from svcap.network import detail as detail_network
 from svcap.network.architecture import Architecture
-from svcap.network.models import Backend, evaluate
+from svcap.network.models import Backend, run_network
 from svcap.rendering.filters import double, gradient, grey, halve
 from svcap.rendering.tensors import constant
 
@@ -55,7 +55,7 @@ def upsample_maps(
     inputs, octave = local_inputs(maps, photo, flash, points).inputs, min(octave, TRAINED_OCTAVES - 1)
     inputs |= {"maps": maps.tensor, "octave": torch.full_like(inputs["contrast"], octave)}
     inputs |= {} if context is None else {"context": context}
-    outputs = evaluate(model, _network(octave), inputs)
+    outputs = run_network(model, _network(octave), inputs)
     outputs |= {name: _without_checker(outputs[name]) for name in ("specular", "roughness")}
 
     shade = grey(inputs["detail"])

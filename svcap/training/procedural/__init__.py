@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from svcap.material.derived import smoothstep
+from svcap.images.curves import smoothstep
 from svcap.training.procedural.fields import Canvas, height_to_slope
 from svcap.training.procedural.recipes import RECIPES, Surface
 from svcap.training.texture import Texture

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svcap.images.colour import srgb_to_linear
-from svcap.material.derived import smoothstep
+from svcap.images.curves import smoothstep
 from svcap.training.procedural.fields import Canvas, Field, mix
 
 # Linear colours of metals, up to brightness: neutral (listed twice, to be drawn more often), steel, gold, brass,

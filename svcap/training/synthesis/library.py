@@ -45,7 +45,7 @@ def worker_count(device: torch.device) -> int:
     return min(max((os.cpu_count() or 1) // parallel.WORLD - 2, 1), 12) if device.type == "cuda" else 0
 
 
-def parallel_map(function: Callable[[Job], Any], jobs: Iterable[Job], device: torch.device) -> Iterator[Any]:
+def map_in_workers(function: Callable[[Job], Any], jobs: Iterable[Job], device: torch.device) -> Iterator[Any]:
     """A lazy, ordered `map` that runs in worker processes when training is on a GPU."""
     dataset, workers, pinned = _FunctionDataset(function), worker_count(device), device.type == "cuda"
     generator = torch.Generator()  # so that the loader draws nothing from torch's global one
@@ -139,7 +139,7 @@ class Library:
             return self.assets
         if reload := refreshes != self._refreshes + 1:
             jobs = (job for n in itertools.count(refreshes) for job in self._jobs(n, n == refreshes))
-            self._items = parallel_map(self._loader, jobs, self.device)
+            self._items = map_in_workers(self._loader, jobs, self.device)
         for (kind, number), (planes, stats) in zip(self._jobs(refreshes, reload), self._items, strict=False):
             first, slots, _ = self._slot_ranges[kind]
             array = self.assets.stencils if kind == "stencil" else self.assets.textures

@@ -9,7 +9,7 @@ from torch import Tensor
 from svcap.estimation.planes import PhotoPlanes
 from svcap.images.colour import linear_to_srgb, srgb_to_linear
 from svcap.photo.capture import CLIPPED
-from svcap.rendering.filters import halve
+from svcap.rendering.filters import blur_3x3, halve
 from svcap.rendering.tensors import constant
 from svcap.training.synthesis.sampler import Sampler
 
@@ -20,15 +20,6 @@ DCT = tuple(tuple(math.cos(math.pi * k * (n + 0.5) / 8) / (2 if k else 8**0.5) f
 _LUMA = tuple(tuple(min(11 + 1.35 * (u * u + v * v), 105) / 255 for u in range(8)) for v in range(8))
 _CHROMA = tuple(tuple(min(17 + 5 * (u * u + v * v), 99) / 255 for u in range(8)) for v in range(8))
 QUANTISATION_TABLES = _LUMA, _CHROMA, _CHROMA
-
-
-def blur_3x3(image: Tensor, variance: Tensor | float) -> Tensor:
-    """A separable 3×3 blur with the given variance, at most 2/3 of a square pixel. Edges are replicated."""
-    for axis in (-1, -2):
-        size = image.shape[axis]
-        padded = torch.cat([image.narrow(axis, 0, 1), image, image.narrow(axis, size - 1, 1)], axis)
-        image = torch.lerp(image, (padded.narrow(axis, 0, size) + padded.narrow(axis, 2, size)) / 2, variance)
-    return image
 
 
 def jpeg(image: Tensor, quality: Tensor) -> Tensor:

@@ -10,13 +10,13 @@ from svcap.estimation.flash import Flash, shade
 from svcap.estimation.planes import LinearMaps, LogMaps, PhotoPlanes, offset_log
 from svcap.material.sets import DIELECTRIC
 from svcap.network.signals import MEAN_LEVEL
-from svcap.rendering.filters import blur, grey
+from svcap.rendering.filters import blur, blur_3x3, grey
 from svcap.rendering.grid import Grid
 from svcap.training.batches import is_metal
 from svcap.training.datasets import TEXTURE_SIZE
 from svcap.training.synthesis.camera import Lighting, Pose, auto_exposure
 from svcap.training.synthesis.library import Assets
-from svcap.training.synthesis.processing import Processing, blur_3x3
+from svcap.training.synthesis.processing import Processing
 from svcap.training.synthesis.sampler import Sampler
 from svcap.training.synthesis.swatch import REFERENCE_SIDE, Augmentation, Swatch
 
@@ -113,9 +113,8 @@ def degrade(truth: LinearMaps, photo: PhotoPlanes, flash: Flash, points: Tensor,
     # Slopes from elsewhere in the window are noise with the right spectrum.
     correlation, slope_noise = sampler.between(0.1, 0.8), true.slope.flip(-2, -1).roll(3, -1)
     slope = true.slope * correlation + slope_noise * (1 - correlation.square()).sqrt()
-    maps = LogMaps.of(
-        smoothed(true.log_diffuse), specular, roughness, slope * (correlation * sampler.normal(0.5).exp())
-    )
+    diffuse = smoothed(true.log_diffuse)
+    maps = LogMaps.of(diffuse, specular, roughness, slope * (correlation * sampler.normal(0.5).exp()))
     # As in a real estimate, diffuse absorbs most of the residual between the photo and the corrupted maps.
     shading = shade(maps.maps(), flash, points)
     error = (flash.log_pixels(photo) - offset_log(shading.radiance)).clamp(-1, 1) * (1 - grey(photo.clipped))
