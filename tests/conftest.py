@@ -5,7 +5,6 @@ from functools import lru_cache
 import cv2
 import pytest
 import torch
-from playwright.sync_api import sync_playwright
 from support import photograph, procedural, save_photo
 from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
@@ -61,6 +60,8 @@ def svcap():
 def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium on PATH")
+    from playwright.sync_api import sync_playwright  # here, as `.ci/cuda` does not install it
+
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=chromium, args=["--enable-unsafe-swiftshader", "--disable-gpu-compositing"]

@@ -1,8 +1,8 @@
-"""Without a GPU, what shows that the way from pixels to maps can run on one, and keep it busy."""
+"""That a GPU gives the CPU's maps; and, without one, that estimation could run on it and keep it busy."""
 
 import pytest
 import torch
-from support import NOT_ON_MPS, Operations, largest_difference, photograph, procedural, save_photo
+from support import NOT_ON_MPS, Operations, largest_difference, needs_cuda, photograph, procedural, save_photo
 from torch.overrides import TorchFunctionMode
 
 from svcap.errors import SvcapError
@@ -86,16 +86,37 @@ def test_apples_gpu_is_taken_only_by_name(monkeypatch):
         Estimator(device="mps")
 
 
-def test_a_series_needs_no_kernel_that_apples_gpu_lacks(estimator, tmp_path, monkeypatch):
-    monkeypatch.setattr(calibration, "ITERATIONS", 2)
-    monkeypatch.setattr(gloss, "STEPS", 2)
+@pytest.fixture
+def series(tmp_path):
+    """A series under a moving lamp, and one under a moving flash."""
     maps, points = procedural("leather", 1, 96), Grid.whole(96, 96).points()
     places = [(0, 2, 2.0), (2, 0, 2.0), (0, -2, 2.0), (-2, 0, 2.0)]
     lit = [render_point(maps, points, torch.tensor(place), torch.tensor([0, 0, 4.0])) for place in places]
     photos = [save_photo(tmp_path / f"{n}.jpg", to_array(light) * 3) for n, light in enumerate(lit)]
     flashes = [save_photo(tmp_path / f"flash{x}.jpg", photograph(maps, (x, 0, 3)).pixels) for x in (0, 0.5)]
+    return prepare_lamp_series(photos, Framing(crop="none")), prepare_series(flashes, Framing(crop="none"))
+
+
+def test_a_series_needs_no_kernel_that_apples_gpu_lacks(estimator, series, monkeypatch):
+    monkeypatch.setattr(calibration, "ITERATIONS", 2)
+    monkeypatch.setattr(gloss, "STEPS", 2)
     with Operations() as operations:
-        estimator.together(prepare_lamp_series(photos, Framing(crop="none")))
-        estimator.together(prepare_series(flashes, Framing(crop="none")))
+        for each in series:
+            estimator.together(each)
     assert "addcmul" in operations.names
     assert not operations.names & NOT_ON_MPS
+
+
+def mean_difference(a, b):
+    return max(abs(a.linear(name) - b.linear(name)).mean() for name in a.stored)
+
+
+@needs_cuda
+def test_cuda_streams_the_maps_that_the_cpu_does(estimator, capture):
+    assert mean_difference(estimator(capture), Estimator(device="cuda")(capture)) < 0.001
+
+
+@needs_cuda
+@pytest.mark.parametrize("index", [0, 1], ids=["lamp", "flash"])
+def test_cuda_solves_a_series_as_the_cpu_does(estimator, series, index):
+    assert mean_difference(*(each.together(series[index]) for each in (estimator, Estimator(device="cuda")))) < 0.005
