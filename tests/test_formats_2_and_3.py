@@ -1,7 +1,8 @@
-"""Weights and runs of format 2 still load, with nothing lost."""
+"""Weights and runs of formats 2 and 3 still load, with nothing lost."""
 
 import shutil
 
+import pytest
 import torch
 from safetensors.torch import load_file
 from support import ROOT
@@ -17,7 +18,7 @@ from svcap.network.weights import load_weights
 from svcap.rendering.filters import double, halve
 from svcap.rendering.grid import Grid
 
-STORED = ROOT / "tests/format_2"
+pytestmark = pytest.mark.parametrize("stored", [ROOT / "tests/format_2", ROOT / "tests/format_3"], ids=["2", "3"])
 
 
 def stages(model, given):
@@ -36,15 +37,15 @@ def stages(model, given):
     return {"maps": maps.tensor[..., ::3, ::3], "metal": found.metal, "gains": band.log_gain[..., ::3, ::3]}
 
 
-def test_weights_compute_what_they_did():
-    stored = load_file(STORED / "stages.safetensors")
-    for name, ours in stages(load_weights(STORED / "weights.safetensors"), stored).items():
-        assert torch.allclose(ours, stored[name], atol=2e-4), name
+def test_weights_compute_what_they_did(stored):
+    given, expected = load_file(ROOT / "tests/format_2/stages.safetensors"), load_file(stored / "stages.safetensors")
+    for name, ours in stages(load_weights(stored / "weights.safetensors"), given).items():
+        assert torch.allclose(ours, expected[name], atol=2e-4), name
 
 
-def test_a_run_resumes(svcap, small_training, tmp_path):
-    run = shutil.copytree(STORED, tmp_path / "run")
+def test_a_run_resumes(stored, svcap, small_training, tmp_path):
+    run = shutil.copytree(stored, tmp_path / "run")
     assert "8 samples seen" in svcap("train", "--resume", "-o", run).stdout
-    before, after = (load_file(folder / "weights.safetensors") for folder in (STORED, run))
+    before, after = (load_file(folder / "weights.safetensors") for folder in (stored, run))
     assert before.keys() == after.keys()
     assert all(0 < (after[name] - before[name]).abs().max() < 0.01 for name in before if name.endswith("head.weight"))
