@@ -46,9 +46,7 @@ def _capture_light(
     lamp: Sequence[float] | None = None,
 ) -> Light:
     """The lighting of a photo, with its vignette: a camera at `position`, and its flash or else a `lamp`."""
-    flash = Flash(
-        torch.tensor(position), torch.tensor(aim), torch.tensor([vignette]), torch.tensor([spill]), torch.ones(1)
-    )
+    flash = Flash(*map(torch.tensor, (position, aim, [vignette], [spill], [1.0])))
 
     def light(surface: Surface) -> Tensor:
         return point_light(lamp or position, position)(surface) * flash.log_vignette(surface.points).exp()
@@ -92,9 +90,9 @@ def rendered_previews(full: Material, photos: Mapping[str, bytes]) -> dict[str, 
 def _render_images(material: Material, photo: np.ndarray | None, flash: Light, gain: float) -> dict[str, bytes]:
     size = min(SIZE, max(material.shape))
     level = 0.25 if photo is None else float(np.median(decode(photo[::4, ::4, :3], "srgb").max(2)).clip(0.1, 0.5))
-    stage = Renderer(material, size, supersampling=2)
-    lit = {"flash": stage.picture(flash, gain)}
-    lit |= {name: stage.render_auto_exposed(point_light(position), level) for name, position in LIGHTS.items()}
+    renderer = Renderer(material, size, supersampling=2)
+    lit = {"flash": renderer.picture(flash, gain)}
+    lit |= {name: renderer.render_auto_exposed(point_light(position), level) for name, position in LIGHTS.items()}
     in_studio = panorama_light(studio(STUDIO_HEIGHT), samples=STUDIO_SAMPLES)
     lit["studio"] = Renderer(material, min(size, STUDIO_SIZE)).render_auto_exposed(in_studio, level)
 
@@ -104,21 +102,21 @@ def _render_images(material: Material, photo: np.ndarray | None, flash: Light, g
     base_colour, metallic, _ = metal_rough(small.diffuse, small.specular)
     panels |= {"base colour": encode(base_colour, "srgb"), "metallic": to_integers(metallic)}
     panels |= {"re-rendered" if name == "flash" else name: image for name, image in lit.items()}
-    overview = np.vstack(
-        [np.hstack([captioned_panel(panels[name], name, lit["flash"].shape) for name in row]) for row in OVERVIEW_ROWS]
-    )
+    rows = [[captioned_panel(panels[name], name, lit["flash"].shape) for name in row] for row in OVERVIEW_ROWS]
+    overview = np.vstack([np.hstack(row) for row in rows])
     pictures = {f"{name}.jpg": encode_image(image, ".jpg") for name, image in (lit | {"overview": overview}).items()}
-    return pictures | ({"tiled.jpg": tiled_preview(stage)} if material.record.get("tileable") else {})
+    return pictures | ({"tiled.jpg": tiled_preview(renderer)} if material.record.get("tileable") else {})
 
 
 def series_previews(material: Material, captures: Sequence[Capture]) -> dict[str, bytes]:
     """The previews of a series: its first photo, and a sheet with each aligned photo above its re-rendering."""
-    stage, flash = Renderer(material, min(PANEL_SIZE, max(material.shape)), supersampling=2), material.record["flash"]
+    renderer = Renderer(material, min(PANEL_SIZE, max(material.shape)), supersampling=2)
+    flash = material.record["flash"]
     columns, shots = [], [*enumerate(zip(captures, material.record["together"], strict=True), 1)]
     for number, (capture, shot) in shots[:: math.ceil(len(shots) / MAX_PHOTOS_SHOWN)]:
         camera = shot.get("position", flash["position"])
         light = _capture_light(camera, flash["vignette"], shot["aim"], flash["spill"], shot.get("lamp"))
-        rendering = stage.to_srgb(light(stage.surface) * torch.tensor(shot["gain"]).view(3, 1, 1))
+        rendering = renderer.to_srgb(light(renderer.surface) * torch.tensor(shot["gain"]).view(3, 1, 1))
         pair = {f"photo {number}": _photo_thumbnail(capture, PANEL_SIZE), "re-rendered": rendering}
         columns.append(np.vstack([captioned_panel(image, label, rendering.shape) for label, image in pair.items()]))
     across = math.ceil(len(columns) / math.ceil(len(columns) / PHOTOS_PER_ROW))
@@ -127,9 +125,9 @@ def series_previews(material: Material, captures: Sequence[Capture]) -> dict[str
     return sample_preview(captures[0]) | {"together.jpg": encode_image(sheet, ".jpg")}
 
 
-def tiled_preview(stage: Renderer) -> bytes:
+def tiled_preview(renderer: Renderer) -> bytes:
     """A JPEG of 3×3 copies of a tile under distant grazing light, which shows seams most clearly."""
-    tile = stage.render_auto_exposed(point_light(DISTANT_GRAZING, (0, 0, 1000)), 0.25)
+    tile = renderer.render_auto_exposed(point_light(DISTANT_GRAZING, (0, 0, 1000)), 0.25)
     return encode_image(np.tile(tile, (3, 3, 1)), ".jpg")
 
 

@@ -46,9 +46,8 @@ class Inputs:
 
     @cached_property
     def capture(self) -> Path:
-        measured(
-            "svcap", "multiplex", "simulate", "--size", self.decoded_size, "-o", folder := self._folder / "capture"
-        )
+        folder = self._folder / "capture"
+        measured("svcap", "multiplex", "simulate", "--size", self.decoded_size, "-o", folder)
         return folder
 
 

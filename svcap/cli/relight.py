@@ -85,7 +85,7 @@ def command(
         # Panoramas come in any unit, so expose as a photographer would: for a white card in the sample's place.
         if (white := sum(map(white_level, lights)) / len(lights)) <= 0:
             raise SvcapError(f"{env} sheds no light on the sample")
-        stage = Renderer(material, size or (512 if animate else 1024), shape, 2 if position else 1, parallel=True)
-        frames = [stage.picture(each, 2**exposure / white) for each in bar.track(lights, description="rendering")]
+        renderer = Renderer(material, size or (512 if animate else 1024), shape, 2 if position else 1, parallel=True)
+        frames = [renderer.picture(each, 2**exposure / white) for each in bar.track(lights, description="rendering")]
     write_file(output, encode_pictures(frames, output.suffix, blank_seal(source)), source, force, OTHER_SOURCE)
     say(str(output))

@@ -134,10 +134,10 @@ def _crop_and_rotate(
     def transform(maps: Material) -> Material:
         return geometry.rotated(geometry.cropped(maps, box) if box else maps, degrees)
 
-    return transform(material), [
-        None if mask is None else transform(Material({"diffuse": mask}, {"diffuse": "linear"})).stored["diffuse"]
-        for mask in masks
-    ]
+    def transform_mask(mask: np.ndarray) -> np.ndarray:
+        return transform(Material({"diffuse": mask}, {"diffuse": "linear"})).stored["diffuse"]
+
+    return transform(material), [None if mask is None else transform_mask(mask) for mask in masks]
 
 
 def geometry_was_edited(material: Material) -> bool:
@@ -179,7 +179,6 @@ def _source_digest(material: Material) -> str | None:
         return outputs.digest(outputs.derived_source(material.origin, "edited"))
     if earlier := source_of(material.record):  # a digest is two halves, one for each name of its source
         middle = len(earlier) // 2
-        return outputs.digest(
-            outputs.derived_source(outputs.either_source(earlier[:middle], earlier[middle:]), "edited")
-        )
+        either = outputs.either_source(earlier[:middle], earlier[middle:])
+        return outputs.digest(outputs.derived_source(either, "edited"))
     return None

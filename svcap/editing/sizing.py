@@ -12,8 +12,8 @@ from svcap.material.size import Size, pixels_for
 
 def is_tile(material: Material) -> bool:
     """Whether a material is recorded as tileable and is still seamless; another program may have cropped it."""
-    steps = (seam_ratio(material.stored[name]) for name in ("diffuse", "normal"))
-    return bool(material.record.get("tileable")) and sum(steps) / 2 <= MAX_SEAM_RATIO
+    ratios = (seam_ratio(material.stored[name]) for name in ("diffuse", "normal"))
+    return bool(material.record.get("tileable")) and sum(ratios) / 2 <= MAX_SEAM_RATIO
 
 
 def as_tile(material: Material, even: float = 0) -> Material:

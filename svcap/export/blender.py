@@ -14,7 +14,6 @@ def blender(textures: Textures) -> Files:
     """
     script = (files(__package__) / "blender_script.txt").read_text(encoding="utf-8")
     width, depth = textures.metres
-    script = script.format(
-        name=textures.name, width=width, depth=depth, height=textures.height_range_over_width * width
-    )
+    height = textures.height_range_over_width * width
+    script = script.format(name=textures.name, width=width, depth=depth, height=height)
     return metal_rough(textures) | {"relief.png": textures.height_png(), "material.py": script.encode()}

@@ -87,9 +87,8 @@ def glb(textures: Textures, mesh: Mesh | None = None, *, seal: str) -> bytes:
         bounds = {"min": values.min(0).tolist(), "max": values.max(0).tolist()}
         accessors.append({"bufferView": view(values.tobytes(), target=ARRAY_BUFFER), **described, **bounds})
     triangles = view(mesh.faces.astype("<u4").tobytes(), target=ELEMENT_ARRAY_BUFFER)
-    accessors.append(
-        {"bufferView": triangles, "componentType": UNSIGNED_INT, "count": mesh.faces.size, "type": "SCALAR"}
-    )
+    indices = {"bufferView": triangles, "componentType": UNSIGNED_INT, "count": mesh.faces.size, "type": "SCALAR"}
+    accessors.append(indices)
 
     # glTF's F0 is 0.04 × the specular colour, and our specular level is F0 / 0.08, hence the factor of 2.
     extensions: dict[str, Any] = {

@@ -36,9 +36,8 @@ def materialx(textures: Textures) -> Files:
     def node(category: str, name: str, kind: str, **sources: ElementTree.Element) -> ElementTree.Element:
         element = ElementTree.SubElement(root, category, name=f"{textures.name}_{name}", type=kind)
         for slot, source in sources.items():
-            ElementTree.SubElement(
-                element, "input", name=slot, type=source.attrib["type"], nodename=source.attrib["name"]
-            )
+            link = {"name": slot, "type": source.attrib["type"], "nodename": source.attrib["name"]}
+            ElementTree.SubElement(element, "input", link)
         return element
 
     def image(name: str, kind: str, **fields: str) -> ElementTree.Element:

@@ -103,9 +103,8 @@ def add(output: Path, target: str, textures: Textures, origin: str, files: Files
         if target == "unity":
             files, updated = unity.merge_with_project(files, folder, set(files) if force else unmodified)
             earlier = next((export for export in exports if export.same_as(new)), None)
-            updated = unity.update_settings(
-                updated, _unity_settings(earlier) if earlier else None, _unity_settings(new)
-            )
+            earlier_settings = _unity_settings(earlier) if earlier else None
+            updated = unity.update_settings(updated, earlier_settings, _unity_settings(new))
             new.files = before | {name: sha256(data) for name, data in files.items()}
         if not force:
             outputs.check(folder, files, new.source, outputs.PreviousOutput(new.source, unmodified), OTHER_SOURCE)

@@ -43,9 +43,8 @@ class Textures:
         self.bits, self._occlusion_strength = bits, occlusion
         self.size_cm: list[float] | None = material.record.get("size_cm")
         pixels = np.array(material.shape[::-1])
-        self.metres: list[float] = (
-            np.divide(self.size_cm, 100) if self.size_cm else pixels / pixels.max() * DEFAULT_SIZE
-        ).tolist()
+        metres = np.divide(self.size_cm, 100) if self.size_cm else pixels / pixels.max() * DEFAULT_SIZE
+        self.metres: list[float] = metres.tolist()
 
     def _dtype(self, prefer_16_bits: bool = False) -> type[np.unsignedinteger]:
         return np.uint16 if (self.bits == 16 if self.bits else prefer_16_bits) else np.uint8
@@ -64,16 +63,14 @@ class Textures:
         stored = self.material.stored[name]
         if self.material.encodings[name] == "srgb":
             return self.packed(*[stored] * (3 // stored.shape[2]))
-        return assemble_image(
-            stored.shape, lambda rows: encode(self.material.rows(name, rows), "srgb", self.bits == 16)
-        )
+        sixteen_bits = self.bits == 16
+        return assemble_image(stored.shape, lambda rows: encode(self.material.rows(name, rows), "srgb", sixteen_bits))
 
     @cached_property
     def _metal_rough(self) -> dict[str, np.ndarray]:
         def work(rows: slice) -> dict[str, np.ndarray]:
-            base, metallic, dielectric = derived.metal_rough(
-                *(self.material.rows(name, rows) for name in ("diffuse", "specular"))
-            )
+            diffuse, specular = (self.material.rows(name, rows) for name in ("diffuse", "specular"))
+            base, metallic, dielectric = derived.metal_rough(diffuse, specular)
             return {
                 "base": encode(base, "srgb", sixteen_bit=self.bits == 16),
                 "metallic": to_integers(metallic, self._dtype()),

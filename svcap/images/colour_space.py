@@ -74,9 +74,8 @@ def from_cicp(primaries: int, transfer: int, limited_range: bool = False) -> Col
     curves: dict[int, Curve] = {4: lambda x: x**2.2, 5: lambda x: x**2.8, 8: np.asarray, 16: _pq, 18: _hlg}
     full = curves.get(transfer, srgb_to_linear)
     curve = (lambda x: full(((x * 255 - 16) / 219).clip(0, 1))) if limited_range else full
-    return ColourSpace(
-        (curve,) * 3, to_srgb_primaries(CHROMATICITIES[primaries]) if primaries in CHROMATICITIES else None
-    )
+    to_srgb = to_srgb_primaries(CHROMATICITIES[primaries]) if primaries in CHROMATICITIES else None
+    return ColourSpace((curve,) * 3, to_srgb)
 
 
 def _icc_tags(profile: bytes) -> dict[bytes, bytes]:

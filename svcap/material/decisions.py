@@ -23,13 +23,8 @@ class Decisions(NamedTuple):
         subsampled, exposure = material.part(stride, stride), material.record.get("exposure", {})
         base_colour, metallic, _ = metal_rough(subsampled.diffuse, subsampled.specular)
         metal_fraction = float(metallic.mean())
-        kind = (
-            "metal"
-            if metal_fraction > ALL_METAL
-            else f"{metal_fraction:.0%} metal"
-            if metal_fraction > SOME_METAL
-            else "non-metal"
-        )
+        partial_metal = f"{metal_fraction:.0%} metal" if metal_fraction > SOME_METAL else "non-metal"
+        kind = "metal" if metal_fraction > ALL_METAL else partial_metal
         if exposure.get("source") == "sheet":
             source = "measured on the sheet"
         else:

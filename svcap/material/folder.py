@@ -70,8 +70,7 @@ class Contents(NamedTuple):
 
 def read(folder: Path) -> Contents:
     """Read one of svcap's material folders, or another tool's PBR texture set."""
-    from svcap.material import map_files as edits
-    from svcap.material import sets
+    from svcap.material import map_files, sets
 
     if not folder.is_dir():
         raise SvcapError(f"{folder} is not a material folder")
@@ -89,18 +88,18 @@ def read(folder: Path) -> Contents:
         name, path = entry["name"], folder / entry["file"]
         if entry["encoding"] not in KNOWN:
             raise SvcapError(f"{path} has the encoding '{entry['encoding']}', which needs a newer svcap")
-        image = edits.read_map(path, entry["encoding"])
+        image = map_files.read_map(path, entry["encoding"])
         if name in ("normal", "tangent") and image.shape[2] != 3:
             raise SvcapError(f"{path} is grey, so it is not a {name} map")
         return name, image[..., :1] if name in ("roughness", "roughness_2", "validity") else image
 
     # The normal map takes as long as the others together, so it starts first.
     maps = dict(parallel_map(read_map, sorted(manifest["maps"], key=lambda entry: entry["name"] != "normal")))
-    stored = edits.match_sizes({name: maps[name] for name in paths}, paths)
+    stored = map_files.match_sizes({name: maps[name] for name in paths}, paths)
     record = {key: value for key, value in manifest.items() if key not in STRUCTURAL_KEYS}
     written, now = manifest.get("pixels"), list(stored["diffuse"].shape[1::-1])
     if record.get("size_cm") and now != written and (written or not _maps_are_as_written(folder, manifest)):
-        record["size_cm"] = edits.size_after_editing(record["size_cm"], written, now)
+        record["size_cm"] = map_files.size_after_editing(record["size_cm"], written, now)
     encodings = {entry["name"]: entry["encoding"] for entry in manifest["maps"]}
     return Contents(stored, encodings, record, _source_id(folder, record, paths.values()))
 

@@ -31,9 +31,9 @@ def height(material: Material, wraps: bool) -> np.ndarray:
         for rows in row_strips(spectrum.shape):
             laplacian = 4 * np.sin(omega_x / 2) ** 2 + 4 * np.sin(omega_y[rows] / 2) ** 2
             spectrum[rows] *= laplacian / (laplacian**2 + cutoff2**2)
-        return (
-            fft.irfft2(spectrum, material.shape, overwrite_x=True) if wraps else fft.idctn(spectrum, overwrite_x=True)
-        )
+        if wraps:
+            return fft.irfft2(spectrum, material.shape, overwrite_x=True)
+        return fft.idctn(spectrum, overwrite_x=True)
 
 
 def _divergence(shape: tuple[int, int], get_slopes: Callable[[slice], np.ndarray], wraps: bool) -> np.ndarray:

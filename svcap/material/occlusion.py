@@ -51,9 +51,8 @@ def _far_horizons(surface: np.ndarray, factor: int, wraps: bool, height_scale: f
     small = cv2.resize(surface, [-(-side // factor) for side in surface.shape[::-1]], interpolation=cv2.INTER_AREA)
     radius = round(MAX_RADIUS * max(small.shape))
     strip = _Strip(small, slice(0, len(small)), radius, wraps, height_scale * max(small.shape) / max(surface.shape))
-    return list(
-        parallel_map(lambda to: strip.horizon(*to, _distances(FAR_START, radius), np.zeros_like(small)), DIRECTIONS)
-    )
+    distances = _distances(FAR_START, radius)
+    return list(parallel_map(lambda to: strip.horizon(*to, distances, np.zeros_like(small)), DIRECTIONS))
 
 
 def occlusion(surface: np.ndarray, wraps: bool, height_scale: float = 1) -> np.ndarray:
@@ -68,10 +67,8 @@ def occlusion(surface: np.ndarray, wraps: bool, height_scale: float = 1) -> np.n
 
     def work(rows: slice) -> np.ndarray:
         strip = _Strip(surface, rows, radius, wraps, height_scale)
-        x, y = (
-            _limited_slope(strip.elevation_tangent(0, 1), -strip.elevation_tangent(0, -1)),
-            _limited_slope(strip.elevation_tangent(1, 0), -strip.elevation_tangent(-1, 0)),
-        )
+        x = _limited_slope(strip.elevation_tangent(0, 1), -strip.elevation_tangent(0, -1))
+        y = _limited_slope(strip.elevation_tangent(1, 0), -strip.elevation_tangent(-1, 0))
         visibility, one = np.zeros_like(x), np.ones_like(x)
         for index, (down, right) in enumerate(DIRECTIONS):
             tilt = cv2.addWeighted(x, right / math.hypot(down, right), y, down / math.hypot(down, right), 0)

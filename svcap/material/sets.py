@@ -101,9 +101,8 @@ def read_set(files: Mapping[str, Path], longest: int | None = None) -> tuple[dic
     roles = [*dict.fromkeys(filter(None, (normal, colour, roughness, metal, specular)))]
 
     def read(role: str) -> np.ndarray:
-        image = read_map(
-            files[role], "srgb" if role in (colour, specular) else "normal_gl" if role == normal else "linear"
-        )
+        encoding = "srgb" if role in (colour, specular) else "normal_gl" if role == normal else "linear"
+        image = read_map(files[role], encoding)
         if image.shape[2] != 3 and role in (normal, "packed"):
             raise SvcapError(f"{files[role]} is grey, so it is not a {'normal' if role == normal else 'packed'} map")
         return fit_within(image, longest) if longest else image
@@ -115,9 +114,8 @@ def read_set(files: Mapping[str, Path], longest: int | None = None) -> tuple[dic
         green_down = correlation < -MIN_CURL_CORRELATION
         why = "by how its slopes integrate" if abs(correlation) > MIN_CURL_CORRELATION else "as its slopes do not tell"
         taken, other = ("down (DirectX)", "gl") if green_down else ("up (OpenGL)", "dx")
-        notes.append(
-            f"{files[normal].name} is taken to have green {taken}, {why}; if not, put normal_{other} in its name"
-        )
+        remedy = f"if not, put normal_{other} in its name"
+        notes.append(f"{files[normal].name} is taken to have green {taken}, {why}; {remedy}")
     if green_down:
         maps[normal][..., 1] = ~maps[normal][..., 1]
     rough = maps[roughness][..., 1:2] if roughness == "packed" else maps[roughness][..., :1]

@@ -30,8 +30,7 @@ class Shot(BaseModel):
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> Self:
         try:
-            return cls(
-                **{k: v for part in ("capture", "flash", "exposure") for k, v in (record.get(part) or {}).items()}
-            )
+            parts = (record.get(part) or {} for part in ("capture", "flash", "exposure"))
+            return cls(**{key: value for part in parts for key, value in part.items()})
         except (ValidationError, AttributeError):
             raise SvcapError("material.json is damaged in its 'capture', 'flash' or 'exposure'") from None

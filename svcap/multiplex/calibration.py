@@ -58,9 +58,8 @@ def find_exposure(
         return (measured @ expected / (expected @ expected))[:, None], "white"
     if exposure := given or manifest.get("exposure"):
         return torch.full((3, 1), float(exposure)), "given"
-    exposure = modulation(view.photos[lit_pixels(view)]).median() / (
-        _white_paper_measurements(solver).abs().mean() * MID_GREY / 0.85
-    )
+    of_mid_grey = _white_paper_measurements(solver).abs().mean() * MID_GREY / 0.85
+    exposure = modulation(view.photos[lit_pixels(view)]).median() / of_mid_grey
     return exposure.expand(3, 1), "assumed"
 
 

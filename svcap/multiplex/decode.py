@@ -108,9 +108,8 @@ class ViewDecoder:
         positions = None if self.positions is None else self.positions.flatten(0, 1)
 
         def fit(chunk: Tensor) -> Tensor:
-            return to_texels(
-                self.solver(photos[chunk] / self.gain, None if positions is None else positions[chunk]), frame
-            )
+            reflectance = self.solver(photos[chunk] / self.gain, None if positions is None else positions[chunk])
+            return to_texels(reflectance, frame)
 
         chunks = self.lit.flatten().nonzero()[:, 0].split(self.solver.batch_size)
         with map_batches(fit, chunks) as fitted:

@@ -106,9 +106,8 @@ class FactorisedOutput(nn.Module):
         sharpness = (sharpness + 1.5 - torch.arange(log_gain.shape[1], device=log_gain.device)[:, None]).clamp(-2, 6)
         x, y = (F.pad(row * sharpness.exp(), (0, 5)) for row in ((w + p) * e1 + q * e2, q * e1 + (w - p) * e2))
         gain_gradient = outputs[:, None, :3].expand_as(centre)
-        log_gain = (1.5 * log_gain + 3 * sharpness - 6).clamp(max=17) - (
-            gain_gradient * (2 * (centre @ back)[..., None] * centre - back)
-        ).sum(2, keepdim=True)
+        mirrored = 2 * (centre @ back)[..., None] * centre - back
+        log_gain = (1.5 * log_gain + 3 * sharpness - 6).clamp(max=17) - (gain_gradient * mirrored).sum(2, keepdim=True)
         gain = torch.cat([torch.zeros_like(gain_gradient), gain_gradient, torch.ones_like(log_gain), log_gain], 2)
         horizon = torch.cat([torch.zeros_like(normal), normal * 6, constant((0, 0.5), normal).expand(len(x), 1, 2)], 2)
         return torch.cat([x, y, gain, horizon], 1)

@@ -23,9 +23,8 @@ def evaluate(network: Network, seed: int, count: int, paper_ranges: bool) -> dic
         batch, (diffuse, f0, scale) = points.select(chunk), (values[chunk] for values in albedos)
         lambert, f0_lobe, grazing_lobe = lumitexel(rig, batch, network.emitters())
         specular = scale * (f0 * f0_lobe + grazing_lobe)
-        decoded = network(
-            add_capture_noise(rig, vary_lamp_power(rig, (diffuse * lambert + specular)[:, None])[:, 0] @ patterns)
-        )
+        lumitexels = vary_lamp_power(rig, (diffuse * lambert + specular)[:, None])[:, 0]
+        decoded = network(add_capture_noise(rig, lumitexels @ patterns))
         coarse = diffuse_lumitexel(network.coarse_rig, batch.position, batch.normal, network.coarse_emitters())
         errors = (
             degrees_between(decoded.normal, batch.normal),

@@ -60,9 +60,8 @@ class LightTree(nn.Module):
         sums = torch.cat(levels, 1)
         position, normal, means = (sums[1:] / sums[0]).split((3, 3, len(patterns)))
         self.rig, self.depth, self.first_root = rig, len(levels) - 1, first
-        self.blocks = EmitterTable(
-            Emitters(F.pad(position, (1, 0), value=rig.distance), F.pad(normal * sums[0], (1, 0)))
-        )
+        padded = Emitters(F.pad(position, (1, 0), value=rig.distance), F.pad(normal * sums[0], (1, 0)))
+        self.blocks = EmitterTable(padded)
         self.patterns = nn.Buffer(F.pad(means, (1, 0)).T.contiguous(), persistent=False)
         self.child_indices = nn.Buffer(torch.cat(children), persistent=False)
         self.roots = position.T[-count:]  # (R, 3): their positions, kept on the CPU for shadow rays

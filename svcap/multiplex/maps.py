@@ -54,9 +54,8 @@ def to_texels(reflectance: Reflectance, frame: Tensor) -> Tensor:
     # The map stores a direction in the xy plane whose projection onto the surface is the tangent.
     tangent_xy = F.normalize(tangent - normal * tangent[:, 2:] / normal[:, 2:], dim=1)
     along, across = points.alpha.sqrt().split(1, 1)
-    return torch.cat(
-        [reflectance.diffuse, reflectance.specular, along, normal, across, tangent_xy, reflectance.valid], 1
-    )
+    channels = reflectance.diffuse, reflectance.specular, along, normal, across, tangent_xy, reflectance.valid
+    return torch.cat(channels, 1)
 
 
 def to_material(texels: np.ndarray) -> Material:

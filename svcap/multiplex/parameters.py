@@ -22,9 +22,8 @@ class ParameterSpace:
 
     def __init__(self, position: Tensor, base_normal: Tensor) -> None:
         self.position, self.base_normal = position, base_normal
-        self.x_axis = project_to_tangent(
-            base_normal, constant(((1, 0, 0), (0, 1, 0), (0, 0, 1)), base_normal)[base_normal.abs().argmin(1)]
-        )
+        least_aligned_axis = constant(((1, 0, 0), (0, 1, 0), (0, 0, 1)), base_normal)[base_normal.abs().argmin(1)]
+        self.x_axis = project_to_tangent(base_normal, least_aligned_axis)
         self.y_axis = torch.linalg.cross(base_normal, self.x_axis)
         self.frame = torch.stack([self.x_axis, self.y_axis, base_normal], 1)
 

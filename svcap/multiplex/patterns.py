@@ -34,9 +34,8 @@ def pattern_files(network: Network) -> dict[str, bytes]:
     rig, pictures = network.rig, {}
     for name, patterns in zip(photo_names(network.encoder.photos), network.encoder.patterns(), strict=True):
         rows = max(panel.rows for panel in rig.panels)
-        image = np.hstack(
-            [np.pad(part.numpy(), ((0, rows - len(part)), (0, 0))) for part in rig.panel_images(patterns)]
-        )
+        panels = rig.panel_images(patterns)
+        image = np.hstack([np.pad(panel.numpy(), ((0, rows - len(panel)), (0, 0))) for panel in panels])
         if rig.screen:
             image = cv2.resize(image, None, fx=SCREEN_PIXELS, fy=SCREEN_PIXELS, interpolation=cv2.INTER_NEAREST)
         pictures[name] = encode_image(encode(image[..., None], "srgb" if rig.screen else "linear"))

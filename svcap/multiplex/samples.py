@@ -37,7 +37,6 @@ def enamel(seed: int, size: int = 512) -> Material:
     for frequency in (4, 9):
         paint = mix(paint, c.colour(darkest=0.35), smoothstep(c.noise(frequency, 3, 0.5), 0.1, 0.5))
     paint = mix(paint, c.colour(darkest=0.3), c.blur(c.motifs(), 0.002)) * np.exp(0.15 * c.noise(25, 3, 0.5))[..., None]
-    bands = smoothstep(
-        np.sin(2 * np.pi * (c.v * c.log_uniform_int(3, 5) + c.between(0, 1)) + 0.4 * c.noise(2)), 0.78, 0.86
-    )
+    phase = 2 * np.pi * (c.v * c.log_uniform_int(3, 5) + c.between(0, 1)) + 0.4 * c.noise(2)
+    bands = smoothstep(np.sin(phase), 0.78, 0.86)
     return _painted_metal(c, paint.clip(0.02, 0.9), bands, c.constant(0))

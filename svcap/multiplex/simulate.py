@@ -48,12 +48,10 @@ def simulate_flat(
     surface = sample_material(material.resized(min(size, max(material.shape))), uv, hits[covered], torch.eye(3))
 
     patterns, chunks = network.encoder.patterns(), torch.arange(len(uv)).split(CPU_BATCH_SIZE)
-    batches = [
-        render_patterns(rig, surface.points.select(chunk), patterns) for chunk in tracked(chunks, "rendering", progress)
-    ]
-    radiance = rgb_radiance(
-        ShadingTerms(*map(torch.cat, zip(*batches, strict=True))), surface.diffuse, surface.specular
-    )
+    rendering = tracked(chunks, "rendering", progress)
+    batches = [render_patterns(rig, surface.points.select(chunk), patterns) for chunk in rendering]
+    terms = ShadingTerms(*map(torch.cat, zip(*batches, strict=True)))
+    radiance = rgb_radiance(terms, surface.diffuse, surface.specular)
     exposure = min(PEAK_LEVEL / float(radiance.max() + 1e-6), 8)
     corners = rig.camera.project(F.pad(torch.tensor(SQUARE).float() * half, (0, 1)), shape)[0]
     manifest = manifest_file(network, exposure=exposure, corners=corners.flatten().tolist())

@@ -56,9 +56,8 @@ class PatternConfig(Settings):
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        return replace(
-            cls(**fields), design=NetworkConfig(**fields["design"]), loss_weights=tuple(fields["loss_weights"])
-        )
+        design, loss_weights = NetworkConfig(**fields["design"]), tuple(fields["loss_weights"])
+        return replace(cls(**fields), design=design, loss_weights=loss_weights)
 
 
 PRESETS = {
@@ -102,14 +101,8 @@ def make_examples(network: Network, count: int, paper_ranges: bool) -> Examples:
     for chunk in chunks(points.position, len(rig.weights)):
         terms = torch.stack(lumitexel(rig, points.select(chunk), network.emitters()), 1)
         indices, counts = sample_emitters(terms[:, 1], SCORED_EMITTERS, torch.rand_like(terms[:, 0, :1]))
-        rows.append(
-            (
-                network.encoder.project_to_knots(vary_lamp_power(rig, terms)),
-                indices,
-                counts,
-                terms[:, 1:].take_along_dim(indices[:, None], 2),
-            )
-        )
+        at_knots = network.encoder.project_to_knots(vary_lamp_power(rig, terms))
+        rows.append((at_knots, indices, counts, terms[:, 1:].take_along_dim(indices[:, None], 2)))
     knot_terms, indices, counts, specular = map(torch.cat, zip(*rows, strict=True))
     lambert = diffuse_lumitexel(network.coarse_rig, points.position, points.normal, network.coarse_emitters())
     return Examples(knot_terms, lambert, indices, counts, specular, points.normal, points.position)
@@ -119,11 +112,8 @@ def squared_errors(network: Network, examples: Examples, paper_ranges: bool) -> 
     """The squared errors, (4, B), of the diffuse and specular lumitexels, the normal and the position."""
     diffuse, f0, scale = random_albedos(len(examples.normal), paper_ranges, examples.normal.device)
     lambert, f0_lobe, grazing_lobe = (examples.knot_terms @ network.encoder.knot_patterns().T).unbind(1)
-    decoded = network(
-        add_capture_noise(
-            network.rig, ShadingTerms(lambert, f0_lobe * scale, grazing_lobe * scale).combine(diffuse, f0)
-        )
-    )
+    measurements = ShadingTerms(lambert, f0_lobe * scale, grazing_lobe * scale).combine(diffuse, f0)
+    decoded = network(add_capture_noise(network.rig, measurements))
     true_specular = scale * (f0 * examples.specular[:, 0] + examples.specular[:, 1])
     specular = network.specular(decoded.specular_code, examples.indices).log1p() - true_specular.log1p()
     squares = (

@@ -84,10 +84,6 @@ def architecture(fields: dict[str, Any]) -> dict[str, Any]:
             Signal("slope", 2, 0, 0.06),
         ),
     }
-    migrated = Architecture(
-        **fields,
-        coarse=coarse,
-        structure=None,
-        tables=PAPER.tables if fields["kind"] == "paper" else tables,
-    )
+    tables = PAPER.tables if fields["kind"] == "paper" else tables
+    migrated = Architecture(**fields, coarse=coarse, structure=None, tables=tables)
     return asdict(migrated)

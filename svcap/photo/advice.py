@@ -47,9 +47,8 @@ def lacks_flash(capture: Capture, flash_fired: bool | None) -> bool:
     cx, cy, distance = capture.camera
     expected = -1.5 * np.log1p(((x - cx) ** 2 + (y + cy) ** 2) / distance**2)  # cos³
     near, far = expected >= np.quantile(expected, 0.8), expected <= np.quantile(expected, 0.2)
-    expected_falloff, observed_falloff = (
-        np.median(image[near]) - np.median(image[far]) for image in (expected, log_brightness)
-    )
+    expected_falloff = np.median(expected[near]) - np.median(expected[far])
+    observed_falloff = np.median(log_brightness[near]) - np.median(log_brightness[far])
     if expected_falloff < 0.25:  # from this far away a flash lights the sample evenly, so the picture cannot tell
         return flash_fired is False and observed_falloff < 0.25
     return bool(observed_falloff < (0.6 if flash_fired is False else 0.25) * expected_falloff)
@@ -74,9 +73,8 @@ def sharpness(pixels: np.ndarray) -> float:
     for axis in (0, 1):
 
         def energy(sigma: float, axis: int = axis) -> np.ndarray:
-            second_derivative = (
-                cv2.Sobel(cv2.GaussianBlur(image, (0, 0), sigma), -1, 2 * axis, 2 - 2 * axis, ksize=1) * sigma**2
-            )
+            smoothed = cv2.GaussianBlur(image, (0, 0), sigma)
+            second_derivative = cv2.Sobel(smoothed, -1, 2 * axis, 2 - 2 * axis, ksize=1) * sigma**2
             return cv2.resize(second_derivative**2, (8, 8), interpolation=cv2.INTER_AREA)
 
         fine, coarse = energy(0.8), energy(2.4)

@@ -58,9 +58,8 @@ def _photos_in(folder: Path) -> list[Path]:
     files = (path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and path.is_file())
     if photos := [path for path in files if not path.name.startswith(".") and not _is_sidecar(path)]:
         return sorted(photos, key=natural_order)
-    raise SvcapError(
-        f"{folder} is a material, not a folder of photos" if is_material(folder) else f"{folder} holds no photos"
-    )
+    cause = "is a material, not a folder of photos" if is_material(folder) else "holds no photos"
+    raise SvcapError(f"{folder} {cause}")
 
 
 def _is_sidecar(path: Path) -> bool:

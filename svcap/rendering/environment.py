@@ -43,9 +43,8 @@ def render_environment(
     anisotropy = anisotropy or Anisotropy(maps.roughness, wo.new_tensor([1, 0, 0]).view(3, 1, 1).expand_as(wo))
 
     def batches(images: Iterable[Tensor]) -> Iterator[tuple[Tensor, ...]]:
-        return zip(
-            *(image.reshape(len(image), 1, -1).split(BATCH_VALUES // samples, 2) for image in images), strict=True
-        )
+        pieces = (image.reshape(len(image), 1, -1).split(BATCH_VALUES // samples, 2) for image in images)
+        return zip(*pieces, strict=True)
 
     lights, parts = _StackedLights(environment.lights) if environment.lights else None, []
     horizons = (Horizon(*sides) for sides in batches(horizon)) if horizon else itertools.repeat(None)

@@ -106,9 +106,8 @@ def sphere(material: Material, size: int) -> Surface:
 def cloth_depth(x: Tensor, y: Tensor) -> Tensor:
     """z of a hanging cloth, whose folds are gathered at the top and deepen and fan out below."""
     along = x * (1 + 0.12 * y)
-    return (0.06 - 0.012 * y) * (
-        torch.sin(9 * along + 1.1 * torch.sin(3.1 * along + 0.5)) + 0.6 * torch.sin(4.3 * along + 0.5 * y)
-    )
+    folds = torch.sin(9 * along + 1.1 * torch.sin(3.1 * along + 0.5)) + 0.6 * torch.sin(4.3 * along + 0.5 * y)
+    return (0.06 - 0.012 * y) * folds
 
 
 def cloth(material: Material, size: int) -> Surface:
@@ -117,16 +116,15 @@ def cloth(material: Material, size: int) -> Surface:
     for _ in range(6):  # fixed-point ray intersection, which converges since the rays are steeper than the folds
         points = eye + rays * (1 - cloth_depth(points[0], points[1]) / EYE[2])
     x, y, step = points[:1], points[1:2], 2e-3
-    slope = torch.cat(
-        [cloth_depth(x - step, y) - cloth_depth(x + step, y), cloth_depth(x, y - step) - cloth_depth(x, y + step)]
-    )
+    across = cloth_depth(x - step, y) - cloth_depth(x + step, y)
+    up = cloth_depth(x, y - step) - cloth_depth(x, y + step)
+    slope = torch.cat([across, up])
 
     x, y, _ = resize(points[None], (min(size, 256),) * 2)[0]
     offsets = torch.linspace(0.01, 1, 40).view(-1, 1, 1)
     rises = (((cloth_depth(x + sign * offsets, y) - cloth_depth(x, y)) / offsets).amax(0) for sign in (-1, 1))
-    horizon = Horizon(
-        *(F.interpolate(rise.clamp(min=0).atan()[None, None], (size, size), mode="bilinear")[0] for rise in rises)
-    )
+    angles = (rise.clamp(min=0).atan()[None, None] for rise in rises)
+    horizon = Horizon(*(F.interpolate(angle, (size, size), mode="bilinear")[0] for angle in angles))
     normal = slope_to_normal(slope / (2 * step))
     return _texture_mapped(material, size, points[:2] / 1.04, normal, points)._replace(horizon=horizon)
 

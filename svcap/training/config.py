@@ -103,12 +103,8 @@ def configure(preset: str, variants: list[str]) -> Config:
         of_config = name.endswith("discriminator")
         if (of_config and preset != "paper") or (name in ("no-fit", "no-structure") and preset == "paper"):
             raise SvcapError(f"the variant '{name}' does not apply to the preset '{preset}'")
-        change = VARIANTS[name]
-        config = (
-            replace(config, **change)
-            if of_config
-            else replace(config, architecture=replace(config.architecture, **change))
-        )
+        change = VARIANTS[name] if of_config else {"architecture": replace(config.architecture, **VARIANTS[name])}
+        config = replace(config, **change)
     if not (config.architecture.ha_branch or config.architecture.st_branch):
         raise SvcapError("'no-ha' and 'no-st' together leave no branch")
     return config

@@ -66,9 +66,8 @@ def find_sources(folders: Iterable[Path]) -> tuple[list[Source], list[str]]:
 def _search(folder: Path) -> tuple[list[Source], list[str]]:
     sets, others = group_maps(folder.rglob("*"))
     sources = [Source(each.name, tuple(each.files.items())) for each in sets if not each.missing]
-    skipped = [
-        f"{each.name} in {each.folder} is skipped: it has no {each.missing} map" for each in sets if each.missing
-    ]
+    incomplete = (each for each in sets if each.missing)
+    skipped = [f"{each.name} in {each.folder} is skipped: it has no {each.missing} map" for each in incomplete]
     for path in others:
         if path.suffix.lower() == ".png" and (kind := _kind_of_strip(path)):
             sources.append(Source(path.stem.split(";")[1 if ";" in path.stem else 0], ((kind, path),)))

@@ -47,10 +47,8 @@ def evaluate(model: Backend, texture: Texture, seed: int | tuple[int, int], size
     """Photograph the texture's top-left square with an ideal camera, estimate its maps, and score them."""
     rng = np.random.default_rng(seed)
     side = min(texture.planes.shape[1:])
-    truth, grid = (
-        LinearMaps(resize(texture.planes[None, :, :side, :side].float(), (size, size))[0]).maps(),
-        Grid.whole(size, size),
-    )
+    truth = LinearMaps(resize(texture.planes[None, :, :side, :side].float(), (size, size))[0]).maps()
+    grid = Grid.whole(size, size)
     paper_model = model.architecture.kind == "paper"  # that model is trained at one distance and exposure
     distance = PAPER_DISTANCE if paper_model else math.exp(rng.uniform(math.log(1.6), math.log(5)))
     camera = torch.tensor([*rng.normal(0, 0.18, 2), distance]).float()
@@ -62,9 +60,8 @@ def evaluate(model: Backend, texture: Texture, seed: int | tuple[int, int], size
     # Auto-exposure hides absolute albedo, so the error in exposure is scored apart from the maps.
     ours, error = material_to_maps(material), material.record["exposure"]["gain"] / gain
     ours = ours._replace(diffuse=(ours.diffuse * error).clamp(max=1), specular=(ours.specular * error).clamp(max=1))
-    lights, eyes = torch.tensor(
-        np.dstack([rng.uniform(-1.5, 1.5, (2, VIEWS, 2)), np.full((2, VIEWS), distance)])
-    ).float()
+    positions = np.dstack([rng.uniform(-1.5, 1.5, (2, VIEWS, 2)), np.full((2, VIEWS), distance)])
+    lights, eyes = torch.tensor(positions).float()
     views = [linear_to_srgb(render_point(maps, grid.points(), lights, eyes)) for maps in (ours, truth)]
     scores = {
         "diffuse": rmse(ours.diffuse, truth.diffuse),

@@ -30,10 +30,7 @@ def migrate_state(tensors: dict[str, Tensor], task: Task) -> dict[str, Tensor]:
     for name in (name for name in tensors if name.startswith("optimiser.")):
         _, number, index, key = name.split(".")
         term, parameters = order[int(number)]
-        new = (
-            f"optimiser.{term}.steps"
-            if key == "step"
-            else f"optimiser.{term}.{STATE_KEYS[key]}.{parameters[int(index)]}"
-        )
+        entry = "steps" if key == "step" else f"{STATE_KEYS[key]}.{parameters[int(index)]}"
+        new = f"optimiser.{term}.{entry}"
         migrated[new] = tensors[name].view(migrated[new].shape)
     return migrated

@@ -4,7 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import NamedTuple
 
 import torch
@@ -47,9 +47,8 @@ class _LossHistory:
 
     def means(self) -> dict[str, float]:
         """Each term's mean over steps and processes, ignoring non-finite values."""
-        means = [
-            torch.stack(each).nan_to_num(torch.nan, torch.nan, torch.nan).nanmean() for each in self._terms.values()
-        ]
+        histories = map(torch.stack, self._terms.values())
+        means = [each.nan_to_num(torch.nan, torch.nan, torch.nan).nanmean() for each in histories]
         return dict(zip(self._terms, parallel.average(torch.stack(means)).tolist(), strict=True))
 
 
@@ -90,12 +89,7 @@ def train(run: Run, task: Task, minutes: float | None = None, compiled: bool = F
             elapsed = float(parallel.average(torch.tensor(time.monotonic() - started)))
             consistent = False
             task.update(gradients, rate)
-            position = replace(
-                position,
-                step=position.step + 1,
-                seconds=initial.seconds + elapsed,
-                samples=position.samples + settings.batch,
-            )
+            position = Position(position.step + 1, initial.seconds + elapsed, position.samples + settings.batch)
             consistent = True
 
             time_used = elapsed / (minutes * 60) if minutes else 0
@@ -107,11 +101,8 @@ def train(run: Run, task: Task, minutes: float | None = None, compiled: bool = F
             if history.steps == STEPS_PER_LOG or done >= 1:
                 if leader:
                     logged = {name: value if math.isfinite(value) else None for name, value in means.items()}
-                    run.log(
-                        asdict(position)
-                        | logged
-                        | {"learning_rate": rate, "samples_per_second": speed, "skipped": skipped}
-                    )
+                    logged |= {"learning_rate": rate, "samples_per_second": speed, "skipped": skipped}
+                    run.log(asdict(position) | logged)
                 if skipped - skipped_before >= STEPS_PER_LOG:
                     raise SvcapError(f"training diverged: {history.steps} steps in a row had a bad gradient")
                 history, skipped_before = _LossHistory(now), skipped

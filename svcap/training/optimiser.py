@@ -49,12 +49,8 @@ class Optimiser:
         max_grad_norm: float = torch.inf,  # the gradient is clipped to this L2 norm
         precision: torch.dtype | None = None,
     ) -> None:
-        self.betas, self.weight_decay, self.max_grad_norm, self.precision = (
-            betas,
-            weight_decay,
-            max_grad_norm,
-            precision,
-        )
+        self.betas, self.weight_decay = betas, weight_decay
+        self.max_grad_norm, self.precision = max_grad_norm, precision
         by_shape = defaultdict(list)
         for name in (name for name in parameters if name in hidden):
             by_shape[parameters[name].flatten(1).shape].append(name)
@@ -101,9 +97,8 @@ class Optimiser:
     def _step(self, gradient: Tensor, rate: Tensor) -> None:
         norm = gradient.norm()
         finite = norm.isfinite().float()
-        gradient = (
-            gradient.nan_to_num(0, 0, 0) * (self.max_grad_norm / (norm + 1e-6)).clamp(max=1).nan_to_num(0) * finite
-        )
+        clipping = (self.max_grad_norm / (norm + 1e-6)).clamp(max=1).nan_to_num(0)
+        gradient = gradient.nan_to_num(0, 0, 0) * clipping * finite
         self.steps += finite
         self.skipped += 1 - finite
 

@@ -49,9 +49,8 @@ def render_examples(assets: Assets, uniforms: Tensor, noise: Tensor) -> tuple[Te
     """Render linear photos like the paper's data, at one distance and nearly one exposure, with their true maps."""
     sampler, points = Sampler(uniforms), Grid.whole(*noise.shape[1:]).points(noise.device)
     ones = noise.new_ones(len(uniforms), 9, 1, 1)
-    truth = LinearMaps(
-        diagonal_layer(place_texture(assets, sampler, len(noise[0]), magnified=0)[0], ones, 0 * ones).sample(points)
-    )
+    placement, _ = place_texture(assets, sampler, len(noise[0]), magnified=0)
+    truth = LinearMaps(diagonal_layer(placement, ones, 0 * ones).sample(points))
     camera = F.pad(sampler.between(-0.6, 0.6, 2).flatten(1), (0, 1), value=PAPER_DISTANCE)
     light = Lighting(camera, camera).radiance(truth.maps(), points) * sampler.log_uniform(0.8, 1.25)
     return Processing(noise=0.005).develop(light, noise).pixels, truth
@@ -126,9 +125,8 @@ class PaperTraining(PhotoTask):
         if step != self._next_step:
             self._strips = map_in_workers(augmented_strip, self._strip_jobs(step), self.device)
         self._next_step, strips = step + 1, itertools.islice(self._strips, config.batch // parallel.WORLD)
-        photo, planes = (
-            torch.stack(each).to(self.device, non_blocking=True).float() for each in zip(*strips, strict=True)
-        )
+        stacks = map(torch.stack, zip(*strips, strict=True))
+        photo, planes = (stack.to(self.device, non_blocking=True).float() for stack in stacks)
         return photo, LinearMaps(planes)
 
     def losses(self, step: int, progress: float) -> dict[str, Tensor]:

@@ -14,7 +14,7 @@ from svcap.estimation.series.directions import ShadingCovariance, check_directio
 from svcap.estimation.series.views import Views
 from svcap.material.derived import metal_rough
 from svcap.photo.framing.prepare import Framing
-from svcap.photo.series import fixed_camera as still
+from svcap.photo.series import fixed_camera
 from svcap.photo.series.fixed_camera import prepare_lamp_series
 from svcap.rendering.brdf import slope_to_normal
 from svcap.rendering.filters import gradient
@@ -255,7 +255,7 @@ def test_low_lamps_leave_the_depth_and_the_colour(studio, dome, estimator):
 def test_a_series_in_a_temporary_file_gives_the_same_maps(studio, photos, estimator, tmp_path, monkeypatch, hasty):
     moved = [snap(tmp_path / f"{n}.jpg", studio.light(LAMPS[n], (1.5 * (-1) ** n, n % 3))) for n in range(8)]
     expected = estimator.together(prepare_lamp_series(moved, WHOLE)).material
-    monkeypatch.setattr(still, "PIXELS_IN_MEMORY", 0)
+    monkeypatch.setattr(fixed_camera, "PIXELS_IN_MEMORY", 0)
     series = prepare_lamp_series(moved, WHOLE)
     assert not any(isinstance(capture.pixels, np.ndarray) for capture in series.captures)
     assert np.array_equal(estimator.together(series).material.normal, expected.normal)

@@ -41,7 +41,7 @@ def outputs(model):
             for name, channels, *_ in architecture.tables[table]:
                 generator = torch.Generator().manual_seed(sum(name.encode()))
                 values[name] = torch.randn(1, channels, side * 16 or 1, side * 16 or 1, generator=generator) / 4
-        found |= {(network, name): value for name, value in models.evaluate(model, network, values).items()}
+        found |= {(network, name): value for name, value in models.run_network(model, network, values).items()}
     return found
 
 

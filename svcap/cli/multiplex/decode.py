@@ -54,9 +54,8 @@ def command(
     network = network_for(manifest, rig, weights)
     with progress() as show:
         with stderr_silenced():
-            decoding = ViewDecoder(
-                network, photos, manifest, points, not not_flat, size, white, exposure, choose_device(device)
-            )
+            torch_device = choose_device(device)
+            decoding = ViewDecoder(network, photos, manifest, points, not not_flat, size, white, exposure, torch_device)
         if not force:  # fail before the slow work
             check_replaceable(output, decoding.view.sha256)
         material = decoding.material(show)

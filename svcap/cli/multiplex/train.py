@@ -58,9 +58,8 @@ def command(
     if resume:
         recipe = PatternConfig.from_json(run.read_config())
     else:
-        recipe = replace(
-            PRESETS[preset or "small"], rig=find_rig(rig or "cube").to_json(), fixed_patterns=fixed_patterns
-        )
+        rig_json = find_rig(rig or "cube").to_json()
+        recipe = replace(PRESETS[preset or "small"], rig=rig_json, fixed_patterns=fixed_patterns)
         if photos:
             changes["design"] = replace(recipe.design, measurements=photos // 2)
         if init and init.is_file():

@@ -25,7 +25,6 @@ def minimum_cut(old: np.ndarray, new: np.ndarray, keep: np.ndarray, take: np.nda
     first = np.zeros((*cost.shape, 3), np.float32)
     first[..., 0] = np.sqrt((cost * MEAN_COST / (cost[free].mean() + 1e-6)).clip(max=MAX_COST))
     masks = [cv2.UMat(np.uint8(255) * ~each) for each in (take, keep)]
-    _, taken = cv2.detail.GraphCutSeamFinder("COST_COLOR").find(
-        [cv2.UMat(first), cv2.UMat(0 * first)], [(0, 0), (0, 0)], masks
-    )
+    finder = cv2.detail.GraphCutSeamFinder("COST_COLOR")
+    _, taken = finder.find([cv2.UMat(first), cv2.UMat(0 * first)], [(0, 0), (0, 0)], masks)
     return ((taken.get() > 0) | take) & ~keep

@@ -18,9 +18,8 @@ def local_means(plane: np.ndarray, factor: np.ndarray | None = None) -> np.ndarr
     # Summing bands of whole rows first is several times faster, and never stores the product.
     rows = len(plane) // height
     count, leftover = divmod(len(plane), rows)
-    bands = [
-        each[leftover // 2 :][: count * rows].reshape(count, rows, -1) for each in (plane, factor) if each is not None
-    ]
+    rows_used = slice(leftover // 2, leftover // 2 + count * rows)
+    bands = [each[rows_used].reshape(count, rows, -1) for each in (plane, factor) if each is not None]
     sums = np.einsum("bij->bj" if factor is None else "bij,bij->bj", *bands)
     return cv2.resize(sums, (width, height), interpolation=cv2.INTER_AREA) / rows
 

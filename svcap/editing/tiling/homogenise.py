@@ -66,9 +66,8 @@ def _laplacian_pyramid(plane: np.ndarray, sigma: float, pixels: float = 0) -> li
 
 def slope_bands(slope: np.ndarray, sigma: float) -> list[SlopeBand]:
     """Splits one slope, (H, W), into Laplacian bands with their local power. Overwrites `slope`."""
-    return [
-        SlopeBand(band, wide_blur(local_means(band, band), sigma)) for band in _laplacian_pyramid(slope, sigma)[:-1]
-    ]
+    *bands, _ = _laplacian_pyramid(slope, sigma)
+    return [SlopeBand(band, wide_blur(local_means(band, band), sigma)) for band in bands]
 
 
 def design_score(image: np.ndarray, sigma: float) -> float:

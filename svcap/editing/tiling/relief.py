@@ -71,7 +71,5 @@ def relief_to_slopes(relief: np.ndarray) -> list[np.ndarray]:
     shape = _fast_shape(relief.shape)
     spectrum, (height, width) = _padded_fft(relief, shape), relief.shape
     del relief
-    return [
-        _inverse_fft(_riesz_multiply(axis, spectrum, shape, -2j, copy=axis == 0), shape)[:height, :width]
-        for axis in (0, 1)
-    ]
+    spectra = (_riesz_multiply(axis, spectrum, shape, -2j, copy=axis == 0) for axis in (0, 1))
+    return [_inverse_fft(each, shape)[:height, :width] for each in spectra]

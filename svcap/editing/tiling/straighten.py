@@ -92,9 +92,8 @@ def _track_phase(detail: np.ndarray, frequency: np.ndarray) -> Wave | None:
     carrier = np.outer(down.astype(np.complex64), across.astype(np.complex64))
     parts = carrier.real.copy(), carrier.imag.copy()
     # The block means of each channel times the carrier, at a low resolution.
-    demodulated = np.dstack(
-        [local_means(plane, parts[0]) + 1j * local_means(plane, parts[1]) for plane in cv2.split(detail)]
-    )
+    channels = cv2.split(detail)
+    demodulated = np.dstack([local_means(each, parts[0]) + 1j * local_means(each, parts[1]) for each in channels])
     # 0.6 wavelengths, as a fraction of the longer side.
     sigma = max(0.6 * 2 * np.pi / np.linalg.norm(frequency) / max(detail.shape), 0.012)
 

@@ -146,9 +146,19 @@ def calibrate(
     def zeros(*size: int) -> Tensor:
         return torch.zeros(size, device=views.device, requires_grad=True)
 
-    per_photo = zeros(count, 1), zeros(count, 3), zeros(count, 1), zeros(*start.flash.aim.shape)
     free = _Unknowns(
-        zeros(count, 3), zeros(3), zeros(), *per_photo, zeros(), zeros(1, 1), zeros(3), zeros(1, 2), zeros()
+        own_offset=zeros(count, 3),
+        shared_offset=zeros(3),
+        camera_distance=zeros(),
+        gain=zeros(count, 1),
+        balance=zeros(count, 3),
+        ambient=zeros(count, 1),
+        aim=zeros(*start.flash.aim.shape),
+        vignette=zeros(),
+        spill=zeros(1, 1),
+        tone=zeros(3),
+        stretch=zeros(1, 2),
+        relief=zeros(),
     )
     corrections = [zeros(1, sum(CORRECTION_CHANNELS), *shape) for shape in shapes]
     unknowns, channels = [*free, *corrections], weight.new_tensor(CORRECTION_CHANNELS).long()

@@ -90,10 +90,8 @@ def fit_gloss(problem: Problem, log_maps: LogMaps, inputs: Tensor, anchored: boo
     def loss(step: int) -> Tensor:
         start = step % (len(order) // size) * size
         features, maps, wi, strength, *rest = (image[..., start : start + size] for image in shuffled)
-        incidence, outputs = (
-            Incidence(wi, strength, View(*rest[4:]) if view else None, stretch),
-            model.outputs(features),
-        )
+        incidence = Incidence(wi, strength, View(*rest[4:]) if view else None, stretch)
+        outputs = model.outputs(features)
         radiance = incidence.shade(LogMaps(maps + _as_change(outputs)).maps()).radiance
         specular, tint, roughness, diffuse = outputs.split(OUTPUTS, 1)
         penalty = SPREAD_PENALTY * (specular.var() + roughness.var() + diffuse.var())

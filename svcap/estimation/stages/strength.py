@@ -50,9 +50,7 @@ class Band(NamedTuple):
         """What the gains add to the band."""
         log_gain = F.pad(self.log_gain.clamp(*LOG_GAINS), (0, 0, 0, 0, 0, TEXTURE_CHANNELS - self.log_gain.shape[1]))
         for_diffuse, radial, across, for_roughness = (log_gain.exp() - 1).split(1, 1)
-        (shade, slope, roughness), direction = (
-            self.values.split((1, 2, 1), 1),
-            soft_normalise(self.to_flash, UNDER_THE_FLASH),
-        )
+        shade, slope, roughness = self.values.split((1, 2, 1), 1)
+        direction = soft_normalise(self.to_flash, UNDER_THE_FLASH)
         slope = torch.addcmul(slope * across, direction, dot(slope, direction) * (radial - across))
         return torch.cat([shade * for_diffuse, slope, roughness * for_roughness], 1)

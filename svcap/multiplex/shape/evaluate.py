@@ -36,13 +36,13 @@ def _sample_surface(mesh: Mesh) -> tuple[torch.Tensor, torch.Tensor]:
 def surface_error(ours: Mesh, truth: Mesh, posed_views: list[PosedView]) -> float:
     """The Chamfer distance between two meshes, over the true one's diagonal. Unseen parts of `truth` are left out."""
     points, normals = _sample_surface(truth)
-    seen = torch.stack(
-        [truth.unoccluded(points, normals, s.eye) & (((s.eye - points) * normals).sum(1) > 0) for s in posed_views]
-    )
-    accuracy, completeness = (
-        truth.distances(_sample_surface(ours)[0]).mean(),
-        ours.distances(points[seen.any(0)]).mean(),
-    )
+
+    def visible_from(eye: torch.Tensor) -> torch.Tensor:
+        return truth.unoccluded(points, normals, eye) & (((eye - points) * normals).sum(1) > 0)
+
+    seen = torch.stack([visible_from(view.eye) for view in posed_views])
+    accuracy = truth.distances(_sample_surface(ours)[0]).mean()
+    completeness = ours.distances(points[seen.any(0)]).mean()
     return float(accuracy + completeness) / 2 / truth.diagonal
 
 

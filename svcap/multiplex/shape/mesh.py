@@ -29,9 +29,8 @@ class Mesh:
         """`uv` has its origin at the texture's top left. `normals` default to the faces' area-weighted means."""
         self.vertices, self.faces = vertices.float(), faces.long()
         a, b, c = self.vertices[self.faces].unbind(1)
-        self.normals = F.normalize(
-            self.sum_at_vertices(torch.linalg.cross(b - a, c - a)) if normals is None else normals
-        )
+        normals = self.sum_at_vertices(torch.linalg.cross(b - a, c - a)) if normals is None else normals
+        self.normals = F.normalize(normals)
         self.uv = torch.zeros(len(vertices), 2) if uv is None else uv.float()
 
     @classmethod
@@ -70,9 +69,8 @@ class Mesh:
         """The tangent frames at `hits`, (B, 3, 3), whose rows are the texture's right and up, and the normal."""
         normal, tangent = F.normalize(self.interpolate(hits, self.normals)), self.interpolate(hits, self.tangents)
         right = project_to_tangent(normal, tangent[:, :3])
-        return torch.stack(
-            [right, torch.linalg.cross(normal, right) * torch.where(tangent[:, 3:] < 0, -1, 1), normal], 1
-        )
+        handedness = torch.where(tangent[:, 3:] < 0, -1, 1)
+        return torch.stack([right, torch.linalg.cross(normal, right) * handedness, normal], 1)
 
     @cached_property
     def _scene(self) -> o3d.t.geometry.RaycastingScene:

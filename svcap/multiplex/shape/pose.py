@@ -38,9 +38,8 @@ def read_poses(folder: Path, manifest: Manifest) -> dict[str, Pose]:
     given = manifest.get("poses")
     if not isinstance(given, dict):
         raise SvcapError(f"{folder} has no {MANIFEST} with the views' poses")
-    inside = (
-        path for path in sorted(folder.iterdir(), key=natural_order) if path.is_dir() and not path.name.startswith(".")
-    )
+    entries = sorted(folder.iterdir(), key=natural_order)
+    inside = (path for path in entries if path.is_dir() and not path.name.startswith("."))
     for view in inside:
         if (
             view.name not in given

@@ -99,9 +99,8 @@ class Reconstruction:
 
         depths = for_each_view("depth", "2/5 stereo", lambda n: plane_sweep(posed[n], posed, self.solver.network.rig))
         progress("3/5 meshing", 0)
-        coarse = Mesh(
-            **self._cached("poisson", lambda: poisson(*consistent_points(posed, depths), posed[0].pixel).arrays())
-        )
+        surface = self._cached("poisson", lambda: poisson(*consistent_points(posed, depths), posed[0].pixel).arrays())
+        coarse = Mesh(**surface)
         best, normals = (best_views(coarse, coarse.vertices, coarse.normals, posed), coarse.normals.clone())
 
         def normals_from(index: int) -> Tensor:
@@ -118,6 +117,5 @@ class Reconstruction:
         mesh, material = self.model(progress)
         tangents = torch.cat([mesh.tangents[:, :3] @ Y_UP, mesh.tangents[:, 3:]], 1)
         arrays = mesh.vertices @ Y_UP / 1000, mesh.normals @ Y_UP, tangents, mesh.uv, mesh.faces
-        return gltf.glb(
-            Textures(material, name), gltf.Mesh(*(array.numpy() for array in arrays)), seal=blank_seal(self.source)
-        )
+        geometry = gltf.Mesh(*(array.numpy() for array in arrays))
+        return gltf.glb(Textures(material, name), geometry, seal=blank_seal(self.source))

@@ -123,16 +123,13 @@ def consistent_points(views: list[PosedView], depths: list[Tensor]) -> tuple[Ten
     """The positions and normals of the pixels whose depth agrees with those of two neighbouring views."""
     kept = []
     for reference, depth in zip(views, depths, strict=True):
-        points, normals = (
-            reference.points(depth[reference.features.mask]),
-            reference.features.normal[reference.features.mask],
-        )
+        points = reference.points(depth[reference.features.mask])
+        normals = reference.features.normal[reference.features.mask]
         votes = torch.zeros(len(points))
         for index in reference.neighbours(views):
             uv, expected = views[index].project(points)
-            votes += (
-                sample_image(depths[index][None], uv)[:, 0] - expected
-            ).abs() < MAX_DEPTH_DIFFERENCE * reference.pixel
+            difference = sample_image(depths[index][None], uv)[:, 0] - expected
+            votes += difference.abs() < MAX_DEPTH_DIFFERENCE * reference.pixel
         facing = (F.normalize(reference.eye - points) * normals).sum(1) > 0.25
         kept.append(torch.cat([points, normals], 1)[(votes >= 2) & facing])
     points, normals = torch.cat(kept).split(3, 1)

@@ -81,9 +81,8 @@ class GBuffer:
         hits = Hits(_tensor(mi.Int32(found.prim_index))[hit].long(), torch.stack([1 - u - v, u, v], 1))
         frames, position = mesh.frames(hits) @ pose.rotation.T, pose.to_rig(mesh.interpolate(hits, mesh.vertices))
         self.covered, self.ray_origins = hit.view(size, size), position + RAY_OFFSET * frames[:, 2]
-        self.surface: SurfaceSamples = sample_material(
-            model.material, mesh.interpolate(hits, mesh.uv) % 1, position, frames
-        )
+        uv = mesh.interpolate(hits, mesh.uv) % 1
+        self.surface: SurfaceSamples = sample_material(model.material, uv, position, frames)
 
     def shading_inputs(self, points: Points, index: Any = None) -> tuple[Any, Any, Any]:
         """The shading frame, the direction to the eye in it, and the microfacet distribution."""

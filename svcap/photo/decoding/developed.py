@@ -30,9 +30,8 @@ def decode_developed(data: bytes) -> Decoded:
         noise_floor = float(space.to_linear(np.full((1, 1, 3), NOISE_FLOOR[stored.itemsize], stored.dtype)).max())
         return Decoded(linear, clipped_mask(stored), tags, noise_floor, orientation=orientation)
     # A float image does not clip, unless it stays within [0, 1], which suggests it was converted from one that did.
-    clipped = (
-        clipped_mask(to_integers(linear_to_srgb(linear))) if stored.max() <= 1 else np.zeros(stored.shape, np.uint8)
-    )
+    has_headroom = stored.max() > 1
+    clipped = np.zeros(stored.shape, np.uint8) if has_headroom else clipped_mask(to_integers(linear_to_srgb(linear)))
     return Decoded(linear, clipped, tags, 0, bool(linear.mean() < 1 and linear.max() > 0.25), orientation)
 
 

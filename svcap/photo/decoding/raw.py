@@ -71,10 +71,8 @@ def raw_tags(data: bytes) -> Tags:
     and CMT2. RAF keeps all its EXIF in the JPEG preview, and RW2 keeps its 35 mm focal length there.
     """
     blocks = [TIFF_STARTS[data[:2]] + data[4:]] if data[:2] in TIFF_STARTS else []
-    blocks += [
-        data[found.end() : found.end() + EXIF_SEARCH_BYTES]
-        for found in EMBEDDED_EXIF.finditer(data, 0, EXIF_SEARCH_BYTES)
-    ]
+    starts = (found.end() for found in EMBEDDED_EXIF.finditer(data, 0, EXIF_SEARCH_BYTES))
+    blocks += [data[start : start + EXIF_SEARCH_BYTES] for start in starts]
     tags: Tags = {}
     for block in blocks:
         with suppress(SyntaxError, struct.error, ValueError, OSError):

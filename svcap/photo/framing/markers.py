@@ -30,9 +30,8 @@ def find_sheet(photo: Photo) -> np.ndarray | None:
     parameters = cv2.aruco.DetectorParameters()
     parameters.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_SUBPIX
     corners, ids, _ = cv2.aruco.ArucoDetector(sheet.DICTIONARY, parameters).detectMarkers(encode(small[..., 1], "srgb"))
-    found = [
-        (int(i), c[0]) for i, c in zip(np.ravel(ids if corners else []), corners, strict=True) if i in sheet.MARKERS
-    ]
+    markers = zip(np.ravel(ids if corners else []), corners, strict=True)
+    found = [(int(number), quad[0]) for number, quad in markers if number in sheet.MARKERS]
     if len(found) < MIN_MARKERS:
         return None
     printed = np.concatenate([sheet.MARKERS[number] for number, _ in found])

@@ -58,9 +58,8 @@ def _candidate_masks(features: np.ndarray) -> Iterator[np.ndarray]:
     residual -= np.median(residual[border], axis=0)
     noise = np.diag([0.08, 0.025, 0.025, 0.15]) ** 2
     middle = residual[(np.hypot(x, y) > 0.07) & (np.hypot(x, y) < 0.15)]  # a ring, to miss the highlight
-    discriminant = residual @ np.linalg.solve(
-        np.cov(residual[border].T) + np.cov(middle.T) + noise, np.median(middle, axis=0)
-    )
+    within_class_scatter = np.cov(residual[border].T) + np.cov(middle.T) + noise
+    discriminant = residual @ np.linalg.solve(within_class_scatter, np.median(middle, axis=0))
     discriminant = cv2.medianBlur(discriminant.astype(np.float32), 5)
     for fraction in (0.5, 0.3):
         yield discriminant > fraction * np.median(discriminant[np.hypot(x, y) < 0.15])
@@ -111,18 +110,14 @@ def _snap_to_edges(corners: np.ndarray, image: np.ndarray, radius: int) -> np.nd
     count, lines = 96, []
     shifts = np.arange(-2 * radius, 2 * radius + 1)  # in half pixels
     candidates = np.stack(np.meshgrid(shifts, shifts), -1).reshape(-1, 2)
-    rows = (
-        np.rint(candidates[:, :1] + np.linspace(0, 1, count) * (candidates[:, 1:] - candidates[:, :1])).astype(int)
-        + 2 * radius
-    )
+    line_offsets = candidates[:, :1] + np.linspace(0, 1, count) * (candidates[:, 1:] - candidates[:, :1])
+    rows = np.rint(line_offsets).astype(int) + 2 * radius
     for start, end in _sides(corners):
         strip = _sample_strip(image, start, end, np.arange(-2 * radius - 4, 2 * radius + 5) / 2, count)
         steps = sum(strip[4 + n : len(strip) - 4 + n] - strip[4 - n : len(strip) - 4 - n] for n in (1, 2, 4))
         # Project onto the discriminant between sample and background, so that lines within either do not count.
-        inner, outer = (
-            _sample_strip(image, start, end, sign * np.arange(radius + 2, radius + 12)).reshape(-1, 3)
-            for sign in (-1, 1)
-        )
+        beside = np.arange(radius + 2, radius + 12)
+        inner, outer = (_sample_strip(image, start, end, sign * beside).reshape(-1, 3) for sign in (-1, 1))
         scatter = np.cov(inner.T) + np.cov(outer.T) + np.eye(3) * 0.05**2
         outwards = np.linalg.solve(scatter, np.median(outer, axis=0) - np.median(inner, axis=0))
         first, last = candidates[(steps @ outwards)[rows, np.arange(count)].sum(1).argmax()] / 2
@@ -185,15 +180,12 @@ def _same_texture(corners: np.ndarray, image: np.ndarray) -> bool:
         bands += [xx, yy, (xx + yy) / 2 + xy, (xx + yy) / 2 - xy]
 
     def inside_and_out(field: np.ndarray) -> list[float]:
-        strips = (
-            [_sample_strip(field, *side, sign * np.arange(10, 30, 3)) for side in _sides(corners)] for sign in (-1, 1)
-        )
+        distances = np.arange(10, 30, 3)
+        strips = ([_sample_strip(field, *side, sign * distances) for side in _sides(corners)] for sign in (-1, 1))
         return [float(np.median(strip)) for strip in strips]
 
-    levels, contrast = (
-        np.array(inside_and_out(log_brightness)),
-        np.array([inside_and_out(np.abs(band)) for band in bands]),
-    )
+    levels = np.array(inside_and_out(log_brightness))
+    contrast = np.array([inside_and_out(np.abs(band)) for band in bands])
     darker, lighter = np.log(contrast[:, levels.argsort()].T + TEXTURE_FLOOR)
     # Ink does not darken specular glints, so the darker side may have more contrast, by one factor in all bands.
     # If the lighter side has no visible texture, only noise can cause such an excess, so less is allowed.

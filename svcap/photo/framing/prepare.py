@@ -108,9 +108,8 @@ def prepare(photo: Photo, framing: Framing, flash: bool = True) -> Prepared:
     notes = [CROP_NOTES[crop], describe_lens(fov, focal_source, photo.lens_doubt)]
 
     pose = None if corners is None else recover_pose(corners, photo.pixels.shape, focal)
-    capture = (
-        rectified_capture(photo, pose) if pose else Capture(photo.pixels, photo.clipped, (0, 0, 2 * focal / longest))
-    )
+    overhead = 0, 0, 2 * focal / longest
+    capture = rectified_capture(photo, pose) if pose else Capture(photo.pixels, photo.clipped, overhead)
     # An outline or a sheet's window is where the material ends.
     if pose and crop == "corners" and sheet_to_photo is None:
         capture = replace(capture, surround=find_surround(photo, pose))
@@ -123,9 +122,8 @@ def prepare(photo: Photo, framing: Framing, flash: bool = True) -> Prepared:
     if pose and sheet_to_photo is not None:
         width_cm = width_cm or markers.width_cm(sheet_to_photo, pose)
         if light := markers.calibrate(photo, sheet_to_photo, pose, flash):
-            capture = replace(
-                capture, pixels=capture.pixels * light.balance, exposure=light.exposure, vignette=light.vignette
-            )
+            balanced = capture.pixels * light.balance
+            capture = replace(capture, pixels=balanced, exposure=light.exposure, vignette=light.vignette)
         else:
             advice.append("the sheet's paper is clipped or covered, so albedo is estimated; lower the exposure")
 
@@ -143,11 +141,7 @@ def prepare(photo: Photo, framing: Framing, flash: bool = True) -> Prepared:
     resized = _resized(capture, framing)
     if resized.pixels.shape[1] > ENLARGEMENT_THRESHOLD * width:
         advice.append(enlargement_notice((height, width)))
-    return Prepared(
-        replace(resized, record=record, exif_exposure=photo.exif_exposure, raw=photo.raw),
-        notes,
-        advice,
-    )
+    return Prepared(replace(resized, record=record, exif_exposure=photo.exif_exposure, raw=photo.raw), notes, advice)
 
 
 def rectified_capture(photo: Photo, pose: Pose, shape: tuple[int, ...] | None = None) -> Capture:

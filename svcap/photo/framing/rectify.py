@@ -91,9 +91,8 @@ def rectify(
     image: np.ndarray, pose: Pose, interpolation: int = cv2.INTER_CUBIC, shape: tuple[int, ...] | None = None
 ) -> np.ndarray:
     """Warp a photo to a fronto-parallel view of the sample, of `pose.shape` unless `shape` is given."""
-    return warp(
-        image, pose.corners, shape or pose.shape, interpolation, round(max(pose.shape) / max(shape or pose.shape))
-    )
+    shape = shape or pose.shape
+    return warp(image, pose.corners, shape, interpolation, round(max(pose.shape) / max(shape)))
 
 
 def warp(

@@ -48,9 +48,8 @@ def _edge_steps(pixels: np.ndarray, in_frame: np.ndarray) -> np.ndarray:
     heights = []
     for scale in EDGE_SCALES:
         smooth = blurred(log_colour, scale)
-        heights.append(
-            np.hypot(*np.gradient(smooth - blurred(log_colour, 3 * scale), axis=(0, 1))).max(2) * (3.8 * scale)
-        )
+        band = smooth - blurred(log_colour, 3 * scale)
+        heights.append(np.hypot(*np.gradient(band, axis=(0, 1))).max(2) * (3.8 * scale))
         # No side lobes, unlike the DoG.
         heights.append(np.hypot(*np.gradient(smooth, axis=(0, 1))).max(2) * (2.5 * scale))
     return np.min(heights, 0) * in_frame
@@ -100,14 +99,11 @@ def find_surround(photo: Photo, pose: Pose) -> Surround | None:
         return None
     in_highlight = np.linalg.norm(points - (x, y), axis=2) < HIGHLIGHT_RADIUS * distance
     # Edge responses are several pixels wide, so a border that lies on the crop's side also blocks growth past it.
-    grown = _grow(
-        crop_pixels,
-        out_of_frame | _material_borders(pixels, ~out_of_frame, (slice(top, bottom), slice(left, right)), in_highlight),
-    )
+    borders = _material_borders(pixels, ~out_of_frame, (slice(top, bottom), slice(left, right)), in_highlight)
+    grown = _grow(crop_pixels, out_of_frame | borders)
     box = np.where(np.equal(grown, crop_pixels), crop, origin + grown * step)
     if np.prod(box[2:] - box[:2]) / np.prod(crop[2:] - crop[:2]) < MIN_AREA_RATIO:
         return None
-    images = (
-        _rectify_box(image, photo, pose, box, OUTPUT_SIZE) for image in (small, fit_within(photo.clipped, OUTPUT_SIZE))
-    )
+    small_clipped = fit_within(photo.clipped, OUTPUT_SIZE)
+    images = (_rectify_box(image, photo, pose, box, OUTPUT_SIZE) for image in (small, small_clipped))
     return Surround(next(images), next(images), tuple(box.tolist()))

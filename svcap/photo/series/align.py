@@ -47,15 +47,13 @@ class DetailPyramid(NamedTuple):
         pairs = []
         for small in levels:
             logs = np.log(small + 0.03 * small.mean() + 1e-6)
-            luma, colour = (
-                blur(level, 0.7) - blur(level, 3.2) for level in (logs.mean(2), logs[..., 0] - logs[..., 2])
-            )
+            opponent_channels = logs.mean(2), logs[..., 0] - logs[..., 2]
+            luma, colour = (blur(channel, 0.7) - blur(channel, 3.2) for channel in opponent_channels)
             chroma = colour - luma * blur(colour * luma, 8) / (blur(luma**2, 8) + 1e-6)
             x, y = np.divide(small.shape[1::-1], photo.pixels.shape[1::-1])
             matrix = np.array([[x, 0, -0.5], [0, y, -0.5], [0, 0, 1]])
-            pairs.append(
-                [DetailImage((d / np.sqrt(blur(d**2, 8) + 0.002**2)).clip(-2, 2), matrix) for d in (luma, chroma)]
-            )
+            normalised = ((band / np.sqrt(blur(band**2, 8) + 0.002**2)).clip(-2, 2) for band in (luma, chroma))
+            pairs.append([DetailImage(band, matrix) for band in normalised])
         return cls(*zip(*pairs, strict=True))
 
     def max_shift(self, points: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
@@ -114,9 +112,8 @@ def _refine_by_patches(
         if (padded_b[window] == 0).mean() > 0.4:  # outside the second photo
             continue
         visible += 1
-        scores = cv2.matchTemplate(
-            padded_b[window], padded_a[window][radius:-radius, radius:-radius], cv2.TM_CCOEFF_NORMED
-        )
+        template = padded_a[window][radius:-radius, radius:-radius]
+        scores = cv2.matchTemplate(padded_b[window], template, cv2.TM_CCOEFF_NORMED)
         _, best, _, (column, row) = cv2.minMaxLoc(scores)
         if best > 0.05 and min(row, column) > 0 and max(row, column) < 2 * radius:
             lines = scores[row, column - 1 : column + 2], scores[row - 1 : row + 2, column]

@@ -29,10 +29,8 @@ def ambient_factors_from_exif(captures: Sequence[Capture], ambient: Capture) -> 
     exposures = np.array([each.exif_exposure or 0 for each in (ambient, *captures)])
     if not exposures.all():
         return None
-    factors, limits = (
-        exposures[1:] / exposures[0],
-        np.array([max_ambient_factor(each, ambient).mean() for each in captures]),
-    )
+    factors = exposures[1:] / exposures[0]
+    limits = np.array([max_ambient_factor(each, ambient).mean() for each in captures])
     return np.where(factors < EXIF_TOLERANCE * limits, factors, 0)
 
 

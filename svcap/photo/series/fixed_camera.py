@@ -82,9 +82,8 @@ def prepare_lamp_series(
 
     first, *others = roles.flashes + lamps + roles.ambient
     if framing.corners is not None:  # they were picked in the first photo
-        corners = project(
-            matrices[first.path], _reorient_points(np.reshape(framing.corners, (4, 2)), first_as_read, summaries[0])
-        )
+        as_stored = _reorient_points(np.reshape(framing.corners, (4, 2)), first_as_read, summaries[0])
+        corners = project(matrices[first.path], as_stored)
         framing = replace(framing, corners=corners.tolist())
     reference, previews, framing_notes, advice = _reference(first, framing, bool(roles.flashes))
     region = np.array(reference.record["capture"]["corners"] or first.frame)
@@ -93,9 +92,8 @@ def prepare_lamp_series(
     for other in tracked(others, "rectifying", progress):
         aligned = _aligned_capture(replace(reference, surround=None), other, project(matrices[other.path], region))
         captures.append(_compact(aligned, spill))
-    captures[0] = replace(
-        reference if roles.flashes else _compact(reference, spill), record=series_record(reference, summaries)
-    )
+    first_capture = reference if roles.flashes else _compact(reference, spill)
+    captures[0] = replace(first_capture, record=series_record(reference, summaries))
     for other in (first, *others):
         if (moved := camera_shift(anchor, other, matrices[other.path])) > LARGE_SHIFT:
             warnings.append(f"{other.path} is aligned, but the camera moved by {moved:.0%} of the frame; keep it still")
@@ -106,15 +104,12 @@ def prepare_lamp_series(
     directions = np.array([(given or nominal)[summary.path] for summary in lamps])
     if given:
         directions[:, :2] = directions[:, :2] @ upright_axes(orientation).T
-    lamp_directions = Lamps(
-        [summary.path.name for summary in lamps], directions @ _crop_axes(anchor, region), bool(given)
-    )
+    lamp_names = [summary.path.name for summary in lamps]
+    lamp_directions = Lamps(lamp_names, directions @ _crop_axes(anchor, region), bool(given))
     ambient = captures.pop() if roles.ambient else None
     ambient = ambient if ambient and contains_ambient(captures, ambient) else None
-    notes += [
-        f"{summary.path.name} has no lamp, and {AMBIENT_USED if ambient else AMBIENT_UNUSED}"
-        for summary in roles.ambient
-    ]
+    outcome = AMBIENT_USED if ambient else AMBIENT_UNUSED
+    notes += [f"{summary.path.name} has no lamp, and {outcome}" for summary in roles.ambient]
     return Series(captures, ambient, framing_notes + notes, warnings + advice, previews, lamp_directions)
 
 
@@ -167,14 +162,11 @@ def _drop_unusable(roles: Roles, matrices: Collection[Path], lights: Path | None
     """Keep at most one aligned flash photo and one ambient photo, with a warning for each photo that is left out."""
     why = f"{lights} has no line for it" if lights else "it is not lit from one side"
     lines = [f"{summary.path} is left out: {why}" for summary in roles.unclear]
-    flashes, ambient = (
-        [summary for summary in kind if summary.path in matrices] for kind in (roles.flashes, roles.ambient)
-    )
+    flashes = [summary for summary in roles.flashes if summary.path in matrices]
+    ambient = [summary for summary in roles.ambient if summary.path in matrices]
     lines += [f"{summary.path} is left out: one photo with flash is enough" for summary in flashes[1:]]
     lines += [f"{summary.path} is left out: one photo without the lamp is enough" for summary in ambient[1:]]
-    unaligned = [
-        summary.path for summary in (*roles.lamps, *roles.flashes, *roles.ambient) if summary.path not in matrices
-    ]
+    unaligned = [each.path for each in (*roles.lamps, *roles.flashes, *roles.ambient) if each.path not in matrices]
     lines += [f"{path} is left out: it does not match the others; the camera must stay still" for path in unaligned]
     return Roles(roles.lamps, flashes[:1], ambient[:1], []), lines
 
@@ -215,9 +207,8 @@ def _compact(capture: Capture, spill: SpillFile | None) -> Capture:
     plane = cv2.max(cv2.max(red, green), blue)
     pixels = torch.from_numpy(capture.pixels).half().numpy()
     if spill:  # a series' photos are read only by windows, or through `np.asarray`
-        return replace(
-            capture, pixels=cast(np.ndarray, spill.add(pixels)), clipped=cast(np.ndarray, spill.add(plane[..., None]))
-        )
+        spilled_pixels, spilled_mask = (cast(np.ndarray, spill.add(image)) for image in (pixels, plane[..., None]))
+        return replace(capture, pixels=spilled_pixels, clipped=spilled_mask)
     clipped = np.lib.stride_tricks.as_strided(plane, capture.clipped.shape, (*plane.strides, 0))
     return replace(capture, pixels=pixels, clipped=clipped)
 

@@ -136,13 +136,8 @@ def _without_flash(captures: dict[Path, Capture], fired: dict[Path, bool | None]
     if len(no_flash) in (1, len(captures)):  # several are more likely a material that hides the falloff
         return no_flash
     (lowest, path), (second_lowest, _), *_ = sorted((unevenness(capture), path) for path, capture in captures.items())
-    return (
-        [path]
-        if lowest < MAX_UNEVENNESS < second_lowest
-        and second_lowest > MIN_UNEVENNESS_RATIO * lowest
-        and len(captures) > 2
-        else []
-    )
+    stands_out = lowest < MAX_UNEVENNESS < second_lowest and second_lowest > MIN_UNEVENNESS_RATIO * lowest
+    return [path] if stands_out and len(captures) > 2 else []
 
 
 def _fill_uncovered(capture: Capture, reference: Capture) -> Capture:

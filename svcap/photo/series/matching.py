@@ -127,9 +127,8 @@ def find_group(summaries: Sequence[PhotoSummary], framing: Framing, rectified: b
         for source in reached:
             for index in (index for index in sorted(remaining) if index not in matrices):
                 progress("aligning", len(matrices) / len(summaries))
-                matrix = _pair_homography(
-                    summaries[source], summaries[index], project(matrices[source], region), rectified
-                )
+                region_in_source = project(matrices[source], region)
+                matrix = _pair_homography(summaries[source], summaries[index], region_in_source, rectified)
                 if matrix is not None:
                     matrices[index] = matrix @ matrices[source]
                     reached.append(index)

@@ -43,18 +43,16 @@ def largest_rectangle(
 
     `camera_matrix` is the photo's `intrinsics`. `others` holds each other photo's homography from it, and intrinsics.
     """
-    slopes = _fit_plane(
-        np.stack([np.linalg.inv(other_camera) @ matrix @ camera_matrix for matrix, other_camera in others])
-    )
+    calibrated = [np.linalg.inv(other_camera) @ matrix @ camera_matrix for matrix, other_camera in others]
+    slopes = _fit_plane(np.stack(calibrated))
     if math.degrees(math.atan(np.linalg.norm(slopes))) < MIN_TILT:
         return None
     to_photo = camera_matrix @ np.column_stack([_plane_axes(slopes), [0, 0, 1]])
     # Each edge of the photo is a line on the plane, which limits a rectangle's size linearly.
     edges = np.array([[1, 0, 0], [-1, 0, shape[1]], [0, 1, 0], [0, -1, shape[0]]]) @ to_photo
     radius = max(shape[:2]) / camera_matrix[0, 0] * 0.3
-    x, y, aspect = (
-        a.ravel() for a in np.meshgrid(*[np.linspace(-radius, radius, 41)] * 2, np.geomspace(0.7, 1.43, 15))
-    )
+    span = np.linspace(-radius, radius, 41)
+    x, y, aspect = (axis.ravel() for axis in np.meshgrid(span, span, np.geomspace(0.7, 1.43, 15)))
     clearance = np.stack([x, y, np.ones_like(x)], 1) @ edges.T
     sizes = (clearance / (np.stack([aspect, 1 / aspect], 1) @ np.abs(edges[:, :2]).T)).min(1)
     best = sizes.argmax()

@@ -65,9 +65,8 @@ def _directionality(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     logs = np.log(images / (images.mean((1, 2), keepdims=True) + 1e-9) + 0.05)
     logs -= logs.mean(0)
-    y, x = ((np.indices(logs.shape[1:]).T + 0.5 - np.divide(logs.shape[1:], 2)).T * 2 / max(logs.shape[1:])).reshape(
-        2, -1
-    )
+    image_shape = np.array(logs.shape[1:])
+    y, x = (np.indices(logs.shape[1:]).reshape(2, -1) + 0.5 - image_shape[:, None] / 2) * 2 / image_shape.max()
     terms = np.stack([x, y, x * x + y * y, np.ones_like(x)], 1)
     across, up, curvature, _ = np.linalg.lstsq(terms, logs.reshape(len(logs), -1).T)[0]
     # Shading is about linear in the surface's two slopes, so it has rank two across photos. Glints and noise do not.

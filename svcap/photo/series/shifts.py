@@ -47,10 +47,8 @@ def _match_static(a: PhotoSummary, b: PhotoSummary) -> np.ndarray | None:
 
 
 def _match_rotated(a: PhotoSummary, b: PhotoSummary) -> np.ndarray | None:
-    matches = (
-        (align_coarse(a.pyramid, b.pyramid, a.frame, guess, search=False), guess)
-        for guess in _static_homographies(a, b)
-    )
+    guesses = _static_homographies(a, b)
+    matches = ((align_coarse(a.pyramid, b.pyramid, a.frame, guess, search=False), guess) for guess in guesses)
     found = [(match.score, guess) for match, guess in matches if match]
     return max(found, key=lambda pair: pair[0])[1] if found else None
 
@@ -99,8 +97,6 @@ def align_series(summaries: Sequence[PhotoSummary], progress: Progress) -> tuple
 
 def _snap_to_static(first: PhotoSummary, other: PhotoSummary, matrix: np.ndarray) -> np.ndarray:
     """Replace a homography that is nearly that of an unmoved camera by the exact one."""
-    moves = [
-        (np.abs(project(matrix, first.frame) - project(static, first.frame)).max(), static)
-        for static in _static_homographies(first, other)
-    ]
+    moved, statics = project(matrix, first.frame), _static_homographies(first, other)
+    moves = [(np.abs(moved - project(static, first.frame)).max(), static) for static in statics]
     return next((static for move, static in moves if move < MAX_STATIC_SHIFT * other.diagonal), matrix)

@@ -113,9 +113,8 @@ def _encode_maps(material: Material) -> tuple[dict[str, str], float]:
         if (stored.dtype, gain) != (np.uint8, 1):
             scale = 255 / np.iinfo(image.dtype).max * gain
             stored = np.atleast_3d(cv2.convertScaleAbs(stored, alpha=scale, beta=127.5 * (1 - gain)))
-        return _data_url(
-            encode_image(stored) if np.prod(material.shape) <= LOSSLESS_PIXELS else encode_jpeg(stored, JPEG_STEP)
-        )
+        lossless = np.prod(material.shape) <= LOSSLESS_PIXELS
+        return _data_url(encode_image(stored) if lossless else encode_jpeg(stored, JPEG_STEP))
 
     names = "diffuse", "specular", "roughness", *(("roughness_2", "tangent") if material.anisotropic else ())
     x, y, z = map(np.atleast_3d, cv2.split(fit_within(material.stored["normal"], MAX_TEXTURE_SIZE)))

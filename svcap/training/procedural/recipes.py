@@ -55,9 +55,8 @@ def wood(c: Canvas) -> Surface:
     v = v + bend * c.between(0, 0.01)
     rings = c.sample(c.blur(rings, 0.001), u, v)
     fibre = c.sample(c.noise(c.log_uniform(15, 120), c.between(1, 2), c.log_uniform(6, 30)), u, v)
-    pores = c.sample(
-        smoothstep(c.noise(c.log_uniform(100, 250), 3, c.log_uniform(4, 14)), c.between(0.6, 1.6), 2.4), u, v
-    )
+    streaks = c.noise(c.log_uniform(100, 250), 3, c.log_uniform(4, 14))
+    pores = c.sample(smoothstep(streaks, c.between(0.6, 1.6), 2.4), u, v)
     value = c.between(0.2, 0.9)
     green = c.between(0.5, 0.72) + 0.2 * value
     colour = srgb_to_linear(np.array([1, green, green * c.between(0.5, 0.9)], np.float32) * value)
@@ -68,9 +67,8 @@ def wood(c: Canvas) -> Surface:
     surface.colour = colour * np.exp(-darkening[..., None] * np.array([0.85, 1, 1.15], np.float32))
     rms_slope = c.log_uniform(0.01, 0.08) if varnished else c.log_uniform(0.04, 0.25)
     surface.height += c.with_rms_slope(-pores * c.between(0, 4) - fibre - rings * c.between(0, 3), rms_slope)
-    surface.height += c.with_rms_slope(
-        c.noise(c.log_uniform(3, 20), 4, c.log_uniform(0.3, 3)), c.log_uniform(0.003, 0.04)
-    )
+    waviness = c.noise(c.log_uniform(3, 20), 4, c.log_uniform(0.3, 3))
+    surface.height += c.with_rms_slope(waviness, c.log_uniform(0.003, 0.04))
     surface.height -= gap * c.log_uniform(0.001, 0.006)
     surface.roughness += pores * c.between(0, 0.25) + gap * 0.3 + fibre * c.between(0, 0.02)
     return surface
@@ -85,9 +83,8 @@ def stone(c: Canvas) -> Surface:
         veins = np.exp(-abs(c.noise(c.log_uniform(1, 5), 2, c.log_uniform(1, 3))) * c.log_uniform(4, 25))
         surface.colour = mix(surface.colour, c.colour(0.4), veins * c.between(0.4, 1))
     for _ in range(c.rng.integers(3)):  # chips
-        chips = smoothstep(
-            c.noise(c.log_uniform(15, 120), 3.5), low := c.between(0.6, 2.2), low + c.log_uniform(0.1, 0.6)
-        )
+        wear, low = c.noise(c.log_uniform(15, 120), 3.5), c.between(0.6, 2.2)
+        chips = smoothstep(wear, low, low + c.log_uniform(0.1, 0.6))
         surface.colour = mix(surface.colour, c.colour(0.4, 0.05), chips)
         surface.height += chips * c.between(-0.0002, 0.0002) * (0.2 if polished else 3)
     if not polished:
@@ -134,9 +131,8 @@ def weave(c: Canvas) -> Surface:
     on_top, height = smoothstep(warp - weft, -0.05, 0.05), np.maximum(warp, weft)
     colour = c.colour(0.8)
     roughness = c.between(0.25, 0.5) if c.chance(0.3) else c.between(0.55, 0.95)  # cane and plastic, or cloth
-    surface = plain(
-        c, mix(colour, c.colour() if c.chance(0.3) else colour, on_top), roughness, c.log_uniform(0.02, 0.15)
-    )
+    warp_and_weft = mix(colour, c.colour() if c.chance(0.3) else colour, on_top)
+    surface = plain(c, warp_and_weft, roughness, c.log_uniform(0.02, 0.15))
     if c.chance(0.25):
         stripes = smoothstep(np.sin(2 * np.pi * c.log_uniform_int(2, 10) * u), -0.05, 0.05)
         surface.colour = mix(surface.colour, c.colour(), stripes * (on_top if c.chance(0.5) else 1))
@@ -144,9 +140,8 @@ def weave(c: Canvas) -> Surface:
     fibres = on_top * c.noise(150, 2, 5).T + (1 - on_top) * c.noise(150, 2, 5)
     surface.shade((threads - 0.5) * c.log_uniform(0.05, 0.6) + fibres * c.between(0, 0.15))
     surface.shade((smoothstep(height, 0, c.between(0.5, 1.6)) - 1) * c.between(0.3, 2.2))
-    surface.height += c.with_rms_slope(c.blur(height, 0.001), c.log_uniform(0.15, 0.6)) + c.with_rms_slope(
-        fibres, c.log_uniform(0.02, 0.12)
-    )
+    interlacing = c.with_rms_slope(c.blur(height, 0.001), c.log_uniform(0.15, 0.6))
+    surface.height += interlacing + c.with_rms_slope(fibres, c.log_uniform(0.02, 0.12))
     return surface
 
 
@@ -157,9 +152,8 @@ def leather(c: Canvas) -> Surface:
     creases = smoothstep(abs(c.noise(c.log_uniform(3, 15), 3, c.log_uniform(1, 4))), 0, c.log_uniform(0.05, 0.3))
     colour = c.colour(hue=(-0.02, 0.1) if c.chance(0.6) else (0, 1)) * c.log_uniform(0.2, 1)
     surface = plain(c, colour, c.between(0.25, 0.6), c.log_uniform(0.01, 0.06))
-    surface.height += c.with_rms_slope(c.blur(pebbles, 0.001), c.log_uniform(0.06, 0.4)) + c.with_rms_slope(
-        creases, c.log_uniform(0.005, 0.1)
-    )
+    pebbling = c.with_rms_slope(c.blur(pebbles, 0.001), c.log_uniform(0.06, 0.4))
+    surface.height += pebbling + c.with_rms_slope(creases, c.log_uniform(0.005, 0.1))
     surface.height += c.with_rms_slope(c.noise(c.log_uniform(2, 8)), c.log_uniform(0.005, 0.06))
     surface.shade((pebbles - 0.5) * c.between(-0.05, 0.5) + c.noise(6, 1.5) * c.log_uniform(0.01, 0.15))
     surface.roughness += (0.5 - pebbles) * c.between(0, 0.15)

@@ -35,9 +35,8 @@ def tiles(c: Canvas) -> Outline:
 def studs(c: Canvas) -> Outline:
     count, power = c.log_uniform_int(3, 24), float(c.rng.choice([1, 2, 2, 2, 4]))
     x, y, label = _lattice(c, count, count)
-    return c.between(0.15, 0.45) / count - (x**power + (y * c.log_uniform(1, 2) ** c.chance(0.3)) ** power) ** (
-        1 / power
-    ), label
+    radius, aspect = c.between(0.15, 0.45) / count, c.log_uniform(1, 2) ** c.chance(0.3)
+    return radius - (x**power + (y * aspect) ** power) ** (1 / power), label
 
 
 def ribs(c: Canvas) -> Outline:

@@ -75,9 +75,8 @@ class Lighting(NamedTuple):
         vignette = sampler.uniform() ** torch.where(matte, 0.6, 1.5) * torch.where(distance < 2.1, 7.5, 4)
         warmth = (sampler.normal(0.15) * constant((1, 0, -1), flash_offset).view(3, 1, 1)).exp()
         directionality = (grain.norm(dim=1, keepdim=True) * 2 - 0.3).clamp(0, 1)
-        stretch = sampler.sometimes(
-            0.65, sampler.log_uniform(1, 3) ** directionality, sampler.sometimes(0.5, sampler.log_uniform(1, 1.5), 1.0)
-        )
+        across_the_grain = sampler.log_uniform(1, 3) ** directionality
+        stretch = sampler.sometimes(0.65, across_the_grain, sampler.sometimes(0.5, sampler.log_uniform(1, 1.5), 1.0))
         angle = torch.atan2(grain[:, 1:], grain[:, :1]) / 2
         return cls(
             pose.camera,
@@ -101,9 +100,8 @@ class Lighting(NamedTuple):
         The flash is so near the lens that the Fresnel term equals F0, the specular map.
         """
         (wi, falloff), wo = towards(self.light, points), unit(self.camera[..., None, None] - points)
-        frame = tangent_frame(
-            maps.normal, constant((1, 0, 0), points).view(3, 1, 1) if self.along is None else self.along
-        )
+        along = constant((1, 0, 0), points).view(3, 1, 1) if self.along is None else self.along
+        frame = tangent_frame(maps.normal, along)
         wi_local, wo_local = to_local(wi, frame), to_local(wo, frame)
 
         def lobe(roughness: Tensor) -> Tensor:

@@ -75,9 +75,8 @@ class _ImageLoader:
         kind, number = job
         if kind == "stencil":
             return interleaved(torch.from_numpy(generate_stencil(self.first_seed + number))), torch.zeros(0)
-        texture = (
-            self.sources[number % len(self.sources)].load() if kind == "source" else generate(self.first_seed + number)
-        )
+        source = self.sources[number % len(self.sources)] if kind == "source" else None
+        texture = source.load() if source else generate(self.first_seed + number)
         return interleaved(texture.planes), texture.stats()
 
 

@@ -261,9 +261,8 @@ class Swatch(NamedTuple):
         embossing = Shapes.random(assets.stencils, sampler, sampler.uniform() < torch.where(shaped, 0.2, 0.03), 0.15)
         # A double-angle vector (p, q) transforms as the traceless symmetric matrix [[p, q], [q, −p]].
         p, q = stats.grain.flatten(1).unbind(1)
-        grain = (first.transform.mT @ torch.stack([p, q, q, -p], 1).view(-1, 2, 2) @ first.transform)[
-            :, 0, :, None, None
-        ]
+        turned = first.transform.mT @ torch.stack([p, q, q, -p], 1).view(-1, 2, 2) @ first.transform
+        grain = turned[:, 0, :, None, None]
         layers = (
             _augmented_layer(first, stats, sampler, augmentation, white, never, metal),
             _augmented_layer(second, second_stats, sampler, augmentation, never, grouted, foiled),
