@@ -3,6 +3,7 @@
 import io
 import struct
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -32,10 +33,9 @@ class ColourSpace(NamedTuple):
     def to_linear(self, stored: np.ndarray) -> np.ndarray:
         """Convert (H, W, 3) unsigned integers or non-negative floats to float32 linear sRGB."""
         if stored.dtype.kind == "f":  # the curves are defined on [0, 1], so values above 1 are extended linearly
-            linear = self._apply_curves(np.minimum(stored, 1)) * np.maximum(stored, 1)
+            linear = _apply_curves(self.curves, np.minimum(stored, 1)) * np.maximum(stored, 1)
         else:
-            codes = to_float(np.arange(np.iinfo(stored.dtype).max + 1, dtype=stored.dtype))
-            table = self._apply_curves(codes[:, None].repeat(3, 1))
+            table = _lookup_table(self.curves, stored.dtype)
             linear = cv2.LUT(stored, table[None]) if stored.dtype == np.uint8 else table[stored, np.arange(3)]
         if self.matrix is not None:
             linear = cv2.transform(linear, self.matrix)
@@ -47,8 +47,16 @@ class ColourSpace(NamedTuple):
         colours = np.mgrid[0:256:51, 0:256:51, 0:256:51].reshape(3, 1, -1).T.astype(np.uint8, order="C")
         return bool(np.abs(self.to_linear(colours) - srgb_to_linear(to_float(colours))).max() < 0.002)
 
-    def _apply_curves(self, values: np.ndarray) -> np.ndarray:
-        return np.stack([curve(values[..., n]) for n, curve in enumerate(self.curves)], -1).astype(np.float32)
+
+def _apply_curves(curves: tuple[Curve, ...], values: np.ndarray) -> np.ndarray:
+    return np.stack([curve(values[..., n]) for n, curve in enumerate(curves)], -1).astype(np.float32)
+
+
+@lru_cache(4)  # the photos of a series share their curves, and a 16-bit table can cost more than a small photo
+def _lookup_table(curves: tuple[Curve, ...], dtype: np.dtype) -> np.ndarray:
+    """The linear value of every integer code, (codes, 3)."""
+    codes = to_float(np.arange(np.iinfo(dtype).max + 1, dtype=dtype))
+    return _apply_curves(curves, codes[:, None].repeat(3, 1))
 
 
 def from_gamma(gamma: float) -> ColourSpace:
