@@ -11,11 +11,12 @@ from typer.testing import CliRunner
 
 from svcap.cli import app
 from svcap.estimation.infer import Estimator
+from svcap.estimation.series import calibration, gloss
 from svcap.training import guided, photo_task
 from svcap.training.synthesis import library
 
 # Short runs all start with the same few textures, which nothing modifies.
-generate_cached = lru_cache(16)(library.generate)
+generate_cached, stencil_cached = lru_cache(16)(library.generate), lru_cache(16)(library.generate_stencil)
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the other workers have the other cores
     os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
@@ -36,7 +37,15 @@ def small_training(monkeypatch):
     monkeypatch.setattr(guided, "CALIBRATION_PHOTOS", 2)
     monkeypatch.setattr(library, "POOL", 2)
     monkeypatch.setattr(library, "generate", generate_cached)
+    monkeypatch.setattr(library, "generate_stencil", stencil_cached)
     monkeypatch.setattr(photo_task, "RECIPES", ["plaster"])
+
+
+@pytest.fixture
+def hasty(monkeypatch):
+    """Cuts a series' two optimisations short, for tests that do not depend on their converging."""
+    monkeypatch.setattr(calibration, "ITERATIONS", 10)
+    monkeypatch.setattr(gloss, "STEPS", 10)
 
 
 @pytest.fixture(scope="session")

@@ -69,7 +69,8 @@ class Shot:
         power = {"type": "rgb", "value": [math.pi * self.origin[2] ** 2 * gain * t for t in tint]}
         position = self.origin + np.array([8, 4, 0]) if lamp is None else lamp
         flash = {"type": "point", "position": position.tolist(), "intensity": power}
-        parts = {"integrator": {"type": "path", "max_depth": 2}, "sensor": sensor, "flash": flash}
+        direct = {"type": "direct", "emitter_samples": 1, "bsdf_samples": 0}  # no BSDF sample can hit a point light
+        parts = {"integrator": direct, "sensor": sensor, "flash": flash}
         sensor["sampler"] = {"type": "stratified", "sample_count": 4}
         light = np.array(mi.render(mi.load_dict({"type": "scene", **parts, **objects})))[..., :3]
         y, x = (np.mgrid[:height, :width] - np.reshape([height, width], (2, 1, 1)) / 2) / self.focal

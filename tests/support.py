@@ -3,6 +3,7 @@
 import json
 import subprocess
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -49,8 +50,13 @@ def uniform(shape, diffuse=(0.3, 0.2, 0.1), specular=0.04, roughness=0.35):
     return Maps(fill(diffuse), fill(specular), fill(roughness, 1), fill((0, 0, 1)))
 
 
+_generate_once = cache(generate)
+
+
 def procedural(kind, seed=0, size=256):
-    return generate(seed, size, kind).maps()
+    """Fresh maps, which the caller may modify."""
+    texture = (_generate_once if size <= 512 else generate)(seed, size, kind)
+    return Maps(*(image.clone() for image in texture.maps()))
 
 
 def develop(light, **processing):

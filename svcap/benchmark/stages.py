@@ -26,6 +26,8 @@ from svcap.previews import make_previews
 from svcap.training.config import Config
 from svcap.training.guided import GuidedTraining
 
+LATENCY_REPEATS = 9
+
 
 class Stopwatch:
     """A `Progress` that adds up the time spent under each status."""
@@ -96,7 +98,7 @@ def latency(weights: Path | None, device: str, backend: str) -> dict[str, float]
         capture = prepare(read_photo(path), Framing()).capture
     with OperationCounter() as counter:
         (estimator := Estimator(weights, device, backend))(capture)
-    seconds = _seconds(lambda: estimator(capture), estimator.device, 9)
+    seconds = _seconds(lambda: estimator(capture), estimator.device, LATENCY_REPEATS)
     return {"tensor operations, with loading the model": counter.count, "pixels to maps once warm, s": seconds}
 
 

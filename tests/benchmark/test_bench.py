@@ -8,7 +8,8 @@ from svcap.benchmark.commands import COMMANDS
 from svcap.benchmark.process import measured
 
 
-def test_bench_reports_each_stage_and_the_peak(svcap):
+def test_bench_reports_each_stage_and_the_peak(svcap, monkeypatch):
+    monkeypatch.setattr("svcap.benchmark.stages.LATENCY_REPEATS", 1)
     sections = json.loads(svcap("bench", "--size", 256, "--no-commands", "--no-training", "--json").output)
     figures = sections["inference"]
     assert 1000 < sections["at 256 x 256"]["tensor operations, with loading the model"] <= 10_000

@@ -123,7 +123,7 @@ def test_healing_continues_the_pattern_in_all_maps_and_touches_nothing_else(cent
     result = edit(replace(flawed, record={"tileable": tileable}), heal=hole)
     for name, image in result.stored.items():
         assert np.array_equal(image[~hole], clean.stored[name][~hole])
-        assert result.linear(name) == pytest.approx(clean.linear(name), abs=0.01)
+        assert np.abs(result.linear(name) - clean.linear(name)).max() <= 0.01
 
 
 def test_healing_keeps_the_grain_and_meets_a_gradient():

@@ -9,7 +9,6 @@ from support import procedural, save_photo, uniform
 
 import svcap as package
 from svcap import Material, SvcapError
-from svcap.estimation.series import calibration
 from svcap.estimation.series.directions import ShadingCovariance, check_directions, falloff
 from svcap.estimation.series.views import Views
 from svcap.material.derived import metal_rough
@@ -51,11 +50,6 @@ def lit(studio):
 def photos(lit, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lamp")
     return [snap(folder / f"{n}.jpg", light) for n, light in enumerate(lit)]
-
-
-@pytest.fixture
-def hasty(monkeypatch):
-    monkeypatch.setattr(calibration, "ITERATIONS", 10)
 
 
 def write_lights(path, photos, lamps):

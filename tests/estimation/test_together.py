@@ -46,17 +46,17 @@ def floor(tmp_path_factory):
     return floor, floor.four()
 
 
+@pytest.fixture(scope="module")
+def pair(floor):
+    return prepare_series(floor[1][:2], Framing(size=96))
+
+
 @pytest.fixture
 def rectified(tmp_path):
     maps, gains = speckled_leather(128), (1.5, 1, 2, 1.3)
     pixels = [photograph(maps, place, gain).pixels for place, gain in zip(PLACES, gains, strict=True)]
     (tmp_path / "poses.json").write_text(json.dumps({"camera": PLACES}))
     return maps, [save_photo(tmp_path / f"{n}.jpg", image, focal=46) for n, image in enumerate(pixels)]
-
-
-@pytest.fixture
-def hasty(monkeypatch):
-    monkeypatch.setattr(calibration, "ITERATIONS", 10)
 
 
 def test_tilted_photos_are_aligned_posed_and_give_both_slopes(floor, estimator):
@@ -78,8 +78,8 @@ def test_tilted_photos_are_aligned_posed_and_give_both_slopes(floor, estimator):
 
 
 @pytest.mark.parametrize("metal", [False, True])
-def test_the_users_word_on_metal_holds(floor, estimator, hasty, metal):
-    material = estimator.together(prepare_series(floor[1][:2], Framing(size=96)), metal=metal).material
+def test_the_users_word_on_metal_holds(pair, estimator, hasty, metal):
+    material = estimator.together(copy.deepcopy(pair), metal=metal).material
     assert material.diffuse.any() != metal
     assert metal or material.specular.max() < 0.1
 
@@ -92,7 +92,7 @@ def test_a_stranger_is_named_and_left_out_even_when_first(floor, svcap, photo, t
     assert Image.open(tmp_path / "maps/previews/together.jpg").width > 700
 
 
-def test_photos_from_one_spot_get_advice(floor, svcap, tmp_path):
+def test_photos_from_one_spot_get_advice(floor, svcap, tmp_path, hasty):
     photos = [floor[0].photograph(f"still{n}.jpg", 3, 0, 4 * n, 0.2 + 0.03 * n) for n in range(2)]
     result = svcap("infer", *photos, "--together", "--size", 64, "--no-previews", "-o", tmp_path / "maps")
     assert "moving the phone" in result.output
