@@ -22,11 +22,6 @@ def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def real(path: Path) -> Path:
-    """Resolve symbolic links. `Path.resolve` would raise RuntimeError for a loop of links before Python 3.13."""
-    return Path(os.path.realpath(path))
-
-
 def numbered_paths(path: Path, separator: str = "-") -> Iterator[Path]:
     """Yield `path`, then variants numbered from 2. One that exists in another letter case is spelt as on disk."""
     present = {each.name.casefold(): each for each in path.parent.glob("*")}
@@ -64,7 +59,7 @@ def writing(path: Path) -> Iterator[None]:
     """
     from filelock import FileLock, Timeout
 
-    name = sha256(os.fsencode(f"{os.path.expanduser('~')} {real(path)}".casefold()))[:24]  # noqa: PTH111
+    name = sha256(os.fsencode(f"{os.path.expanduser('~')} {path.resolve()}".casefold()))[:24]  # noqa: PTH111
     lock = FileLock(Path(tempfile.gettempdir(), f"svcap-{name}.lock"), is_singleton=True)
     try:
         lock.acquire(LOCK_NOTICE_SECONDS)

@@ -1,9 +1,7 @@
 """The callback by which long-running work reports its progress."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
-Item = TypeVar("Item")
 Progress = Callable[[str, float], None]  # takes the current stage's name, and the fraction of it that is done
 
 
@@ -11,7 +9,7 @@ def quiet(status: str, done: float) -> None:
     """A progress callback that does nothing."""
 
 
-def tracked(items: Iterable[Item], status: str, progress: Progress) -> Iterator[Item]:
+def tracked[Item](items: Iterable[Item], status: str, progress: Progress) -> Iterator[Item]:
     """Iterate over `items`, reporting progress before each."""
     listed = list(items)
     for index, item in enumerate(listed):

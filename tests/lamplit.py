@@ -32,23 +32,18 @@ def _displaced(maps):
     rows, columns = z.shape
     v, u = (np.indices(z.shape) + 0.5) / np.reshape(z.shape, (2, 1, 1))
     corner = np.arange(z.size).reshape(z.shape)[:-1, :-1].reshape(-1, 1)
-    faces = (corner + np.array([0, columns, 1, 1, columns, columns + 1])).ravel()
+    faces = (corner + np.array([0, columns, 1, 1, columns, columns + 1])).reshape(-1, 3)
 
     def texture(image):
         return {"type": "bitmap", "bitmap": mi.Bitmap(np.ascontiguousarray(to_array(image))), "raw": True}
 
     metal = ((maps.specular.mean(0, keepdim=True) - 0.08) / 0.2).clamp(0, 1)
-    colour, properties = texture((maps.diffuse + metal * maps.specular).clamp(max=1)), mi.Properties()
-    properties["bsdf"] = mi.load_dict(
-        {"type": "principled", "base_color": colour, "roughness": texture(maps.roughness), "metallic": texture(metal)}
-    )
-    mesh = mi.Mesh(
-        "sample", z.size, len(faces) // 3, props=properties, has_vertex_normals=True, has_vertex_texcoords=True
-    )
-    parameters = mi.traverse(mesh)
-    parameters["vertex_positions"] = np.stack([2 * u - 1, (1 - 2 * v) * rows / columns, z * 2 / columns], -1).ravel()
-    parameters["vertex_texcoords"], parameters["faces"] = np.stack([u, v], -1).ravel(), faces.astype(np.uint32)
-    parameters.update()
+    colour = texture((maps.diffuse + metal * maps.specular).clamp(max=1))
+    bsdf = {"base_color": colour, "roughness": texture(maps.roughness), "metallic": texture(metal)}
+    positions = np.float32([2 * u - 1, (1 - 2 * v) * rows / columns, z * 2 / columns]).reshape(3, -1).T.copy()
+    texcoords = np.float32([u, v]).reshape(2, -1).T.copy()
+    mesh = mi.Mesh("sample", faces.astype(np.uint32), positions, texcoords=texcoords)
+    mesh.set_bsdf(mi.load_dict({"type": "principled", **bsdf}))
     return mesh
 
 

@@ -17,7 +17,6 @@ from svcap.cli.options import (
 )
 from svcap.cli.terminal import say, stderr_silenced
 from svcap.errors import SvcapError
-from svcap.files import real
 
 
 def command(
@@ -59,7 +58,7 @@ def command(
 ) -> None:
     """Adjust, heal, crop, turn, tile or grow a material."""
     box, pixels = None if crop is None else numbers(crop, 4, "--crop"), parse_size_option(size)
-    if real(output) == real(folder) and not force:
+    if output.resolve() == folder.resolve() and not force:
         raise SvcapError(f"{output} is the material being edited; choose another -o, or replace it with --force")
 
     from svcap.editing.edit import edit

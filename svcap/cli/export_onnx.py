@@ -9,7 +9,6 @@ from typer import Option
 from svcap.cli.options import ForceOption, WeightsOption
 from svcap.cli.terminal import say
 from svcap.errors import needs_extra
-from svcap.files import real
 from svcap.outputs import blank_seal, check_file, write_file
 
 OTHER_SOURCE = "other weights"
@@ -23,7 +22,7 @@ def command(
     """Turn trained weights into an ONNX file with free height and width, for `infer --weights`."""
     if output.suffix.lower() != ".onnx":
         raise typer.BadParameter("must end in .onnx", param_hint="--output")
-    source = str(real(weights)) if weights else "the shipped weights"
+    source = str(weights.resolve()) if weights else "the shipped weights"
     check_file(output, source, force, OTHER_SOURCE)  # writing checks again; this fails before the slow work
 
     from svcap.network.weights import shipped

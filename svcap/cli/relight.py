@@ -11,7 +11,7 @@ from svcap.cli.background import ImportOverlapExecutor
 from svcap.cli.options import ForceOption, numbers
 from svcap.cli.terminal import progress_bar, say, stderr_silenced
 from svcap.errors import SvcapError
-from svcap.files import real, unused_path
+from svcap.files import unused_path
 from svcap.outputs import blank_seal, check_file, write_file
 
 STILL_SUFFIXES, ANIMATION_SUFFIXES = (".png", ".jpg", ".jpeg"), (".webp", ".gif")
@@ -68,7 +68,7 @@ def command(
         material, panorama = loading.result(), read_panorama(env) if env else studio()
     name = f"{shape}-{env.stem if env else 'point' if position else 'studio'}{suffixes[0]}"
     output = output or unused_path(folder / "previews" / name)
-    if real(output) in {real(folder / f"{name}.png") for name in material.stored}:
+    if output.resolve() in {(folder / f"{name}.png").resolve() for name in material.stored}:
         raise SvcapError(f"{output} is one of the material's maps; choose another -o")
     for warning in material.warnings:
         say(warning)

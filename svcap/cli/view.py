@@ -9,7 +9,6 @@ from typer import Argument, Option
 from svcap.cli.background import ImportOverlapExecutor
 from svcap.cli.options import ForceOption
 from svcap.cli.terminal import say, stderr_silenced
-from svcap.files import real
 
 
 def command(
@@ -35,4 +34,4 @@ def command(
         say(warning)
     say(str(viewer := folder / "previews" / VIEWER))
     if not no_open:
-        webbrowser.open(real(viewer).as_uri())
+        webbrowser.open(viewer.resolve().as_uri())

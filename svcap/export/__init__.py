@@ -10,7 +10,7 @@ from svcap.editing.sizing import at_size
 from svcap.errors import SvcapError
 from svcap.export import blender, engines, gltf, godot, graphs, library, unity
 from svcap.export.textures import Textures
-from svcap.files import numbered_paths, real, writing
+from svcap.files import numbered_paths, writing
 from svcap.material.folder import has_own_maps
 from svcap.material.material import Material
 from svcap.material.size import Size
@@ -50,13 +50,13 @@ def export(
     material = at_size(material if width_cm is None else with_width(material, width_cm), size)
     for warning in material.warnings:
         warn(warning)
-    textures = Textures(material, real(source).name, bits, occlusion)
+    textures = Textures(material, source.resolve().name, bits, occlusion)
     del material  # leave `textures` as the only owner of the maps, so that deleting it frees them
     if target == "gltf":
         data, name = gltf.glb(textures, seal=outputs.blank_seal(origin)), textures.name
         del textures
         return _export_glb(data, name, origin, output, force)
-    if real(output) == real(source) or has_own_maps(output):
+    if output.resolve() == source.resolve() or has_own_maps(output):
         raise SvcapError(f"{output} is a material's own folder; export into another")
     return library.add(output, target, textures, origin, FOLDER_TARGETS[target](textures), force)
 

@@ -1,23 +1,22 @@
 """sRGB: its transfer function, for NumPy arrays and torch tensors alike, and its primaries."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-
-from svcap.images.curves import Array
 
 D65 = (0.3127, 0.3290)
 SRGB = (0.64, 0.33, 0.30, 0.60, 0.15, 0.06, *D65)  # x and y of red, green, blue and white
 BRADFORD = np.array([[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]])  # XYZ to cones
 
 
-def srgb_to_linear(encoded: Array) -> Array:
+def srgb_to_linear[Array: Any](encoded: Array) -> Array:
     """Decode sRGB values in [0, 1] to linear."""
     power = ((encoded.clip(0, None) + 0.055) / 1.055) ** 2.4
     return encoded / 12.92 * (encoded <= 0.04045) + power * (encoded > 0.04045)
 
 
-def linear_to_srgb(linear: Array) -> Array:
+def linear_to_srgb[Array: Any](linear: Array) -> Array:
     """Encode linear values as sRGB, clipping to [0, 1]."""
     toe = linear.clip(0, 0.0031308)
     return toe * 12.92 + 1.055 * (linear.clip(0.0031308, 1) ** (1 / 2.4) - 0.0031308 ** (1 / 2.4))

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import cv2
 import numpy as np
 
 PIXELS_PER_STRIP = 1 << 17  # few enough to stay in the CPU's cache, and enough that threads seldom wait for Python
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def row_strips(shape: tuple[int, ...], pixels: int = PIXELS_PER_STRIP) -> list[slice]:
@@ -18,7 +15,7 @@ def row_strips(shape: tuple[int, ...], pixels: int = PIXELS_PER_STRIP) -> list[s
     return [slice(top, min(top + step, shape[0])) for top in range(0, shape[0], step)]
 
 
-def parallel_map(
+def parallel_map[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], max_workers: int | None = None
 ) -> Iterator[Result]:
     """A parallel `map`, on as many threads as OpenCV uses, since it respects a container's CPU quota.

@@ -10,7 +10,7 @@ import numpy as np
 
 from svcap import outputs
 from svcap.errors import SvcapError
-from svcap.files import file_sha256, real, recover, sha256, unchanged, write_folder, writing
+from svcap.files import file_sha256, recover, sha256, unchanged, write_folder, writing
 from svcap.images.arrays import encode_image
 from svcap.images.strips import parallel_map
 from svcap.material.encodings import ANISOTROPIC, KNOWN, REQUIRED
@@ -28,13 +28,13 @@ def is_material(folder: Path) -> bool:
 
 def place(folder: Path, record: Mapping[str, Any]) -> str:
     """A source ID (see `svcap.outputs`) for the material in a folder, from its path and photo but not its maps."""
-    return f"{real(folder)} {_photo_hash(record)}"
+    return f"{folder.resolve()} {_photo_hash(record)}"
 
 
 def _source_id(folder: Path, record: Mapping[str, Any], maps: Iterable[Path]) -> str:
     """A material's source ID, which matches by path, to survive edits, or by the maps' hashes, to survive a move."""
     contents = " ".join(parallel_map(file_sha256, [*maps]))
-    return outputs.either_source(place(folder, record), f"{real(folder).name} {record.get('size_cm')} {contents}")
+    return outputs.either_source(place(folder, record), f"{folder.resolve().name} {record.get('size_cm')} {contents}")
 
 
 def _photo_hash(record: Mapping[str, Any]) -> str | None:

@@ -1,5 +1,6 @@
 """Reading maps that an image editor may have saved with another colour space, bit depth or size."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -43,7 +44,7 @@ def _to_srgb(stored: np.ndarray, image: Image.Image, space: ColourSpace | None) 
 
 def same_aspect(sides: Sequence[float], pixels: Sequence[int]) -> bool:
     """Whether an image of these `pixels` has the aspect ratio of `sides`, to within rounding."""
-    return abs(np.log(sides[0] / sides[1] * pixels[1] / pixels[0])) < ASPECT_TOLERANCE + 1 / min(pixels)
+    return abs(math.log(sides[0] / sides[1] * pixels[1] / pixels[0])) < ASPECT_TOLERANCE + 1 / min(pixels)
 
 
 def match_sizes(maps: Mapping[str, np.ndarray], paths: Mapping[str, Path]) -> dict[str, np.ndarray]:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from svcap.documents import Document, Format1
 from svcap.errors import SvcapError, error_prefix
-from svcap.files import real, sha256
+from svcap.files import sha256
 from svcap.images.arrays import encode_image, to_integers
 from svcap.images.colour import linear_to_srgb
 from svcap.multiplex.decoders import Network
@@ -58,11 +58,11 @@ def read_manifest(folder: Path) -> Manifest:
     """The contents of a folder's `capture.json`, or {}. A turntable view uses the file in its parent folder."""
     if not folder.is_dir():
         raise SvcapError(f"{folder} is not a folder of photos")
-    path = folder / MANIFEST if (folder / MANIFEST).exists() else real(folder).parent / MANIFEST
+    path = folder / MANIFEST if (folder / MANIFEST).exists() else folder.resolve().parent / MANIFEST
     if not path.exists():
         return {}
     manifest = _CaptureFile.read(path, "is damaged").model_dump(mode="json", exclude_none=True, exclude_unset=True)
-    return manifest if path.parent == folder or real(folder).name in manifest.get("poses", {}) else {}
+    return manifest if path.parent == folder or folder.resolve().name in manifest.get("poses", {}) else {}
 
 
 def manifest_file(network: Network, **fields: Any) -> dict[str, bytes]:

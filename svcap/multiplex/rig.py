@@ -187,7 +187,7 @@ def screen(width: float = 597, height: float = 336, distance: float = 250, lift:
     """
     up = np.array([0, -math.sin(math.radians(lean)), math.cos(math.radians(lean))]) * height
     (_, y, z), pitch = ([0, distance, lift] + up / 2).round(1).tolist(), max(width, height) / 64
-    panel = Panel((0, y, z), (width, 0, 0), tuple(up.round(1).tolist()), round(width / pitch), round(height / pitch))
+    panel = Panel((0, y, z), (width, 0, 0), _vector(up.round(1)), round(width / pitch), round(height / pitch))
     elevation = min(math.degrees(math.atan2(z, y)), 80)
     return Rig("screen", (panel,), _camera(450, elevation, 17), (50, 50, 5), max_tilt_degrees=25, screen=True)
 

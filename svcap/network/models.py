@@ -133,7 +133,7 @@ KINDS: dict[str, type[Model]] = {"paper": PaperModel, "guided": GuidedModel}
 
 def build(architecture: Architecture) -> Model:
     """A model with untrained weights."""
-    return KINDS[architecture.kind](architecture).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return KINDS[architecture.kind](architecture).to(memory_format=torch.channels_last)
 
 
 def from_weights(architecture: Architecture, weights: Mapping[str, Tensor]) -> Model:

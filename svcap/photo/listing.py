@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from svcap.errors import SvcapError
-from svcap.files import real
 
 RAW_SUFFIXES = {".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw", ".3fr", ".iiq"}
 SUFFIXES = RAW_SUFFIXES | {
@@ -33,7 +32,7 @@ def list_photos(paths: Sequence[Path]) -> list[Path]:
             photos.append(path)
     if not photos:
         raise SvcapError("none of these files is a photo")
-    return list({real(photo): photo for photo in photos}.values())
+    return list({photo.resolve(): photo for photo in photos}.values())
 
 
 def prefer_raw(paths: Sequence[Path]) -> list[Path]:

@@ -3,17 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 
 MAX_WORKERS = 4  # each holds a batch in memory, and all contend for the GIL
-Batch = TypeVar("Batch")
-Result = TypeVar("Result")
 
 
 @contextmanager
-def map_batches(work: Callable[[Batch], Result], batches: Sequence[Batch]) -> Iterator[Iterator[Result]]:
+def map_batches[Batch, Result](work: Callable[[Batch], Result], batches: Sequence[Batch]) -> Iterator[Iterator[Result]]:
     """Maps `work` over `batches` on a thread pool, in order.
 
     Meanwhile torch's threads are divided among the workers. A single batch runs in this thread, with all of them.

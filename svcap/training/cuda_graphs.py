@@ -1,7 +1,7 @@
 """CUDA graphs. A step has thousands of small kernels, and Python launches them more slowly than a GPU runs them."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -10,7 +10,6 @@ from torch.utils import _pytree as pytree
 from svcap.estimation.planes import LinearMaps, PhotoPlanes
 
 WARM_UP_CALLS = 2  # eager calls before capture, in which constants are uploaded and kernels compiled and tuned
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # This lets pytree find the tensors inside these dataclasses.
 for planes in (LinearMaps, PhotoPlanes):
@@ -40,7 +39,7 @@ class _Graph:
         return pytree.tree_map_only(Tensor, torch.clone, self._result)
 
 
-def graphed(function: Function, device: torch.device) -> Function:
+def graphed[Function: Callable[..., Any]](function: Function, device: torch.device) -> Function:
     """Wrap `function` in a CUDA graph on a GPU, and return it unchanged elsewhere.
 
     Between calls, only the values in its tensor arguments may change: no shapes, and no other arguments.

@@ -124,7 +124,8 @@ class GuidedTraining(PhotoTask):
         config, rng = self.config, np.random.default_rng([self.config.seed, 0, index])
         fine = Grid.whole(*[8 * config.architecture.size] * 2)
         corners = rng.integers(0, (fine.width - config.crop) // 8 + 1, (config.echoes, 2)) * 8
-        windows = torch.stack([fine.crop(r, c, config.crop, config.crop).points(self.device) for r, c in corners])
+        crops = (fine.crop(row, column, config.crop, config.crop) for row, column in corners.tolist())
+        windows = torch.stack([crop.points(self.device) for crop in crops])
         symmetries = rng.permutation(len(SYMMETRIES))
         self.library.advance_to(index)
         uniforms = sample_uniforms(rng, config.batch, self.device)

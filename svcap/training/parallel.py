@@ -2,6 +2,7 @@
 
 import atexit
 import os
+from typing import cast
 
 import torch
 import torch.distributed as dist
@@ -21,7 +22,7 @@ def join(device: torch.device) -> torch.device:
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-    _groups.append(dist.new_group())
+    _groups.append(cast(dist.ProcessGroup, dist.new_group()))  # every process is a member
     atexit.register(_leave)
     return device
 

@@ -4,7 +4,7 @@ import warnings
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import svcap
 from svcap.editing.edit import GEOMETRIC_EDITS
@@ -21,7 +21,6 @@ from svcap.previews import sample_preview
 from svcap.progress import Progress
 from svcap.ui.recipe import Recipe
 
-T = TypeVar("T")
 WORKING_SIZE = 2048  # pixels on the longer side of the copy that the browser shows
 CACHE_SIZES = {"sources": 3, "full": 2, "working": 12}  # in materials; one of 12 megapixels takes 170 MB
 
@@ -50,7 +49,7 @@ class MaterialCache:
         self._progress = progress
         self._caches: dict[str, OrderedDict] = {kind: OrderedDict() for kind in CACHE_SIZES}
 
-    def _cached(self, kind: str, recipe: Recipe, make: Callable[[], T]) -> T:
+    def _cached[T](self, kind: str, recipe: Recipe, make: Callable[[], T]) -> T:
         cache = self._caches[kind]
         cache[recipe.key] = cache.pop(recipe.key) if recipe.key in cache else make()
         while len(cache) > CACHE_SIZES[kind]:

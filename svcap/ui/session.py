@@ -10,7 +10,7 @@ from typing import Any
 from svcap.editing.edit import geometry_was_edited
 from svcap.errors import SvcapError
 from svcap.export import export
-from svcap.files import real, sha256, write_atomically
+from svcap.files import sha256, write_atomically
 from svcap.material.decisions import Decisions
 from svcap.material.folder import check_replaceable, is_material, source_of
 from svcap.material.photos import SAMPLE, removed_content
@@ -37,7 +37,7 @@ class Session:
         self._written: dict[Path, tuple[str | None, str]] = {}  # saved folder -> source digest and recipe key
         self._output, self._export_command = Path("material"), ""
         if len(paths) == 1 and _holds_a_material(paths[0]):
-            self._output = Path(f"{real(paths[0]).name}-edited")
+            self._output = Path(f"{paths[0].resolve().name}-edited")
             self._push(Recipe((paths[0],), None))
         elif paths:
             self.waiting = list_photos(paths)
@@ -124,26 +124,26 @@ class Session:
     def save(self, folder: Path, force: bool) -> None:
         recipe = self.recipe if self.recipe.needs_command else self.recipe.with_edit({})
         _within_the_current_folder(folder)
-        if recipe.infer is None and real(folder) == real(recipe.paths[0]) and not force:
+        if recipe.infer is None and folder.resolve() == recipe.paths[0].resolve() and not force:
             raise SvcapError(f"{folder} is the material being edited; choose another -o, or replace it with --force")
         material = self._materials.full(recipe)
         self.progress = "writing", 1
         photos = {} if removed_content(material.record.get("edits", [])) else self._materials.source(recipe).photos
         previews = photos | rendered_previews(material, photos)
-        if real(folder) in self._written:  # this session may replace what it saved, unless that was modified
+        if folder.resolve() in self._written:  # this session may replace what it saved, unless that was modified
             with suppress(SvcapError):
                 names = [*(f"{name}.png" for name in material.stored), *(f"previews/{name}" for name in previews)]
-                check_replaceable(folder, self._written[real(folder)][0], names)
+                check_replaceable(folder, self._written[folder.resolve()][0], names)
                 force = True
         material.save(folder, previews=previews, force=force)
-        self._written[real(folder)] = source_of(material.record), self.recipe.key
+        self._written[folder.resolve()] = source_of(material.record), self.recipe.key
         self._output, self._export_command = folder, ""
         self._update_summary(f"saved to {folder}")
 
     def export(self, folder: Path, target: str, output: Path, force: bool) -> None:
         """Save the material to `folder`, and export that."""
         _within_the_current_folder(output)
-        if self._written.get(real(folder), ("", ""))[1] != self.recipe.key or not is_material(folder):
+        if self._written.get(folder.resolve(), ("", ""))[1] != self.recipe.key or not is_material(folder):
             self.save(folder, force)
         self.progress, notes = ("exporting", 1), list[str]()
         written = export(folder, target, output, force, warn=notes.append)
@@ -186,6 +186,6 @@ def _holds_a_material(path: Path) -> bool:
 
 
 def _within_the_current_folder(path: Path) -> Path:
-    if not real(path).is_relative_to(here := real(Path())) or real(path) == here:
+    if not path.resolve().is_relative_to(here := Path.cwd().resolve()) or path.resolve() == here:
         raise SvcapError(f"{path} is not inside {here}, where svcap ui was started; give a folder in there")
     return path

@@ -121,6 +121,6 @@ def test_a_jpeg_xl_dng_is_read_as_its_uncompressed_twin(tmp_path, byteorder, lay
         else:
             parts = np.split(stored, (40, 80))
         encoded = (imagecodecs.jpegxl_encode(part.copy(), lossless=True, bitspersample=bits) for part in parts)
-        kind = {"photometric": "linear_raw", "planarconfig": "contig", "extrasamples": (), "bitspersample": bits}
+        kind = {"photometric": "linear_raw", "planarconfig": "contig", "extrasamples": False, "bitspersample": bits}
         file.write(encoded, shape=stored.shape, dtype=stored.dtype, compression=52546, **kind, **layout)
     assert read_photo(tmp_path / "a.dng", as_shot=True).pixels == pytest.approx(np.rot90(scene, -1), abs=0.003)

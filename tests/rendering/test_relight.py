@@ -24,14 +24,10 @@ DIFFUSE, SPECULAR = (0.3, 0.15, 0.05), 0.08
 def cloth_mesh(bsdf, count=400):
     x, y = torch.meshgrid(*[torch.linspace(-2, 2, count)] * 2, indexing="xy")
     corner = np.arange(count * count).reshape(count, count)[:-1, :-1].ravel()
-    faces = (corner[:, None] + [0, 1, count + 1, 0, count + 1, count]).ravel()
-    properties = mi.Properties()
-    properties["bsdf"] = mi.load_dict(bsdf)
-    mesh = mi.Mesh("cloth", count * count, len(faces) // 3, properties, has_vertex_normals=True)
-    parameters = mi.traverse(mesh)
-    parameters["vertex_positions"] = torch.stack([x, y, shapes.cloth_depth(x, y)], -1).ravel().numpy()
-    parameters["faces"] = faces.astype(np.uint32)
-    parameters.update()
+    faces = (corner[:, None] + [0, 1, count + 1, 0, count + 1, count]).reshape(-1, 3)
+    positions = torch.stack([x, y, shapes.cloth_depth(x, y)], -1).view(-1, 3).numpy()
+    mesh = mi.Mesh("cloth", faces.astype(np.uint32), positions)
+    mesh.set_bsdf(mi.load_dict(bsdf))
     return mesh
 
 

@@ -19,7 +19,6 @@ from svcap.cli.options import (
 )
 from svcap.cli.terminal import progress, say, stderr_silenced
 from svcap.errors import SvcapError
-from svcap.files import real
 
 
 def command(
@@ -48,7 +47,7 @@ def command(
     from svcap.network.device import choose_device
 
     tune_allocator(256)  # each batch of points frees more than the default, only for the next to fault it in again
-    if real(output) in {real(folder) for folder in (photos, white) if folder} or (output / MANIFEST).exists():
+    if output.resolve() in {folder.resolve() for folder in (photos, white) if folder} or (output / MANIFEST).exists():
         raise SvcapError(f"{output} is a capture's own folder; choose another -o")
     manifest = read_manifest(photos)
     network = network_for(manifest, rig, weights)

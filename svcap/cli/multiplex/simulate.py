@@ -9,7 +9,7 @@ from typer import Argument, Option
 from svcap.cli.options import ForceOption, RigOption, WeightsOption
 from svcap.cli.terminal import progress, say, stderr_silenced
 from svcap.errors import SvcapError, needs_extra
-from svcap.files import real, sha256
+from svcap.files import sha256
 from svcap.outputs import check_own_folder, derived_source, write_own_folder
 
 
@@ -49,7 +49,7 @@ def command(
             raise typer.BadParameter("takes a material, not photos", param_hint="--mesh")
         photos = photos_by_emitter(network, lights_file)
         source = f"{[sha256(photo.read_bytes()) for photo in photos]} under {fingerprint(network)}"
-        if real(output) == real(lights_file.parent):
+        if output.resolve() == lights_file.parent.resolve():
             raise SvcapError(f"{output} holds the dome's own photos; choose another -o")
         check_own_folder(output, source, force)  # fail before the slow work
         with progress() as show, stderr_silenced():
@@ -61,7 +61,7 @@ def command(
     with stderr_silenced():
         given = Material.load(material) if material else None
     sample = str(given.origin if given else seed)
-    scene = f"on {mesh if mesh in (None, 'sample') else real(Path(mesh))} under {fingerprint(network)}"
+    scene = f"on {mesh if mesh in (None, 'sample') else Path(mesh).resolve()} under {fingerprint(network)}"
     source = derived_source(sample, scene)
     check_own_folder(output, source, force)  # fail before the slow work
     with progress() as show:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import drjit as dr
 import mitsuba as mi
@@ -23,12 +23,10 @@ from svcap.multiplex.shape.pose import Pose
 SAMPLES = 384  # for each of the diffuse and specular lobes, shared by all patterns
 BATCH_PIXELS = 4096
 RAY_OFFSET = 0.1  # mm by which rays start above the surface
-P = ParamSpec("P")
-R = TypeVar("R")
 _THREAD = ThreadPoolExecutor(1, "mitsuba")
 
 
-def _vectorised(function: Callable[P, R]) -> Callable[P, R]:
+def _vectorised[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Decorate a function to run in Mitsuba's LLVM variant, on a dedicated thread.
 
     Dr.Jit keeps state for each thread. If a scalar rendering comes first, that thread can never run an LLVM kernel.
@@ -40,7 +38,7 @@ def _vectorised(function: Callable[P, R]) -> Callable[P, R]:
             mi.set_variant(mi.variant() or "scalar_rgb")  # the context needs a variant to restore
             variant = mi.variant_context("llvm_ad_rgb")
         except (RuntimeError, ImportError, AttributeError):
-            raise SvcapError("Mitsuba needs the LLVM library to render a mesh; on Debian, install llvm") from None
+            raise SvcapError("Mitsuba needs the LLVM library to render a mesh; on Debian, install libllvm19") from None
         with variant:
             return function(*arguments, **options)
 
@@ -66,11 +64,7 @@ class GBuffer:
 
     def __init__(self, model: Model, pose: Pose, camera: Camera, size: int) -> None:
         mesh = model.mesh
-        shape = mi.Mesh("object", len(mesh.vertices), len(mesh.faces))
-        parameters = mi.traverse(shape)
-        parameters["vertex_positions"] = mi.Float(pose.to_rig(mesh.vertices).flatten().numpy())
-        parameters["faces"] = mi.UInt32(mesh.faces.flatten().numpy().astype(np.uint32))
-        parameters.update()
+        shape = mi.Mesh("object", mesh.faces.numpy().astype(np.uint32), pose.to_rig(mesh.vertices).numpy())
         self.scene = mi.load_dict({"type": "scene", "object": shape}, parallel=False)  # see `_vectorised`
         self.eye = torch.tensor(camera.position).float()
 

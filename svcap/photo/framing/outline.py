@@ -120,7 +120,7 @@ def _snap_to_edges(corners: np.ndarray, image: np.ndarray, radius: int) -> np.nd
         inner, outer = (_sample_strip(image, start, end, sign * beside).reshape(-1, 3) for sign in (-1, 1))
         scatter = np.cov(inner.T) + np.cov(outer.T) + np.eye(3) * 0.05**2
         outwards = np.linalg.solve(scatter, np.median(outer, axis=0) - np.median(inner, axis=0))
-        first, last = candidates[(steps @ outwards)[rows, np.arange(count)].sum(1).argmax()] / 2
+        first, last = candidates[np.dot(steps, outwards)[rows, np.arange(count)].sum(1).argmax()] / 2
         normal = _normal(start, end)
         lines.append(np.cross([*(start + first * normal), 1], [*(end + last * normal), 1]))
     intersections = np.cross(lines, np.roll(lines, 1, 0))

@@ -65,7 +65,7 @@ def _material_borders(
     count, labels, statistics, _ = cv2.connectedComponentsWithStats(strong.astype(np.uint8))
     long = statistics[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1) > MIN_BORDER_LENGTH * SEARCH_SIZE
     outside_highlight = np.bincount(labels[~in_highlight], minlength=count) > 0.25 * statistics[:, cv2.CC_STAT_AREA]
-    return strong & (long & outside_highlight)[labels]
+    return strong & (long & outside_highlight).take(labels.astype(np.intp))
 
 
 def _grow(rectangle: list[int], blocked: np.ndarray) -> list[int]:

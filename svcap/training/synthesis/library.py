@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,7 +24,6 @@ POOL = 192  # procedural textures on the device at one time; there are a third a
 RESIDENT_SOURCES = 512  # dataset materials on the device, at 4.7 MB each; a larger dataset rotates through
 SOURCES_PER_REFRESH = 4
 FIRST_TRAINING_SEED = 1 << 32  # lower seeds of procedural materials are reserved for validation and tests
-Job = TypeVar("Job")
 
 
 class _FunctionDataset(Dataset):
@@ -45,7 +44,7 @@ def worker_count(device: torch.device) -> int:
     return min(max((os.cpu_count() or 1) // parallel.WORLD - 2, 1), 12) if device.type == "cuda" else 0
 
 
-def map_in_workers(function: Callable[[Job], Any], jobs: Iterable[Job], device: torch.device) -> Iterator[Any]:
+def map_in_workers[Job](function: Callable[[Job], Any], jobs: Iterable[Job], device: torch.device) -> Iterator[Any]:
     """A lazy, ordered `map` that runs in worker processes when training is on a GPU."""
     dataset, workers, pinned = _FunctionDataset(function), worker_count(device), device.type == "cuda"
     generator = torch.Generator()  # so that the loader draws nothing from torch's global one
@@ -96,7 +95,7 @@ class Library:
         pool: int | None = None,
     ) -> None:
         self.device, pool = device, pool or POOL
-        self.sources = [sources[index] for index in np.random.default_rng(seed).permutation(len(sources))]
+        self.sources = [sources[index] for index in np.random.default_rng(seed).permutation(len(sources)).tolist()]
         self._loader = _ImageLoader(self.sources, FIRST_TRAINING_SEED * (1 + seed))
         resident, share = min(len(sources), RESIDENT_SOURCES), procedural_share if sources else 1
         # For each kind of image: its first slot, its number of slots, and how many of them a refresh replaces.
