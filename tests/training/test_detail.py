@@ -5,7 +5,7 @@ from safetensors.torch import load_file
 from support import TINY
 
 from svcap.estimation.flash import shade
-from svcap.estimation.planes import LogMaps
+from svcap.estimation.planes import LinearMaps, LogMaps
 from svcap.network.models import build
 from svcap.network.weights import shipped
 from svcap.training.config import Config
@@ -13,7 +13,7 @@ from svcap.training.detail import DetailTraining, split_octaves
 from svcap.training.losses import consistency_loss, correlation
 from svcap.training.synthesis.library import Library
 from svcap.training.synthesis.sampler import Sampler, sample_uniforms
-from svcap.training.synthesis.window import render_window
+from svcap.training.synthesis.window import _with_specks, render_window
 
 CPU = torch.device("cpu")
 pytestmark = pytest.mark.usefixtures("small_training")
@@ -39,6 +39,13 @@ def test_the_coarse_maps_are_degraded_and_the_targets_keep_only_their_broad_erro
     target = octaves[-1].target
     assert (target.roughness.mean((2, 3)) - start.roughness.mean((2, 3))).abs().median() < 0.02
     assert correlation(target.slope.diff(), window.truth.slope.diff(), 1e-5).median() > 0.98
+
+
+def test_a_speck_of_deeply_coloured_metal_becomes_paint_with_no_negative_albedo():
+    maps = LinearMaps(torch.zeros(1, 9, 32, 32))
+    maps.specular[..., :4, :4] = torch.tensor([0.9, 0.3, 0.01]).view(3, 1, 1)
+    painted = _with_specks(maps, Sampler(torch.full((1, 20), 0.9)), torch.randn(1, 32, 32))
+    assert painted.diffuse[0, :, 0, 0].tolist() == pytest.approx([0.86, 0.26, 0])
 
 
 def test_it_learns():

@@ -51,7 +51,7 @@ def _with_specks(maps: LinearMaps, sampler: Sampler, noise: Tensor) -> LinearMap
     """
     metal = is_metal(maps.specular)
     as_paint = metal * (metal.mean((2, 3), keepdim=True) < 0.08)
-    surplus = (maps.specular - DIELECTRIC) * as_paint
+    surplus = (maps.specular - DIELECTRIC).relu() * as_paint  # a coloured metal can have a channel below that
     speck = (_peaks(sampler, noise) * sampler.sometimes(0.15, sampler.log_uniform(1, 8))).clamp(max=1)
     # Stitches, scratches and veins: a contour of smooth noise.
     field = blur(noise, LINE_SIGMA)
