@@ -119,4 +119,5 @@ def test_cuda_streams_the_maps_that_the_cpu_does(estimator, capture):
 @needs_cuda
 @pytest.mark.parametrize("index", [0, 1], ids=["lamp", "flash"])
 def test_cuda_solves_a_series_as_the_cpu_does(estimator, series, index):
-    assert mean_difference(*(each.together(series[index]) for each in (estimator, Estimator(device="cuda")))) < 0.005
+    on_gpu = Estimator(device="cuda")
+    assert mean_difference(*(each.together(series[index]).material for each in (estimator, on_gpu))) < 0.005
