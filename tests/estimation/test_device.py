@@ -113,7 +113,7 @@ def mean_difference(a, b):
 
 @needs_cuda
 def test_cuda_streams_the_maps_that_the_cpu_does(estimator, capture):
-    """Rounding can make inpainting take other patches under this clipped highlight, which gave 0.003 on an H200."""
+    """An H200 gave 0.003, probably as rounding made inpainting take other patches under the clipped highlight."""
     assert mean_difference(estimator(capture), Estimator(device="cuda")(capture)) < 0.005
 
 
