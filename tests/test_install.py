@@ -16,7 +16,7 @@ TESTS = [
     "tests/editing/test_tiling.py",
     "tests/export/test_library.py",
     "tests/material/test_derived.py",
-    "tests/material/test_edits.py",
+    "tests/material/test_map_files.py",
     "tests/material/test_folder.py",
     "tests/images/test_png.py",
     "tests/multiplex/test_lumitexel.py",
