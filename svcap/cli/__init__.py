@@ -3,6 +3,7 @@
 import atexit
 import functools
 import gc
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -62,10 +63,15 @@ for _name, _module in multiplex.COMMANDS.items():
 app.add_typer(_multiplex, name="multiplex", rich_help_panel=panel_of("multiplex", COMMAND_PANELS))
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # its bindings would report every object that is left as a leak
+        gc.freeze()
+
+
 def main() -> None:
     # Importing torch creates a million long-lived objects, which the garbage collector would scan repeatedly and at
     # exit.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     tune_allocator()
     app(prog_name="svcap")

@@ -1,10 +1,11 @@
 """The two kinds of model in torch, and the protocol that they share with other back ends."""
 
 from collections.abc import Collection, Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from svcap.network.architecture import MAP_NAMES, UPSAMPLERS, Architecture
 from svcap.network.detail import DetailNetwork
@@ -136,9 +137,18 @@ def build(architecture: Architecture) -> Model:
     return KINDS[architecture.kind](architecture).to(memory_format=torch.channels_last)
 
 
+class _WithoutInitialisers(TorchFunctionMode):
+    """Skips `nn.init`. On the meta device it runs in Python and imports SymPy, which takes half a second."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(function, "__module__", None) == nn.init.__name__:
+            return kwargs["tensor"]
+        return function(*args, **kwargs or {})
+
+
 def from_weights(architecture: Architecture, weights: Mapping[str, Tensor]) -> Model:
     """A model that takes these tensors as its parameters. Raises `RuntimeError` if they do not fit it."""
-    with torch.device("meta"):
+    with torch.device("meta"), _WithoutInitialisers():
         model = KINDS[architecture.kind](architecture)
     model.load_state_dict(weights, assign=True)
     return model

@@ -152,6 +152,20 @@ def test_help_and_usage_errors_import_no_torch(arguments):
     assert "torch" not in result.stderr
 
 
+def test_estimating_imports_nothing_of_torchs_compiler(photo, tmp_path):
+    script = """import sys, torch, svcap
+from svcap.estimation.series.adam import adam_steps
+svcap.infer(sys.argv[1], device="cpu")
+list(adam_steps([x := torch.ones(2, requires_grad=True)], lambda _: x.sum(), 2, 0.1))
+print(*{"sympy", "torch._dynamo"} & sys.modules.keys())"""
+    assert subprocess.check_output([sys.executable, "-c", script, photo], text=True).strip() == ""
+
+
+def test_a_command_that_loads_the_compiler_exits_in_silence():
+    script = "import torch._dynamo; from svcap.cli import main; main()"
+    assert subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True).stderr == ""
+
+
 def test_the_record_holds_what_the_contract_lists(svcap, photo, tmp_path):
     svcap("infer", photo, "-o", tmp_path / "m", "--no-previews")
     record = json.loads((tmp_path / "m/material.json").read_text())
