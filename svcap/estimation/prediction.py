@@ -1,6 +1,6 @@
 """The fit and the two-stream networks. They see the whole scene, so what they find does not depend on the crop."""
 
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -33,6 +33,19 @@ class Prediction(NamedTuple):
     could_be_metal: bool  # whether bare metal would explain the photo as well as the non-metal that was chosen
 
 
+def _resample_coarse(
+    coarse_grid: Grid, log_photo: Tensor, flash: Flash, pyramid: Pyramid, coarse: Coarse
+) -> tuple[LogMaps, Tensor]:
+    """The coarse maps and context on the pyramid's octave 0. The photo restores the texture that resampling blurs."""
+    images = coarse.maps.tensor, coarse.context, log_photo
+    resampled = GridImage(torch.cat(images, 1), coarse_grid).at(pyramid.grids[0])
+    planes, context, blurred = resampled.split([image.shape[1] for image in images], 1)
+    maps, lost = LogMaps(planes), flash.log_pixels(pyramid.photo(0)) - blurred
+    maps.log_diffuse.add_(lost, alpha=TEXTURE_SHARE)
+    maps.log_specular.add_(grey(lost), alpha=TEXTURE_SHARE)
+    return maps, context
+
+
 class _Networks:
     """The two-stream networks on one fit. Inputs that do not depend on the verdict on metal are computed once.
 
@@ -42,18 +55,22 @@ class _Networks:
     def __init__(self, model: Backend, photo: PhotoPlanes, grid: Grid, fit: Fit) -> None:
         self.model, self.fit, self._grid = model, fit, grid.scaled(0.25)
         self._inputs = coarse_inputs(photo, grid, fit)
-        self._region = cache(self._region_of)
+        self._regions: dict[Pyramid, Region] = {}
 
     def _region_of(self, pyramid: Pyramid) -> Region:
         model, (coarsest, grid, *finer) = self.model, pyramid.grids
         fine_photo = pyramid.photo(2) if finer else pyramid.photo(1).map(double)
         mixtures = fit_mixtures(pyramid.photo(0), coarsest, self.fit) if model.architecture.structure else None
-        place, octave = partial(self._on_octave_0, pyramid), octaves_above_coarse(model, coarsest)
+        # Not a bound method, which would make a reference cycle that holds the photo.
+        place = partial(_resample_coarse, self._grid, self._inputs["photo"], self.fit.flash, pyramid)
+        octave = octaves_above_coarse(model, coarsest)
         return Region(place, octave, pyramid.photo(1), grid.points(model.device), fine_photo, mixtures)
 
     def _stages(self, pyramid: Pyramid, metal_given: float) -> Stages:
         fit = self.fit._replace(metal_given=torch.full_like(self.fit.metal_given, metal_given))
-        return run_stages(self.model, self._inputs | fit_inputs(fit), fit, self._region(pyramid))
+        if pyramid not in self._regions:
+            self._regions[pyramid] = self._region_of(pyramid)
+        return run_stages(self.model, self._inputs | fit_inputs(fit), fit, self._regions[pyramid])
 
     def __call__(self, pyramid: Pyramid, metal_given: float) -> tuple[Estimate, Tensor | None]:
         """Maps on octave 1, and the log odds of metal if the model predicts them."""
@@ -72,16 +89,6 @@ class _Networks:
         log_specular, log_odds = structure.metal(self.model)
         as_paint = partial(self.as_paint, pyramid)
         return decide(log_specular, GridImage(log_odds, pyramid.grids[1]), as_paint, may_be_metal)
-
-    def _on_octave_0(self, pyramid: Pyramid, coarse: Coarse) -> tuple[LogMaps, Tensor]:
-        """The coarse maps and context on the pyramid's grid. The photo restores the texture that resampling blurs."""
-        grid, images = pyramid.grids[0], (coarse.maps.tensor, coarse.context, self._inputs["photo"])
-        resampled = GridImage(torch.cat(images, 1), self._grid).at(grid)
-        planes, context, blurred = resampled.split([image.shape[1] for image in images], 1)
-        maps, lost = LogMaps(planes), self.fit.flash.log_pixels(pyramid.photo(0)) - blurred
-        maps.log_diffuse.add_(lost, alpha=TEXTURE_SHARE)
-        maps.log_specular.add_(grey(lost), alpha=TEXTURE_SHARE)
-        return maps, context
 
     def as_paint(self, pyramid: Pyramid) -> Tensor:
         """The log diffuse that explains each pixel of octave 1, if all have the fit's gloss."""

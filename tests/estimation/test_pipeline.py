@@ -1,5 +1,7 @@
+import gc
 import subprocess
 import sys
+import weakref
 from dataclasses import replace
 from itertools import pairwise
 
@@ -184,3 +186,16 @@ def test_the_top_two_octaves_of_4096_pixels_are_real(estimator, kind):
     )
     print(f"\n{kind}, finest octave first: {np.round(ours, 2)}, enlarged {np.round(theirs, 2)}")
     assert all(a > b for a, b in zip(ours, theirs, strict=True))
+
+
+def test_an_estimate_leaves_no_reference_cycle_that_holds_its_photo(estimator):
+    """Commands seldom collect cycles, so a batch would keep every photo in memory."""
+    capture = photograph(procedural("wood", 1, 96), gain=1.5)
+    pixels = weakref.ref(capture.pixels)
+    gc.disable()
+    try:
+        estimator(capture)
+        del capture
+        assert pixels() is None
+    finally:
+        gc.enable()
