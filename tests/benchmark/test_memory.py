@@ -10,15 +10,15 @@ from support import as_material, procedural
 from svcap.benchmark.process import measured
 
 WIDTH = 11648  # 102 megapixels at 4:3
-LIMIT = 6_000_000  # kB of address space
+LIMIT = 6_000_000  # kB of data. A limit on address space would also count the libraries that a CUDA build maps.
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="ulimit -v binds only on Linux")
+@pytest.mark.skipif(sys.platform != "linux", reason="ulimit -d binds only on Linux")
 def test_what_infer_writes_every_command_reads_in_the_same_memory(tmp_path):
     measured("svcap.benchmark.inputs", tmp_path, WIDTH)
     cv2.imwrite(str(tmp_path / "mask.png"), cv2.circle(np.zeros((300, 400), np.uint8), (90, 120), 6, 255, -1))
-    # Every thread reserves address space that it does not use, so the limit is for two cores.
+    # Every thread reserves memory that it does not use, so the limit is for two cores.
     cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
     failures = {}
     for command in [
@@ -31,7 +31,7 @@ def test_what_infer_writes_every_command_reads_in_the_same_memory(tmp_path):
         "export maps -o out --to pbr",
         "export maps -o out --to unity --bits 16",
     ]:
-        script = f'rm -rf out; ulimit -v {LIMIT}; taskset -c {cores} "$0" -m svcap.benchmark.process svcap {command}'
+        script = f'rm -rf out; ulimit -d {LIMIT}; taskset -c {cores} "$0" -m svcap.benchmark.process svcap {command}'
         done = subprocess.run(["sh", "-c", script, sys.executable], cwd=tmp_path, capture_output=True, text=True)
         print(f"{command}: {done.stderr or f'{int(done.stdout.split()[-1]) / 1e9:.2f} GB'}")
         failures |= {command: done.stderr} if done.returncode else {}
