@@ -48,7 +48,7 @@ def mitsuba_scene(panorama, shape, roughness, size):
     return mi.load_dict(
         {
             "type": "scene",
-            "integrator": {"type": "direct", "hide_emitters": True},
+            "integrator": {"type": "direct"},
             "sensor": {
                 "type": "perspective",
                 "fov": math.degrees(2 * math.atan(1 / 3)),
@@ -56,7 +56,7 @@ def mitsuba_scene(panorama, shape, roughness, size):
                 "film": film,
                 "sampler": {"type": "multijitter"},
             },
-            "sky": {"type": "envmap", "bitmap": mi.Bitmap(to_array(lit))},
+            "sky": {"type": "envmap", "bitmap": mi.Bitmap(to_array(lit)), "visible": False},
             "body": cloth_mesh(bsdf) if shape == "cloth" else body | {"bsdf": bsdf},
         }
     )
