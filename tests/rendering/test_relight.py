@@ -56,7 +56,7 @@ def mitsuba_scene(panorama, shape, roughness, size):
                 "film": film,
                 "sampler": {"type": "multijitter"},
             },
-            "sky": {"type": "envmap", "bitmap": mi.Bitmap(to_array(lit)), "visible": False},
+            "sky": {"type": "envmap", "bitmap": mi.Bitmap(to_array(lit)), "visibility": "secondary"},
             "body": cloth_mesh(bsdf) if shape == "cloth" else body | {"bsdf": bsdf},
         }
     )
