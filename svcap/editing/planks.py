@@ -125,7 +125,9 @@ def _render_rows(
         return (bevel + 0.5 - distance).clip(0, 1)
 
     near, far, top, bottom = map(bevel_coverage, (along, floor.length - along, across, floor.width - across))
-    edge = np.minimum(np.minimum(along, floor.length - along), np.minimum(across, floor.width - across))
+    to_end = np.minimum(along, floor.length - along)
+    to_side = np.minimum(across, floor.width - across)
+    edge = np.minimum(to_end, to_side)
     depth = (1 - (edge - 0.5) / bevel).clip(0, 1)[..., None]
     for name, stored in maps.items():
         if name == "normal":

@@ -79,5 +79,6 @@ def sharpness(pixels: np.ndarray) -> float:
 
         fine, coarse = energy(0.8), energy(2.4)
         if (detailed := coarse > 0.5**2).sum() >= 16:
-            ratios.append(float(np.quantile(np.sqrt(fine[detailed] / coarse[detailed]), 0.75)))
+            amplitude_ratio = np.sqrt(fine[detailed] / coarse[detailed])
+            ratios.append(float(np.quantile(amplitude_ratio, 0.75)))
     return min(ratios, default=1.0)

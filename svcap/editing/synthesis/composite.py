@@ -116,7 +116,9 @@ class _Boundary:
         robust_weight = soft_cutoff(deviation, self._outlier * np.iinfo(old.dtype).max)
         total = self._sums(robust_weight)
         means = np.dstack([self._sums(channel * robust_weight) / (total + 1e-6) for channel in step.T])
-        weight = np.maximum(total / np.maximum(self._sums(np.ones_like(robust_weight)), 1), self._open)
+        counts = self._sums(np.ones_like(robust_weight))
+        mean_weight = total / np.maximum(counts, 1)
+        weight = np.maximum(mean_weight, self._open)
         return add_saturating(new, cv2.resize(membrane(means, weight[..., None]), new.shape[1::-1]))
 
 

@@ -132,7 +132,8 @@ def homogenise_material(material: Material, strength: float, period: float) -> M
     x, y = relief_to_slopes(one_pass(one_pass(riesz_relief(material))))
 
     def normals(rows: slice) -> np.ndarray:
-        homogenised = unit(np.moveaxis(np.array([x[rows], y[rows], np.ones_like(x[rows])]), 0, 2))
+        components = np.array([x[rows], y[rows], np.ones_like(x[rows])])
+        homogenised = unit(np.moveaxis(components, 0, 2))
         return encode(unit(homogenised * strength + material.rows("normal", rows) * (1 - strength)), "normal_gl")
 
     stored, bands = {"normal": assemble_image(x.shape, normals)}, [slope_bands(slope, sigma) for slope in (x, y)]

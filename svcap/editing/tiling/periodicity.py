@@ -51,7 +51,8 @@ def autocorrelation(detail: np.ndarray) -> np.ndarray:
     power = to_lags(spectrum(np.square(detail).sum(2)) * spectrum(np.ones((height, width))).conj())
     power = power.clip(1e-6 / (4 * height * width))
     opposite = np.roll(power[::-1, ::-1], 1, (0, 1))
-    energy = np.sum(list(parallel_map(lambda plane: np.square(np.abs(spectrum(plane))), cv2.split(detail))), 0)
+    powers = list(parallel_map(lambda plane: abs(spectrum(plane)) ** 2, cv2.split(detail)))
+    energy = np.sum(powers, 0)
     return (to_lags(energy) / np.sqrt(power * opposite)).astype(np.float32)
 
 
@@ -127,7 +128,8 @@ def _tilt(detail: np.ndarray) -> float | None:
 def _candidates(shifts: Shifts, axis: int, sides: np.ndarray, tilt: float | None) -> tuple[np.ndarray, np.ndarray]:
     """The indices and merits of the best shifts that point along `axis`, chosen to cover all lengths."""
     vectors = shifts.vectors
-    angle = np.abs(np.arctan2(vectors[:, 1 - axis], vectors[:, axis]) - (tilt or 0) * (-1) ** axis)
+    from_axis = np.arctan2(vectors[:, 1 - axis], vectors[:, axis])
+    angle = abs(from_axis - (tilt or 0) * (-1) ** axis)
     merit = 1.5 * shifts.quality - (1.2 if tilt is None else 6) * angle
     order = np.argsort(-merit)
     order = order[((angle <= math.pi / 4 + 0.05) & (vectors[:, axis] > 0.08 * sides[axis]))[order]]

@@ -22,7 +22,8 @@ def _best_start(small: np.ndarray, period: int, axis: int) -> int:
     lines = small.swapaxes(0, axis)
     if len(lines) <= period:
         return 0
-    return int(np.square(lines[period:] - lines[: len(lines) - period]).mean((1, 2)).argmin())
+    differences = lines[period:] - lines[: len(lines) - period]
+    return int(np.square(differences).mean((1, 2)).argmin())
 
 
 def cover_seams(sample: Material, shape: tuple[int, int], cell: float) -> dict[str, np.ndarray]:

@@ -102,7 +102,8 @@ def find_surround(photo: Photo, pose: Pose) -> Surround | None:
     borders = _material_borders(pixels, ~out_of_frame, (slice(top, bottom), slice(left, right)), in_highlight)
     grown = _grow(crop_pixels, out_of_frame | borders)
     box = np.where(np.equal(grown, crop_pixels), crop, origin + grown * step)
-    if np.prod(box[2:] - box[:2]) / np.prod(crop[2:] - crop[:2]) < MIN_AREA_RATIO:
+    box_size, crop_size = box[2:] - box[:2], crop[2:] - crop[:2]
+    if box_size.prod() / crop_size.prod() < MIN_AREA_RATIO:
         return None
     small_clipped = fit_within(photo.clipped, OUTPUT_SIZE)
     images = (_rectify_box(image, photo, pose, box, OUTPUT_SIZE) for image in (small, small_clipped))
