@@ -63,7 +63,7 @@ for _name, _module in multiplex.COMMANDS.items():
 app.add_typer(_multiplex, name="multiplex", rich_help_panel=panel_of("multiplex", COMMAND_PANELS))
 
 
-def _skip_last_collection() -> None:
+def _skip_final_gc() -> None:
     if "triton" not in sys.modules:  # its bindings would report every object that is left as a leak
         gc.freeze()
 
@@ -72,6 +72,6 @@ def main() -> None:
     # Importing torch creates a million long-lived objects, which the garbage collector would scan repeatedly and at
     # exit.
     gc.set_threshold(100_000)
-    atexit.register(_skip_last_collection)
+    atexit.register(_skip_final_gc)
     tune_allocator()
     app(prog_name="svcap")

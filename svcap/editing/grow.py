@@ -87,8 +87,7 @@ def synthesise(tile: Material, shape: Sequence[int], lattice: Lattice | None, se
     spacing = PATCH_SPACING * sides * ELONGATION ** (np.clip(verticality / MIN_COHERENCE, -1, 1) * np.array([1, -1]))
     max_patch = np.minimum(sides, (height, width))  # no patch may be larger than the sample or the result
     min_spacing = np.divide((height, width), MAX_PATCHES)
-    spacing = np.maximum(spacing, min_spacing)
-    spacing = np.minimum(spacing, 0.6 * max_patch).astype(int)
+    spacing = spacing.clip(min_spacing, 0.6 * max_patch).astype(int)
     margin = max(int(min(margin, (max_patch - spacing - 1).min() / 2)), 1)
     cores = split_window(Window(0, 0, height, width), spacing.tolist())
     blank, rng = Canvas.blank((height, width, guides[0].shape[2])), np.random.default_rng(seed)

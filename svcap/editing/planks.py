@@ -5,7 +5,7 @@ The sample is grown into a sheet that has the floor's area, and each plank is cu
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import cv2
@@ -124,10 +124,9 @@ def _render_rows(
         """The fraction of a pixel that lies on the chamfer of an edge `distance` pixels away."""
         return (bevel + 0.5 - distance).clip(0, 1)
 
-    near, far, top, bottom = map(bevel_coverage, (along, floor.length - along, across, floor.width - across))
-    to_end = np.minimum(along, floor.length - along)
-    to_side = np.minimum(across, floor.width - across)
-    edge = np.minimum(to_end, to_side)
+    to_edges = along, floor.length - along, across, floor.width - across
+    near, far, top, bottom = map(bevel_coverage, to_edges)
+    edge = reduce(np.minimum, to_edges)
     depth = (1 - (edge - 0.5) / bevel).clip(0, 1)[..., None]
     for name, stored in maps.items():
         if name == "normal":

@@ -33,19 +33,6 @@ class Prediction(NamedTuple):
     could_be_metal: bool  # whether bare metal would explain the photo as well as the non-metal that was chosen
 
 
-def _resample_coarse(
-    coarse_grid: Grid, log_photo: Tensor, flash: Flash, pyramid: Pyramid, coarse: Coarse
-) -> tuple[LogMaps, Tensor]:
-    """The coarse maps and context on the pyramid's octave 0. The photo restores the texture that resampling blurs."""
-    images = coarse.maps.tensor, coarse.context, log_photo
-    resampled = GridImage(torch.cat(images, 1), coarse_grid).at(pyramid.grids[0])
-    planes, context, blurred = resampled.split([image.shape[1] for image in images], 1)
-    maps, lost = LogMaps(planes), flash.log_pixels(pyramid.photo(0)) - blurred
-    maps.log_diffuse.add_(lost, alpha=TEXTURE_SHARE)
-    maps.log_specular.add_(grey(lost), alpha=TEXTURE_SHARE)
-    return maps, context
-
-
 class _Networks:
     """The two-stream networks on one fit. Inputs that do not depend on the verdict on metal are computed once.
 
@@ -61,16 +48,15 @@ class _Networks:
         model, (coarsest, grid, *finer) = self.model, pyramid.grids
         fine_photo = pyramid.photo(2) if finer else pyramid.photo(1).map(double)
         mixtures = fit_mixtures(pyramid.photo(0), coarsest, self.fit) if model.architecture.structure else None
-        # Not a bound method, which would make a reference cycle that holds the photo.
-        place = partial(_resample_coarse, self._grid, self._inputs["photo"], self.fit.flash, pyramid)
         octave = octaves_above_coarse(model, coarsest)
-        return Region(place, octave, pyramid.photo(1), grid.points(model.device), fine_photo, mixtures)
+        return Region(octave, pyramid.photo(1), grid.points(model.device), fine_photo, mixtures)
 
     def _stages(self, pyramid: Pyramid, metal_given: float) -> Stages:
         fit = self.fit._replace(metal_given=torch.full_like(self.fit.metal_given, metal_given))
         if pyramid not in self._regions:
             self._regions[pyramid] = self._region_of(pyramid)
-        return run_stages(self.model, self._inputs | fit_inputs(fit), fit, self._regions[pyramid])
+        resample = partial(self._on_octave_0, pyramid)
+        return run_stages(self.model, self._inputs | fit_inputs(fit), fit, self._regions[pyramid], resample)
 
     def __call__(self, pyramid: Pyramid, metal_given: float) -> tuple[Estimate, Tensor | None]:
         """Maps on octave 1, and the log odds of metal if the model predicts them."""
@@ -89,6 +75,16 @@ class _Networks:
         log_specular, log_odds = structure.metal(self.model)
         as_paint = partial(self.as_paint, pyramid)
         return decide(log_specular, GridImage(log_odds, pyramid.grids[1]), as_paint, may_be_metal)
+
+    def _on_octave_0(self, pyramid: Pyramid, coarse: Coarse) -> tuple[LogMaps, Tensor]:
+        """The coarse maps and context on the pyramid's grid. The photo restores the texture that resampling blurs."""
+        grid, images = pyramid.grids[0], (coarse.maps.tensor, coarse.context, self._inputs["photo"])
+        resampled = GridImage(torch.cat(images, 1), self._grid).at(grid)
+        planes, context, blurred = resampled.split([image.shape[1] for image in images], 1)
+        maps, lost = LogMaps(planes), self.fit.flash.log_pixels(pyramid.photo(0)) - blurred
+        maps.log_diffuse.add_(lost, alpha=TEXTURE_SHARE)
+        maps.log_specular.add_(grey(lost), alpha=TEXTURE_SHARE)
+        return maps, context
 
     def as_paint(self, pyramid: Pyramid) -> Tensor:
         """The log diffuse that explains each pixel of octave 1, if all have the fit's gloss."""

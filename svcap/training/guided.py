@@ -160,7 +160,7 @@ class GuidedTraining(PhotoTask):
         """Run the networks, and return each loss term averaged over the levels, with their weighted sum as "loss"."""
         model, sampler, (first, *finer) = self.model, Sampler(uniforms), batch.crops
 
-        def place(coarse: Coarse) -> tuple[LogMaps, Tensor]:
+        def crop_coarse(coarse: Coarse) -> tuple[LogMaps, Tensor]:
             return _under(first, coarse.maps, coarse.context)
 
         def level_losses(maps: LogMaps, truth: LinearMaps, points: Tensor) -> dict[str, Tensor]:
@@ -169,8 +169,8 @@ class GuidedTraining(PhotoTask):
         def band_losses(band: Band | None, crop: Crop) -> list[Tensor]:
             return [strength_loss(band, finest(texture(crop.truth.to_log())), STRENGTH_SCALES[0])] if band else []
 
-        region = Region(place, 0, first.photo, first.points, batch.fine_photo, batch.mixtures)
-        coarse, maps, context, band, structure = run_stages(model, batch.inputs, batch.fit, region)
+        region = Region(0, first.photo, first.points, batch.fine_photo, batch.mixtures)
+        coarse, maps, context, band, structure = run_stages(model, batch.inputs, batch.fit, region, crop_coarse)
         terms = {"exposure": (coarse.log_exposure - batch.log_exposure).abs().mean()}
         if structure is None:
             strengths = band_losses(band, first)

@@ -51,8 +51,8 @@ def autocorrelation(detail: np.ndarray) -> np.ndarray:
     power = to_lags(spectrum(np.square(detail).sum(2)) * spectrum(np.ones((height, width))).conj())
     power = power.clip(1e-6 / (4 * height * width))
     opposite = np.roll(power[::-1, ::-1], 1, (0, 1))
-    powers = list(parallel_map(lambda plane: abs(spectrum(plane)) ** 2, cv2.split(detail)))
-    energy = np.sum(powers, 0)
+    power_spectra = list(parallel_map(lambda plane: abs(spectrum(plane)) ** 2, cv2.split(detail)))
+    energy = np.sum(power_spectra, 0)
     return (to_lags(energy) / np.sqrt(power * opposite)).astype(np.float32)
 
 

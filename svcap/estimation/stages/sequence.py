@@ -22,9 +22,7 @@ from svcap.rendering.filters import double, halve
 class Region(NamedTuple):
     """What the stages after the coarse one work on: the whole scene in inference, and a crop of it in training."""
 
-    # Brings the coarse maps and context onto this region, at half the size of `photo`.
-    place: Callable[[Coarse], tuple[LogMaps, Tensor]]
-    octave: float  # how many octaves finer those are than the coarse network's input
+    octave: float  # how many octaves finer than the coarse network's input a half-size `photo` is
     photo: PhotoPlanes
     points: Tensor  # where the pixels of `photo` lie
     fine_photo: PhotoPlanes  # at twice the size of `photo`
@@ -39,10 +37,19 @@ class Stages(NamedTuple):
     structure: StructureStage | None  # not yet run, as a verdict on metal needs only one of its decoders
 
 
-def run_stages(model: Backend, coarse_inputs: dict[str, Tensor], fit: Fit, region: Region) -> Stages:
-    """Correct the fit with the coarse network, upsample the result once, and prepare the structure network's inputs."""
+def run_stages(
+    model: Backend,
+    coarse_inputs: dict[str, Tensor],
+    fit: Fit,
+    region: Region,
+    resample: Callable[[Coarse], tuple[LogMaps, Tensor]],
+) -> Stages:
+    """Correct the fit with the coarse network, upsample the result once, and prepare the structure network's inputs.
+
+    `resample` brings the coarse maps and context onto the region, at half the size of its photo.
+    """
     coarse = correct_fit(model, coarse_inputs, fit)
-    maps, context = region.place(coarse)
+    maps, context = resample(coarse)
     maps, band = upsample_maps(model, maps, context, region.photo, fit.flash, halve(region.points), region.octave)
     context = double(context)
     if region.mixtures is None:
