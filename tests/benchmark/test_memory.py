@@ -5,17 +5,24 @@ import sys
 import cv2
 import numpy as np
 import pytest
+import torch
 from support import as_material, procedural
 
 from svcap.benchmark.process import measured
 
 WIDTH = 11648  # 102 megapixels at 4:3
-LIMIT = 6_000_000  # kB of data. A limit on address space would also count the libraries that a CUDA build maps.
+LIMIT = 6_000_000  # kB
+CUDA_BUILD = pytest.mark.xfail(
+    torch.version.cuda is not None, strict=True, raises=AssertionError, reason="importing it maps 3.3 GB"
+)
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="ulimit -d binds only on Linux")
-def test_what_infer_writes_every_command_reads_in_the_same_memory(tmp_path):
+@pytest.mark.skipif(sys.platform != "linux", reason="ulimit binds only on Linux")
+@pytest.mark.parametrize(
+    "limited", [pytest.param("-v", id="address_space", marks=CUDA_BUILD), pytest.param("-d", id="data")]
+)
+def test_what_infer_writes_every_command_reads_in_the_same_memory(tmp_path, limited):
     measured("svcap.benchmark.inputs", tmp_path, WIDTH)
     cv2.imwrite(str(tmp_path / "mask.png"), cv2.circle(np.zeros((300, 400), np.uint8), (90, 120), 6, 255, -1))
     # Every thread reserves memory that it does not use, so the limit is for two cores.
@@ -31,7 +38,8 @@ def test_what_infer_writes_every_command_reads_in_the_same_memory(tmp_path):
         "export maps -o out --to pbr",
         "export maps -o out --to unity --bits 16",
     ]:
-        script = f'rm -rf out; ulimit -d {LIMIT}; taskset -c {cores} "$0" -m svcap.benchmark.process svcap {command}'
+        limit = f"ulimit {limited} {LIMIT}; taskset -c {cores}"
+        script = f'rm -rf out; {limit} "$0" -m svcap.benchmark.process svcap {command}'
         done = subprocess.run(["sh", "-c", script, sys.executable], cwd=tmp_path, capture_output=True, text=True)
         print(f"{command}: {done.stderr or f'{int(done.stdout.split()[-1]) / 1e9:.2f} GB'}")
         failures |= {command: done.stderr} if done.returncode else {}

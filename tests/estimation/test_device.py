@@ -112,9 +112,11 @@ def mean_difference(a, b):
 
 
 @needs_cuda
-def test_cuda_streams_the_maps_that_the_cpu_does(estimator, capture):
-    """An H200 gave 0.003, probably as rounding made inpainting take other patches under the clipped highlight."""
-    assert mean_difference(estimator(capture), Estimator(device="cuda")(capture)) < 0.005
+@pytest.mark.parametrize(
+    "bound", [0.005, pytest.param(0.001, marks=pytest.mark.xfail(raises=AssertionError, reason="0.003 on an H200"))]
+)
+def test_cuda_streams_the_maps_that_the_cpu_does(estimator, capture, bound):
+    assert mean_difference(estimator(capture), Estimator(device="cuda")(capture)) < bound
 
 
 @needs_cuda

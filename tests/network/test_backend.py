@@ -99,9 +99,13 @@ def test_cuda_is_never_quietly_the_cpu():
 
 @needs_cuda
 @pytest.mark.parametrize("backend", ["torch", "onnx"])
-def test_cuda_agrees_with_the_cpu(estimator, capture, backend, monkeypatch):
-    # Rounding can end the fit at another iteration, which alone moves these maps by 3/255, on one device too.
-    monkeypatch.setattr("svcap.estimation.fitting.uniform.TOLERANCE", None)
+@pytest.mark.parametrize(
+    "early_stop",
+    [False, pytest.param(True, marks=pytest.mark.xfail(raises=AssertionError, reason="2.7/255 on an H200"))],
+)
+def test_cuda_agrees_with_the_cpu(estimator, capture, backend, early_stop, monkeypatch):
+    if not early_stop:  # rounding can end the fit at another iteration, which alone moves these maps by 3/255
+        monkeypatch.setattr("svcap.estimation.fitting.uniform.TOLERANCE", None)
     if backend == "onnx" and not has_cuda():
         pytest.skip("needs onnxruntime-gpu")
     assert largest_difference(estimator(capture), Estimator(device="cuda", backend=backend)(capture)) < 2.01 / 255
